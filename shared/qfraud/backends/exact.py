@@ -1,0 +1,68 @@
+"""The `exact` backend: this project's own simulator, in double precision."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from qfraud.arrays import Floats
+from qfraud.backends.encoding import Encoding
+from qfraud.backends.folding import FoldedProgram, readout_matrices
+from qfraud.backends.program import Backend, Program, Pullback
+from qfraud.backends.statevector import StateVectorProgram
+from qfraud.backends.sweep import Sweep
+from qfraud.circuits import Circuit
+
+_MAX_FOLDED_WIRES = 9  # encoded wires; past this, the matrices cost more than the gates
+_MAX_FOLDED_AMPLITUDES = 1 << 20
+
+
+class ExactBackend(Backend):
+    def compile(self, circuit: Circuit) -> Program:
+        encoding = Encoding(circuit)
+        if (
+            encoding.body_is_data_free
+            and len(encoding.wires) <= _MAX_FOLDED_WIRES
+            and encoding.size << circuit.wires <= _MAX_FOLDED_AMPLITUDES
+        ):
+            return _CheaperOfTwo(circuit, encoding)
+        return StateVectorProgram(circuit, encoding)
+
+
+class _CheaperOfTwo(Program):
+    """Folding sweeps one state for each encoded amplitude, so a smaller batch is swept itself."""
+
+    def __init__(self, circuit: Circuit, encoding: Encoding) -> None:
+        super().__init__(circuit)
+        self._folded = FoldedProgram(circuit, encoding, _SweptFold(circuit, encoding))
+        self._swept = StateVectorProgram(circuit, encoding)
+        self._rows_to_fold = encoding.size // 2 if encoding.size > 32 else 0
+
+    def _choose(self, inputs: Floats) -> Program:
+        return self._folded if len(inputs) >= self._rows_to_fold else self._swept
+
+    def _run(self, weights: Floats, inputs: Floats) -> Floats:
+        return self._choose(inputs)._run(weights, inputs)
+
+    def _differentiate(
+        self, weights: Floats, inputs: Floats, by_inputs: bool
+    ) -> tuple[Floats, Pullback]:
+        return self._choose(inputs)._differentiate(weights, inputs, by_inputs)
+
+
+class _SweptFold:
+    def __init__(self, circuit: Circuit, encoding: Encoding) -> None:
+        self._sweep = Sweep(circuit, encoding.body)
+        self._basis = encoding.embed(np.eye(encoding.size))
+        self._diagonals = circuit.readout_diagonals()
+
+    def __call__(self, weights: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
+        sources = weights[:, None].copy()
+        images = self._basis.copy()
+        self._sweep.apply(images, sources)
+        matrices, measured = readout_matrices(images, self._diagonals)
+
+        def gradient(moments: Floats) -> Floats:
+            half_adjoint = (measured @ moments).sum(axis=0).reshape(images.shape)
+            return 2 * self._sweep.rewind(images.copy(), half_adjoint, sources)[:, 0]
+
+        return matrices, gradient

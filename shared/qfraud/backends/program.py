@@ -1,0 +1,63 @@
+"""What every backend makes of a circuit."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qfraud.arrays import Floats
+from qfraud.backends.choice import BackendChoice
+from qfraud.circuits import Circuit
+from qfraud.errors import InputError
+
+# From the loss's gradient by each value, to its gradients by the weights and by the inputs.
+Pullback = Callable[[Floats], tuple[Floats, Floats | None]]
+
+
+class Program(ABC):
+    """One circuit, ready to run. Values have the shape (rows, readouts)."""
+
+    def __init__(self, circuit: Circuit) -> None:
+        self.circuit = circuit
+
+    def run(self, weights: ArrayLike, inputs: ArrayLike) -> Floats:
+        return self._run(*self._checked(weights, inputs))
+
+    def differentiate(
+        self, weights: ArrayLike, inputs: ArrayLike, *, by_inputs: bool = False
+    ) -> tuple[Floats, Pullback]:
+        """The values, and their pullback, whose second result is None unless `by_inputs`."""
+        return self._differentiate(*self._checked(weights, inputs), by_inputs)
+
+    @abstractmethod
+    def _run(self, weights: Floats, inputs: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _differentiate(
+        self, weights: Floats, inputs: Floats, by_inputs: bool
+    ) -> tuple[Floats, Pullback]: ...
+
+    def _checked(self, weights: ArrayLike, inputs: ArrayLike) -> tuple[Floats, Floats]:
+        # Compiled kernels check no bounds, so nothing reaches them unchecked.
+        weights = np.ascontiguousarray(weights, dtype=np.float64)
+        inputs = np.ascontiguousarray(inputs, dtype=np.float64)
+        weight_count, input_count = self.circuit.weight_count, self.circuit.input_count
+        if weights.shape != (weight_count,):
+            raise InputError(f"the circuit takes {weight_count} weights, not {weights.shape}")
+        if inputs.shape[1:] != (input_count,):
+            raise InputError(f"the circuit takes (rows, {input_count}) inputs, not {inputs.shape}")
+        return weights, inputs
+
+
+class Backend(ABC):
+    """A way to run circuits."""
+
+    # False if there is noise or there are shots: models then measure as they would on hardware.
+    ideal: bool = True
+
+    def __init__(self, choice: BackendChoice) -> None:
+        self.choice = choice
+
+    @abstractmethod
+    def compile(self, circuit: Circuit) -> Program: ...

@@ -1,0 +1,56 @@
+"""Any circuit on any backend as a torch module."""
+
+from typing import Any
+
+import torch
+from torch.autograd.function import once_differentiable
+
+from qfraud.backends import BackendChoice, make_backend
+from qfraud.backends.program import Program
+from qfraud.circuits import Circuit
+
+
+class QuantumLayer(torch.nn.Module):
+    """Maps (rows, inputs) to (rows, readouts). Its one parameter, `weights`, starts in U[0, 1]."""
+
+    def __init__(self, circuit: Circuit, backend: BackendChoice | str = "exact") -> None:
+        super().__init__()
+        self.program = make_backend(backend).compile(circuit)
+        self.weights = torch.nn.Parameter(torch.rand(circuit.weight_count, dtype=torch.float64))
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return run_circuit(self.program, self.weights, inputs)
+
+
+def run_circuit(program: Program, weights: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
+    """The program's values, in the inputs' precision and differentiable by both tensors."""
+    like = inputs if inputs.is_floating_point() else weights
+    if torch.is_grad_enabled() and (weights.requires_grad or inputs.requires_grad):
+        values: torch.Tensor = _Run.apply(  # type: ignore[no-untyped-call]
+            program, weights.to("cpu", torch.float64), inputs.to("cpu", torch.float64)
+        )
+    else:
+        values = torch.from_numpy(program.run(weights.numpy(force=True), inputs.numpy(force=True)))
+    return values.to(like)
+
+
+class _Run(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, program: Program, weights: torch.Tensor, inputs: torch.Tensor) -> Any:
+        # Copies, because the pullback reads them later and torch may have changed them in place.
+        values, ctx.pullback = program.differentiate(
+            weights.numpy(force=True).copy(),
+            inputs.numpy(force=True).copy(),
+            by_inputs=ctx.needs_input_grad[2],
+        )
+        return torch.from_numpy(values)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, by_values: torch.Tensor) -> Any:
+        by_weights, by_inputs = ctx.pullback(by_values.numpy())
+        return (
+            None,
+            torch.from_numpy(by_weights),
+            None if by_inputs is None else torch.from_numpy(by_inputs),
+        )

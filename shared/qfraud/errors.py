@@ -1,0 +1,13 @@
+"""The errors that users see. Each carries the exit code of the command that met it."""
+
+
+class QFraudError(Exception):
+    """A run could not go on, and the message says why."""
+
+    exit_code = 1
+
+
+class InputError(QFraudError, ValueError):
+    """A file, a setting or an argument is wrong, and the user can mend it."""
+
+    exit_code = 2
