@@ -1,0 +1,1 @@
+"""From a bank's files to the numbers that a model reads."""

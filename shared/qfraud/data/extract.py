@@ -1,0 +1,51 @@
+"""A table's feature values."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from qfraud.arrays import Floats
+from qfraud.data.cells import category_buckets, numbers
+from qfraud.data.features import CATEGORY_BUCKETS, Feature
+from qfraud.data.names import listed
+from qfraud.errors import InputError
+
+_LARGEST = 1e12  # so that no later square or product overflows
+
+
+class Extractor:
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self._features = features
+        self.columns = list(dict.fromkeys(feature.column for feature in features))
+        self._all_numbers = all(feature.kind == "number" for feature in features)
+
+    def require(self, columns: Collection[str], source: str) -> None:
+        if missing := [column for column in self.columns if column not in columns]:
+            raise InputError(f"{source} lacks the model's feature columns {listed(missing)}")
+
+    def __call__(self, frame: pd.DataFrame) -> Floats:
+        """(rows, features) from tidy columns. A missing or infinite number gives NaN."""
+        values = np.empty((len(self._features), len(frame)))
+        if self._all_numbers and all(dtype.kind == "f" for dtype in frame.dtypes.tolist()):
+            # One array for all columns: pandas takes longer to hand out a column than we to use it.
+            places = {column: place for place, column in enumerate(frame.columns.tolist())}
+            cells = frame.to_numpy().T
+            for place, feature in enumerate(self._features):
+                values[place] = cells[places[feature.column]]
+            values[np.isinf(values)] = np.nan
+        else:
+            for place, feature in enumerate(self._features):
+                values[place] = _unscaled(feature, frame[feature.column])
+        with np.errstate(over="ignore"):
+            for place, feature in enumerate(self._features):
+                values[place] = feature.scaled(values[place])
+        return values.clip(-_LARGEST, _LARGEST, out=values).T
+
+
+def _unscaled(feature: Feature, column: pd.Series) -> Floats:
+    if feature.kind == "number":
+        return numbers(column)
+    table = np.zeros(CATEGORY_BUCKETS)
+    table[list(feature.table)] = list(feature.table.values())
+    return table[category_buckets(column)]

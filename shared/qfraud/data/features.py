@@ -1,0 +1,38 @@
+"""Features: each turns one column into one number. The model file stores them as they are here."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from qfraud.arrays import Floats
+from qfraud.options import Options
+
+CATEGORY_BUCKETS = 8192
+
+Bucket = Annotated[int, Field(ge=0, lt=CATEGORY_BUCKETS)]
+
+
+class Feature(Options):
+    """(value - centre) / scale, where the value depends on the kind.
+
+    - "number": the cell, or asinh(cell / log_unit), which is a logarithm that allows 0 and signs.
+    - "lookup": what `table` gives for the cell's hashed category, or else 0.
+    - "level": the same, but the values 1, 2, … only number the categories; 0 is any other.
+    """
+
+    column: str
+    kind: Literal["number", "lookup", "level"] = "number"
+    log_unit: float | None = Field(None, gt=0)
+    table: dict[Bucket, float] = Field(default_factory=dict)
+    centre: float = 0.0
+    scale: float = Field(1.0, gt=0)
+    knots: tuple[float, ...] = ()  # where a front end may bend, in scaled units
+
+    def changed(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+    def scaled(self, values: Floats) -> Floats:
+        if self.log_unit is not None:
+            values = np.arcsinh(values / self.log_unit)
+        return (values - self.centre) / self.scale

@@ -1,0 +1,51 @@
+"""The label column as 1 for fraud, 0 for legitimate and -1 for unlabelled."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from qfraud.data.cells import category_name
+from qfraud.data.names import listed
+from qfraud.errors import InputError
+
+_SPELLINGS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+
+
+class LabelReader:
+    """Reads a column batch by batch, and checks that all the batches make two classes."""
+
+    def __init__(self, column: str, positive: str | None) -> None:
+        self._column = column
+        self._positive = None if positive is None else _class_name(positive)
+        self._first_rows: dict[str, object] = {}
+
+    def read(self, frame: pd.DataFrame) -> NDArray[np.int8]:
+        codes, distinct = pd.factorize(frame[self._column])
+        names = [_class_name(cell) for cell in distinct.tolist()]
+        for code, name in enumerate(names):
+            self._first_rows.setdefault(name, frame.index[int(np.argmax(codes == code))])
+            if len(self._first_rows) > 2:
+                found = ", ".join(f"{n[:40]!r} (row {row})" for n, row in self._first_rows.items())
+                raise self._error(f"must have two classes, but has three or more: {found}")
+        fraud = "1" if self._positive is None else self._positive
+        return np.array([*(name == fraud for name in names), -1], np.int8)[codes]
+
+    def check(self, *, both_classes: bool = True) -> None:
+        """Call after the last batch. A bank's own shard need not have `both_classes`."""
+        found = list(self._first_rows)
+        if not found:
+            raise self._error("is empty")
+        if both_classes and len(found) == 1:
+            raise self._error(f"has only one class, {found[0]!r}; both classes are needed")
+        if self._positive is None and not set(found) <= {"0", "1"}:
+            raise self._error(f"holds {listed(found)}; say which is fraud with --positive")
+        if self._positive not in (None, *found) and len(found) == 2:
+            raise self._error(f"holds {listed(found)}, but not the positive {self._positive!r}")
+
+    def _error(self, problem: str) -> InputError:
+        return InputError(f"the label column {self._column!r} {problem}")
+
+
+def _class_name(cell: object) -> str:
+    name = category_name(cell)
+    return _SPELLINGS.get(name, name)

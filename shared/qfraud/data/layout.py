@@ -1,0 +1,86 @@
+"""How a text table is laid out: its separator, its header line and its decimal marks."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+from qfraud.errors import InputError
+
+_SAMPLE_ROWS = 300
+# "1,234" and "1.234" are evidence for neither mark.
+_MARKS = {
+    mark: re.compile(
+        rf"\W*(\d+\{mark}(\d{{1,2}}|\d{{4,}})|(0|\d{{4,}})\{mark}\d{{3}}"
+        rf"|\d{{1,3}}(\{group}\d{{3}})+\{mark}\d+|\d{{1,3}}(\{group}\d{{3}}){{2,}})(e[+-]?\d+)?\W*",
+        re.IGNORECASE,
+    )
+    for mark, group in (".,", ",.")
+}
+_EITHER_MARK = re.compile(r"\W*[1-9]\d{0,2},\d{3}\W*")
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    header_lines: int  # lines up to and including the header
+    titles: list[str]
+    decimal_marks: list[str]
+
+
+def find_layout(head: str, source: str) -> Layout:
+    """The layout of the file that begins with the whole lines `head`."""
+    samples = {separator: _sample(head, separator) for separator in "\t;|,"}
+    separator = max(samples, key=lambda separator: _fit(samples[separator]))
+    rows = samples[separator]
+    if not rows:
+        raise InputError(f"{source} is empty")
+    width = _usual_width(rows)
+    filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows]
+    # A title above the header fills few cells, even where a spreadsheet has padded it.
+    place = next(place for place, count in enumerate(filled) if 2 * count > max(filled))
+    line, titles = rows[place]
+    if width > 1 and any(_MARKS[mark].fullmatch(title) for title in titles for mark in ".,"):
+        raise InputError(f"{source} has no header: line {line} holds numbers, not column names")
+
+    body = [cells for _, cells in rows[place + 1 :] if len(cells) == len(titles)]
+    columns = [[cells[place] for cells in body] for place in range(len(titles))]
+    file_mark = _decimal_mark(cell for cells in body for cell in cells)
+    if file_mark is None and separator != ",":
+        for title, column in zip(titles, columns, strict=True):
+            if unclear := next(filter(_EITHER_MARK.fullmatch, column), None):
+                raise InputError(
+                    f"{source}: the comma of {unclear!r} in column {title!r} could mark decimals "
+                    "or thousands; save the file with decimal points and no thousands separator"
+                )
+    marks = [_decimal_mark(column) or file_mark or "." for column in columns]
+    return Layout(separator, line, titles, marks)
+
+
+def _sample(head: str, separator: str) -> list[tuple[int, list[str]]]:
+    """The first rows that are not empty, each with the number of its last line."""
+    reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator)
+    rows = ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
+    try:
+        return list(islice(rows, _SAMPLE_ROWS))
+    except csv.Error:
+        return []
+
+
+def _usual_width(rows: list[tuple[int, list[str]]]) -> int:
+    counts = Counter(len(cells) for _, cells in rows)
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def _fit(rows: list[tuple[int, list[str]]]) -> tuple[bool, int]:
+    """The right separator splits the most rows, the header among them, into equally many cells."""
+    width = _usual_width(rows)
+    return width > 1, sum(len(cells) == width for _, cells in rows)
+
+
+def _decimal_mark(cells: Iterable[str]) -> str | None:
+    votes = Counter(mark for cell in cells for mark in ".," if _MARKS[mark].fullmatch(cell))
+    return votes.most_common(1)[0][0] if votes else None

@@ -1,0 +1,49 @@
+"""The time column, as numbers in the right order."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from qfraud.arrays import Floats
+from qfraud.data.cells import numbers, text_cells
+from qfraud.errors import InputError
+
+
+def times(column: pd.Series) -> Floats:
+    """Numbers stay as they are, and dates become seconds. A missing time is NaN."""
+    if 2 * len(text_cells(column)) <= column.count():
+        return numbers(column)
+    codes, distinct = pd.factorize(column)
+    text = pd.Series(distinct).str.upper()
+    if text.str.match(r"\d{4}\D").all():
+        spellings = [("ISO8601", False), (None, False), ("mixed", False)]
+    else:
+        spellings = [(None, False), (None, True), ("mixed", False), ("mixed", True)]
+
+    readings: list[Floats] = []
+    for spelling, day_first in spellings:
+        if readings and (spelling == "mixed" or not day_first):
+            break
+        seconds = _seconds(text, spelling, day_first)
+        if not np.isnan(seconds).any():
+            readings.append(seconds)
+    if not readings:
+        code = int(np.argmax(np.isnan(seconds)))
+        raise InputError(
+            f"the time column {column.name!r} has {distinct[code][:60]!r} in row "
+            f"{column.index[int(np.argmax(codes == code))]}, which is no number and no date"
+        )
+    if not np.array_equal(*(np.argsort(readings[place], kind="stable") for place in (0, -1))):
+        example = distinct[int(np.argmax(readings[0] != readings[-1]))]
+        raise InputError(
+            f"the time column {column.name!r} has dates such as {example!r}, where the day or "
+            "the month could come first; save them as year-month-day"
+        )
+    return np.append(readings[0], np.nan)[codes]
+
+
+def _seconds(text: pd.Series, spelling: str | None, day_first: bool) -> Floats:
+    with warnings.catch_warnings(action="ignore"):  # about guessing, which `times` checks
+        dates = pd.to_datetime(text, format=spelling, dayfirst=day_first, utc=True, errors="coerce")
+    return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(np.float64)
