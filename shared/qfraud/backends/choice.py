@@ -14,3 +14,6 @@ class BackendChoice(Options):
     backend: str = Field("exact", description=f"what runs the circuits: {', '.join(BACKENDS)}")
 
     _known_backend = field_validator("backend")(one_of(BACKENDS))
+
+    def __str__(self) -> str:
+        return self.backend

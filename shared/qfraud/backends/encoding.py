@@ -122,8 +122,8 @@ def _tame(states: Floats, row: int) -> tuple[float, float]:
 
 
 # Taylor series, highest term first. On [-π/2, π/2] they are exact to the last bit or two.
-_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1))
-_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in range(10, -1, -1))
+_SINE = np.array([(-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1)])
+_COSINE = np.array([(-1) ** k / math.factorial(2 * k) for k in range(10, -1, -1)])
 _PI_HEAD = float(np.float32(math.pi))
 _PI_TAIL = (math.pi - _PI_HEAD) + math.sin(math.pi)
 
@@ -136,7 +136,8 @@ def _product_states(inputs: Floats, columns: np.ndarray, scales: Floats) -> Floa
     """
     rows = len(inputs)
     states = np.empty((1 << len(columns), rows))
-    states[0] = 1.0
+    for row in range(rows):
+        states[0, row] = 1.0
     cosines, sines = np.empty(rows), np.empty(rows)
     for done in range(len(columns)):
         wire = len(columns) - 1 - done

@@ -1,0 +1,116 @@
+"""A trained model at work."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from qfraud.arrays import Flags, Floats
+from qfraud.backends import BackendChoice, make_backend
+from qfraud.circuits import Circuit
+from qfraud.data.cells import tidy_frame
+from qfraud.data.extract import Extractor
+from qfraud.data.labels import LabelReader
+from qfraud.data.names import column_key
+from qfraud.data.roles import find_label
+from qfraud.errors import InputError
+from qfraud.metrics import FINE_BINS, ScoreHistogram
+from qfraud.model_file import Model, model_path, read_model
+from qfraud.models import describe
+from qfraud.settings import TrainingSettings
+
+_BATCH_ROWS = 1 << 15
+
+
+class Detector:
+    """Scores tables. Columns are matched by name, and those it does not need are ignored."""
+
+    def __init__(self, model: Model, backend: BackendChoice | str = "exact") -> None:
+        self.model = model
+        plan = model.card.plan
+        self.network = describe(plan.model).network(plan, make_backend(backend))
+        self.extractor = Extractor(plan.features)
+
+    @property
+    def threshold(self) -> float:
+        return self.model.card.threshold
+
+    @property
+    def circuit(self) -> Circuit:
+        return self.network.program.circuit
+
+    @property
+    def weights(self) -> dict[str, Floats]:
+        """By block; "circuit" is the one that `circuit` takes."""
+        return self.network.blocks.split(self.model.weights.copy())
+
+    def score(self, table: pd.DataFrame) -> Floats:
+        """A number from 0 to 1 for each row, higher being more suspicious."""
+        return self.score_tidy(self._tidy(table))
+
+    def predict(self, table: pd.DataFrame) -> Flags:
+        """Whether each row is an alert."""
+        return self.score(table) >= self.threshold
+
+    def evaluate(
+        self,
+        table: pd.DataFrame,
+        *,
+        label: str | None = None,
+        positive: str | None = None,
+        fraud_rate: float | None = None,
+    ) -> dict[str, Any]:
+        """The figures of `qfraud evaluate --json`."""
+        column = self.label_column([column_key(str(title)) for title in table.columns], label)
+        histogram = self.histogram([self._tidy(table, column)], column, positive, fraud_rate)
+        return histogram.figures(self.threshold)
+
+    def save(self, path: str | Path) -> None:
+        self.model.save(Path(path))
+
+    def score_tidy(self, frame: pd.DataFrame) -> Floats:
+        if len(frame) > _BATCH_ROWS:
+            starts = range(0, len(frame), _BATCH_ROWS)
+            return np.concatenate(
+                [self.score_tidy(frame.iloc[s : s + _BATCH_ROWS]) for s in starts]
+            )
+        return self.network.scores(self.model.weights, self.network.prepare(self.extractor(frame)))
+
+    def recorded(self, setting: str, columns: list[str]) -> str | None:
+        """The column that training used in this role, if it is among `columns`."""
+        title: str | None = self.model.card.settings.get(setting)
+        return title if title is not None and column_key(title) in columns else None
+
+    def label_column(self, columns: list[str], title: str | None) -> str:
+        return find_label(columns, title or self.recorded("label", columns))
+
+    def histogram(
+        self,
+        frames: Iterable[pd.DataFrame],
+        label: str,
+        positive: str | None,
+        fraud_rate: float | None,
+    ) -> ScoreHistogram:
+        """Of the labelled rows in batches of tidy columns."""
+        fraud_rate = TrainingSettings.parse({"fraud_rate": fraud_rate}).fraud_rate
+        if positive is None and label == self.recorded("label", [label]):
+            positive = self.model.card.settings.get("positive")
+        labels, sums = LabelReader(label, positive), np.zeros(ScoreHistogram.shape(FINE_BINS))
+        for frame in frames:
+            sums += ScoreHistogram.of(self.score_tidy(frame), labels.read(frame)).sums
+        labels.check()
+        return ScoreHistogram(sums, fraud_rate)
+
+    def _tidy(self, table: pd.DataFrame, *also: str) -> pd.DataFrame:
+        if not isinstance(table, pd.DataFrame):
+            raise InputError(f"columns are matched by name: pass a DataFrame, not {type(table)}")
+        frame = tidy_frame(table, {*self.extractor.columns, *also})
+        self.extractor.require(frame.columns.tolist(), "the table")
+        return frame
+
+
+def load(path: str | Path, backend: BackendChoice | str = "exact") -> Detector:
+    """The detector in a model file, or in a run's folder."""
+    return Detector(read_model(model_path(Path(path))), backend)

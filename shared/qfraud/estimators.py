@@ -1,0 +1,132 @@
+"""The models as scikit-learn classifiers, trained on one machine by the loop that banks run."""
+
+import numbers
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_consistent_length, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from qfraud.arrays import Floats
+from qfraud.backends import BackendChoice, make_backend
+from qfraud.data.cells import tidy_frame
+from qfraud.data.rows import Rows
+from qfraud.detector import Detector
+from qfraud.errors import InputError
+from qfraud.settings import TrainingSettings
+from qfraud.training.coordinator import coordinate
+from qfraud.training.participant import Participant
+
+
+class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """The parameters are the settings of the same names; None leaves one to the preset."""
+
+    _model: ClassVar[str]
+
+    def __init__(
+        self,
+        *,
+        preset: str = "default",
+        qubits: int | None = None,
+        layers: int | None = None,
+        trash_qubits: int | None = None,
+        hidden_units: int | None = None,
+        rounds: int | None = None,
+        local_steps: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        validation_share: float = 0.2,
+        fraud_rate: float | None = None,
+        backend: BackendChoice | str = "exact",
+        random_state: Any = 0,
+    ) -> None:
+        self.preset = preset
+        self.qubits = qubits
+        self.layers = layers
+        self.trash_qubits = trash_qubits
+        self.hidden_units = hidden_units
+        self.rounds = rounds
+        self.local_steps = local_steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.validation_share = validation_share
+        self.fraud_rate = fraud_rate
+        self.backend = backend
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Every column of X may become a feature. Fraud is the greater of y's two classes."""
+        given = self.get_params()
+        backend, seed = given.pop("backend"), given.pop("random_state")
+        if not isinstance(seed, numbers.Integral):
+            seed = check_random_state(seed).randint(2**31)
+        settings = TrainingSettings.parse(given | {"model": self._model, "seed": int(seed)})
+
+        frame = tidy_frame(self._table(X, fitting=True))
+        y = column_or_1d(y, warn=True)
+        check_classification_targets(y)
+        check_consistent_length(frame, y)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        if len(self.classes_) != 2:
+            raise InputError(
+                f"Only binary classification is supported. y has {len(self.classes_)} class(es)."
+            )
+        rows = Rows(frame, labels.astype(np.int8))
+        alone = Participant("estimator", rows, rows.take(np.arange(0)), make_backend(backend))
+        outcome = coordinate(alone, settings)
+        self.detector_ = Detector(outcome.model, backend)
+        self.threshold_ = self.detector_.threshold
+        self.history_ = outcome.history
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Column 1 is the model's score."""
+        check_is_fitted(self)
+        scores = self.detector_.score(self._table(X, fitting=False))
+        return np.column_stack([1 - scores, scores])
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Fraud where the score reaches `threshold_`, which validation rows chose, and not 0.5."""
+        alerts = self.predict_proba(X)[:, 1] >= self.threshold_
+        return self.classes_[alerts.astype(int)]
+
+    def save(self, path: str | Path) -> None:
+        """Write a model file that `qfraud score` and `qfraud.load` read."""
+        check_is_fitted(self)
+        self.detector_.save(path)
+
+    def _table(self, X: Any, *, fitting: bool) -> pd.DataFrame:
+        named = isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
+        if named and fitting:
+            validate_data(self, X, skip_check_array=True)
+        if named and hasattr(self, "feature_names_in_"):
+            return pd.DataFrame(X)
+        X = validate_data(self, X, reset=fitting, ensure_all_finite=False)
+        names = getattr(self, "feature_names_in_", [f"x{place}" for place in range(X.shape[1])])
+        return pd.DataFrame(X, columns=names)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class QFNNClassifier(_Estimator):
+    """QFNN-FFD: features become RX angles, a trained circuit follows, and ⟨Z⟩ gives the score."""
+
+    _model = "qfnn"
+
+
+class QAEClassifier(_Estimator):
+    """FiD-QAE: features become amplitudes, and the score is 1 - F, the trash qubits' infidelity.
+
+    The circuit learns from legitimate rows alone. Labels pick the features and the threshold.
+    """
+
+    _model = "qae"

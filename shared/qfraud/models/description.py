@@ -1,0 +1,64 @@
+"""What the coordinator of a run needs to know of a model."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from qfraud.arrays import Floats
+from qfraud.circuits import Circuit
+from qfraud.models.plan import Plan
+from qfraud.settings import TrainingSettings
+from qfraud.training.survey import Survey
+
+if TYPE_CHECKING:
+    from qfraud.backends.program import Backend
+    from qfraud.models.network import Network
+
+
+class Blocks:
+    """Named arrays within one flat vector, which is what banks exchange and Adam updates."""
+
+    def __init__(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        self.shapes = dict(shapes)
+        self.size = 0
+        self._slices = {}
+        for name, shape in shapes.items():
+            self._slices[name] = slice(self.size, self.size + math.prod(shape))
+            self.size += math.prod(shape)
+
+    def split(self, vector: Floats) -> dict[str, Floats]:
+        """Views, not copies."""
+        return {name: vector[at].reshape(self.shapes[name]) for name, at in self._slices.items()}
+
+    def join(self, blocks: Mapping[str, Floats]) -> Floats:
+        return np.concatenate([blocks[name].ravel() for name in self.shapes])
+
+
+class Description(ABC):
+    title: ClassVar[str]
+    networks: ClassVar[dict[str, str]]  # for each preset, "module:class"
+
+    @abstractmethod
+    def plan(self, settings: TrainingSettings, survey: Survey) -> Plan:
+        """Choose features and a recipe from the banks' summed statistics."""
+
+    @abstractmethod
+    def circuit(self, plan: Plan, *, ideal: bool = True) -> Circuit:
+        """The circuit for an `ideal` simulator, or the one that hardware would run."""
+
+    def blocks(self, plan: Plan) -> Blocks:
+        return Blocks({"circuit": (self.circuit(plan).weight_count,)})
+
+    def start(self, plan: Plan, survey: Survey, rng: np.random.Generator) -> Floats:
+        return rng.uniform(0, 1, self.blocks(plan).size)
+
+    def network(self, plan: Plan, backend: "Backend") -> "Network":
+        program = backend.compile(self.circuit(plan, ideal=backend.ideal))
+        network: Network = resolve_name(self.networks[plan.preset])(
+            plan, self.blocks(plan), program
+        )
+        return network

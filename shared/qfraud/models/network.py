@@ -1,0 +1,45 @@
+"""The part of a model that computes: scores, and the gradient of its loss."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from qfraud.arrays import Floats
+from qfraud.backends.program import Program
+from qfraud.models.description import Blocks
+from qfraud.models.plan import Plan
+
+
+class Network(ABC):
+    def __init__(self, plan: Plan, blocks: Blocks, program: Program) -> None:
+        self.plan = plan
+        self.blocks = blocks
+        self.program = program
+
+    def prepare(self, values: Floats) -> Floats:
+        """The network's inputs from feature values: all the work that needs no weights.
+
+        Here a missing value becomes 0, its feature's centre, and zeros fill the circuit's width.
+        """
+        inputs = np.zeros((len(values), self.program.circuit.input_count))
+        np.copyto(inputs[:, : values.shape[1]], values, where=~np.isnan(values))
+        return inputs
+
+    @abstractmethod
+    def scores(self, weights: Floats, inputs: Floats) -> Floats:
+        """From 0 to 1, higher being more suspicious."""
+
+    @abstractmethod
+    def loss_and_gradient(
+        self,
+        weights: Floats,
+        inputs: Floats,
+        labels: Floats,
+        shares: Floats,
+        rng: np.random.Generator,
+    ) -> tuple[float, Floats]:
+        """The rows' losses, summed with the weights `shares`, and its gradient by `weights`."""
+
+    def pace(self) -> tuple[Floats, Floats]:
+        """For each weight, its factors on the learning rate and on the weight decay."""
+        return np.ones(self.blocks.size), np.zeros(self.blocks.size)

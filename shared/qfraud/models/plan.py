@@ -1,0 +1,43 @@
+"""A plan: everything about a model but its weights."""
+
+from typing import Literal, Self
+
+from pydantic import Field
+
+from qfraud.data.features import Feature
+from qfraud.options import Options
+from qfraud.settings import MAX_QUBITS, TrainingSettings, Weighting
+
+
+class Recipe(Options):
+    """A preset's choices for one set of data, after the user's own."""
+
+    qubits: int = Field(4, ge=2, le=MAX_QUBITS)
+    layers: int = Field(1, ge=1, le=32)
+    trash_qubits: int = Field(0, ge=0, lt=MAX_QUBITS)
+    hidden_units: int = Field(0, ge=0, le=1024)
+    rounds: int = Field(ge=1)
+    local_steps: int | None = Field(ge=1)  # None: as many rows as the bank has
+    batch_size: int = Field(ge=2)
+    learning_rate: float = Field(gt=0)
+    cosine_decay: bool = False
+    weight_decay: float = Field(0.0, ge=0)
+    # Fraud's share of a batch; at 0, the model learns from legitimate rows alone.
+    fraud_share: float = Field(ge=0, lt=1)
+    # What a fraud weighs in the loss against a legitimate row; None: the batch's plain mean.
+    fraud_weight: float | None = Field(None, gt=0)
+    logit_offset: float = 0.0  # undoes `fraud_weight`, and any down-sampling, in the score
+    weighting: Weighting = "rows"
+    # The validation figure, lower being better, that picks the round to keep.
+    loss: Literal["log_loss", "balanced_squared_error", "mean_score_legitimate"]
+
+    def overridden_by(self, settings: TrainingSettings) -> Self:
+        given = settings.model_dump(include=set(type(self).model_fields), exclude_none=True)
+        return self.model_copy(update=given)
+
+
+class Plan(Options):
+    model: str
+    preset: Literal["default", "paper"]
+    recipe: Recipe
+    features: tuple[Feature, ...] = Field(min_length=1)

@@ -1,0 +1,39 @@
+"""FiD-QAE's arithmetic."""
+
+import numpy as np
+
+from qfraud.arrays import Floats
+from qfraud.models.network import Network
+
+_ANCHOR = 10.0
+
+
+class QaeNetwork(Network):
+    """The features are the amplitudes, and the loss is the score."""
+
+    def scores(self, weights: Floats, inputs: Floats) -> Floats:
+        return np.clip(1 - self.program.run(weights, inputs)[:, 0], 0, 1)
+
+    def loss_and_gradient(
+        self,
+        weights: Floats,
+        inputs: Floats,
+        labels: Floats,
+        shares: Floats,
+        rng: np.random.Generator,
+    ) -> tuple[float, Floats]:
+        fidelities, pullback = self.program.differentiate(weights, inputs)
+        return float(shares @ (1 - fidelities[:, 0])), -pullback(shares[:, None])[0]
+
+
+class AnchoredQaeNetwork(QaeNetwork):
+    """Normalising throws away a row's length, which is most of the sign of fraud.
+
+    One constant amplitude beside the features keeps it: the longer the row, the further the state
+    turns away from that amplitude.
+    """
+
+    def prepare(self, values: Floats) -> Floats:
+        inputs = super().prepare(np.arcsinh(values))
+        inputs[:, values.shape[1]] = _ANCHOR
+        return inputs

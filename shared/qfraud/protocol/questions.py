@@ -1,0 +1,122 @@
+"""All that the server can ask of a bank. Each answer is an array that is only ever summed."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, Protocol
+
+from pydantic import Field
+
+from qfraud.arrays import Floats
+from qfraud.data.features import CATEGORY_BUCKETS, Feature
+from qfraud.metrics import FINE_BINS, ScoreHistogram
+from qfraud.models.plan import Plan
+from qfraud.options import Options
+from qfraud.protocol.status import ClientStatus
+from qfraud.settings import TrainingSettings
+
+Part = Literal["train", "validation", "test"]
+PARTS: tuple[Part, ...] = ("train", "validation", "test")
+
+
+class ClassCounts(Options):
+    """The legitimate and the fraudulent rows in each of PARTS."""
+
+    kind: Literal["class_counts"] = "class_counts"
+
+    def shape(self) -> tuple[int, ...]:
+        return len(PARTS), 2
+
+
+class CellCounts(Options):
+    """For each column: cells that are filled, are text, are whole numbers; and distinct values."""
+
+    kind: Literal["cell_counts"] = "cell_counts"
+    columns: tuple[str, ...]
+
+    def shape(self) -> tuple[int, ...]:
+        return len(self.columns), 4
+
+
+class CountsBelow(Options):
+    """For each column, how many numbers lie below each edge. The edges are the request's array."""
+
+    kind: Literal["counts_below"] = "counts_below"
+    columns: tuple[str, ...]
+    edges: int = Field(ge=1, le=4096)
+
+    def shape(self) -> tuple[int, ...]:
+        return len(self.columns), self.edges
+
+
+class CategoryCounts(Options):
+    """For each column and class, the rows in each hash bucket."""
+
+    kind: Literal["category_counts"] = "category_counts"
+    columns: tuple[str, ...]
+
+    def shape(self) -> tuple[int, ...]:
+        return len(self.columns), 2, CATEGORY_BUCKETS
+
+
+class Moments(Options):
+    """For each class and feature: the count, sum and sum of squares of values cut at ±`limit`."""
+
+    kind: Literal["moments"] = "moments"
+    features: tuple[Feature, ...]
+    limit: float = Field(gt=0)
+
+    def shape(self) -> tuple[int, ...]:
+        return 3, 2, len(self.features)
+
+
+class Scores(Options):
+    """A `ScoreHistogram` of one part, under the weights that are the request's array."""
+
+    kind: Literal["scores"] = "scores"
+    part: Part
+    bins: int = Field(ge=2, le=FINE_BINS)
+
+    def shape(self) -> tuple[int, ...]:
+        return ScoreHistogram.shape(self.bins)
+
+
+# All but ClassCounts and Scores are about the training rows alone.
+Question = Annotated[
+    ClassCounts | CellCounts | CountsBelow | CategoryCounts | Moments | Scores,
+    Field(discriminator="kind"),
+]
+
+
+class Columns(Options):
+    """A bank's columns that may become features. Their names are all that is not a sum."""
+
+    names: tuple[str, ...]
+    time: str | None = None
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """What comes with every request, so that a bank needs no memory of earlier ones."""
+
+    settings: TrainingSettings
+    plan: Plan | None = None  # once the features are agreed
+
+
+@dataclass(frozen=True)
+class Update:
+    weights: Floats
+    share: float  # the weight of these weights in the average
+    loss: float
+
+
+class Federation(Protocol):
+    """The banks, as whoever coordinates a run sees them."""
+
+    def columns(self) -> Columns: ...
+
+    def statuses(self) -> list[ClientStatus]: ...
+
+    def total(self, briefing: Briefing, question: Question, array: Floats | None = None) -> Floats:
+        """The sum of the banks' answers."""
+
+    def train(self, briefing: Briefing, round_number: int, weights: Floats) -> Update:
+        """The average of the banks' updates after one round from `weights`."""

@@ -1,0 +1,42 @@
+"""How figures are named and rounded, on the console and on the page."""
+
+from collections.abc import Mapping
+from typing import Any
+
+FIGURE_NAMES = {
+    "average_precision": "Average precision",
+    "roc_auc": "ROC-AUC",
+    "precision_at_k": "Precision in the top {k}",
+    "log_loss": "Log loss",
+    "threshold": "Alert threshold",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "specificity": "Specificity",
+    "false_positive_rate": "False-positive rate",
+    "g_mean": "G-mean",
+    "mcc": "MCC",
+    "accuracy": "Accuracy",
+}
+
+
+def rounded(value: float | None) -> str:
+    """Three digits, counted from the first that is not a leading 0 or 9."""
+    if value is None:
+        return "undefined"
+    distance = min(abs(value), abs(1 - value)) or 1
+    return f"{value:.{3 + sum(distance < 10**-zeros for zeros in range(2, 7))}f}"
+
+
+def figure_rows(figures: Mapping[str, Any]) -> list[tuple[str, str]]:
+    return [(name.format(**figures), rounded(figures[key])) for key, name in FIGURE_NAMES.items()]
+
+
+def describe_rows(figures: Mapping[str, Any]) -> str:
+    rows, frauds, rate = figures["rows"], figures["frauds"], figures["fraud_rate"]
+    counted = f"{rows:,} rows, {frauds:,} of them fraud"
+    if not rows:
+        return counted
+    if abs(rate - frauds / rows) > 1e-12:
+        return f"{counted}, weighted to a fraud rate of {rate:.3%}"
+    return f"{counted} ({rate:.3%})"

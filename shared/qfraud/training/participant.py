@@ -1,0 +1,118 @@
+"""One bank's side of a run. It holds that bank's rows and no others."""
+
+from functools import cached_property
+from typing import assert_never
+
+import numpy as np
+
+from qfraud.arrays import Floats
+from qfraud.backends.program import Backend
+from qfraud.data.extract import Extractor
+from qfraud.data.rows import Rows, hold_out_at_random
+from qfraud.errors import QFraudError
+from qfraud.metrics import ScoreHistogram
+from qfraud.models import describe
+from qfraud.models.plan import Plan
+from qfraud.protocol import questions
+from qfraud.protocol.questions import PARTS, Briefing, Columns, Part, Question, Update
+from qfraud.protocol.status import ClientStatus
+from qfraud.seeds import stream
+from qfraud.settings import TrainingSettings
+from qfraud.training import statistics
+from qfraud.training.trainer import Trainer
+
+
+class Participant:
+    """Also a `Federation` of one, which is how estimators and a bank alone train."""
+
+    def __init__(self, name: str, rows: Rows, test: Rows, backend: Backend) -> None:
+        self.name = name
+        self.backend = backend
+        self._rows, self._test = rows, test
+        self._settings: TrainingSettings | None = None
+        self._parts: dict[Part, Rows] = {}
+        self._work: _Work | None = None
+
+    def columns(self) -> Columns:
+        return Columns(names=tuple(sorted(self._rows.frame.columns)), time=self._rows.time)
+
+    def status(self) -> ClientStatus:
+        return ClientStatus(name=self.name, backend=str(self.backend.choice))
+
+    def statuses(self) -> list[ClientStatus]:
+        return [self.status()]
+
+    def parts(self, settings: TrainingSettings) -> dict[Part, Rows]:
+        if settings != self._settings:
+            rng = stream(settings.seed, "validation", self.name)
+            held = hold_out_at_random(self._rows, settings.validation_share, rng)
+            train, validation = self._rows.take(~held), self._rows.take(held)
+            self._parts = {"train": train, "validation": validation, "test": self._test}
+            self._settings, self._work = settings, None
+        return self._parts
+
+    def total(self, briefing: Briefing, question: Question, array: Floats | None = None) -> Floats:
+        parts = self.parts(briefing.settings)
+        match question:
+            case questions.ClassCounts():
+                return np.array([np.bincount(parts[p].labels, minlength=2) for p in PARTS], float)
+            case questions.CellCounts():
+                return statistics.cell_counts(parts["train"], question)
+            case questions.CountsBelow():
+                return statistics.counts_below(parts["train"], question, _given(array))
+            case questions.CategoryCounts():
+                return statistics.category_counts(parts["train"], question)
+            case questions.Moments():
+                return statistics.moments(parts["train"], question)
+            case questions.Scores(part=part, bins=bins):
+                work = self.work(briefing)
+                scores = work.network.scores(work.checked(array), work.inputs(part))
+                return ScoreHistogram.of(scores, parts[part].labels, bins=bins).sums
+            case _:
+                assert_never(question)
+
+    def train(self, briefing: Briefing, round_number: int, weights: Floats) -> Update:
+        work = self.work(briefing)
+        rng = stream(briefing.settings.seed, "batches", self.name, round_number)
+        inputs, labels = work.inputs("train"), self._parts["train"].labels
+        return work.trainer.round(work.checked(weights), inputs, labels, round_number, rng)
+
+    def work(self, briefing: Briefing) -> "_Work":
+        parts, plan = self.parts(briefing.settings), briefing.plan
+        if plan is None:
+            raise QFraudError("the request needs a plan, and has none")
+        if self._work is None or (self._work.plan is not plan and self._work.plan != plan):
+            self._work = _Work(plan, parts, self.backend)
+        return self._work
+
+
+class _Work:
+    """What a participant keeps for as long as the plan stays the same."""
+
+    def __init__(self, plan: Plan, parts: dict[Part, Rows], backend: Backend) -> None:
+        self.plan = plan
+        self.network = describe(plan.model).network(plan, backend)
+        self._parts = parts
+        self._inputs: dict[Part, Floats] = {}
+
+    @cached_property
+    def trainer(self) -> Trainer:
+        return Trainer(self.network)
+
+    def inputs(self, part: Part) -> Floats:
+        if part not in self._inputs:
+            extract, frame = Extractor(self.plan.features), self._parts[part].frame
+            extract.require(frame.columns, f"the {part} data")
+            self._inputs[part] = self.network.prepare(extract(frame))
+        return self._inputs[part]
+
+    def checked(self, weights: Floats | None) -> Floats:
+        if _given(weights).shape != (self.network.blocks.size,):
+            raise QFraudError("the request's weights do not fit its plan")
+        return _given(weights)
+
+
+def _given(array: Floats | None) -> Floats:
+    if array is None:
+        raise QFraudError("the request needs an array, and has none")
+    return array

@@ -1,0 +1,210 @@
+"""What the banks' training rows look like together, worked out from sums alone."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from qfraud.arrays import Floats
+from qfraud.data.features import CATEGORY_BUCKETS, Feature
+from qfraud.data.names import find_column, log_left_out
+from qfraud.errors import InputError
+from qfraud.metrics import legitimate_weight
+from qfraud.protocol.questions import (
+    Briefing,
+    CategoryCounts,
+    CellCounts,
+    CountsBelow,
+    Federation,
+    Moments,
+)
+from qfraud.training.quantiles import agree_quantiles, at_level
+
+# Means and deviations cut a value this many central ranges (1% to 99%) from the median, so that
+# one mistyped cell cannot flatten a column.
+OUTLIER_RANGES = 20.0
+_TEXT_SHARE_OF_A_CATEGORY = 0.2  # below it, text among numbers is taken for a mistake
+_MAX_LEVELS, _ROWS_FOR_A_LEVEL = 64, 10
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A feature in provisional units, with its statistics in those units."""
+
+    feature: Feature
+    moments: Floats  # count, sum and sum of squares (rows), for each class (columns), weighted
+    class_rows: Floats
+    quantiles: Floats  # of the cells, at LEVELS; empty for a category
+
+    def _mean_and_deviation(self, legitimate_only: bool = False) -> tuple[float, float]:
+        count, total, squares = self.moments[:, : 1 if legitimate_only else 2].sum(axis=1)
+        mean = total / max(count, 1e-300)
+        return mean, math.sqrt(max(squares / max(count, 1e-300) - mean**2, 0))
+
+    @property
+    def varies(self) -> bool:
+        return self._mean_and_deviation()[1] > 1e-7
+
+    @property
+    def correlation(self) -> float:
+        """Pearson's, with the label; a missing cell counts as the mean."""
+        mean, deviation = self._mean_and_deviation()
+        counts, totals, _ = self.moments
+        label_spread = math.sqrt(self.class_rows.prod() / self.class_rows.sum())
+        spread = deviation * math.sqrt(counts.sum()) * label_spread
+        return float((totals[1] - counts[1] * mean) / spread) if self.varies else 0.0
+
+    def unscaled(self) -> Feature:
+        return self.feature.changed(centre=0.0, scale=1.0)
+
+    def standardised(self, *, legitimate_only: bool = False) -> Feature:
+        mean, deviation = self._mean_and_deviation(legitimate_only)
+        if deviation <= 1e-7:
+            deviation = self._mean_and_deviation()[1] if self.varies else 1.0
+        centre, scale = self.feature.centre, self.feature.scale
+        return self.feature.changed(centre=float(centre + scale * mean), scale=scale * deviation)
+
+    def robust(self) -> Feature:
+        """By median and interquartile range; by mean and deviation if that range is 0."""
+        if len(self.quantiles):
+            quantiles = self.unscaled().scaled(self.quantiles)
+            if spread := at_level(quantiles, 0.75) - at_level(quantiles, 0.25):
+                return self.feature.changed(centre=at_level(quantiles, 0.5), scale=spread)
+        return self.standardised()
+
+
+@dataclass(frozen=True)
+class Category:
+    column: str
+    counts: Floats  # (class, bucket)
+    class_weights: Floats
+
+    def _common_buckets(self) -> list[int]:
+        rows = self.counts.sum(axis=0)
+        common = np.argsort(-rows, kind="stable")[:_MAX_LEVELS]
+        return [int(b) for b in common if rows[b] >= min(_ROWS_FOR_A_LEVEL, rows.max())]
+
+    def _candidate(self, table: dict[int, float]) -> Candidate:
+        values = np.zeros(CATEGORY_BUCKETS)
+        values[list(table)] = list(table.values())
+        weighted = self.counts * self.class_weights[:, None]
+        moments = np.stack([weighted @ values**power for power in range(3)])
+        feature = Feature(column=self.column, kind="lookup", table=table)
+        return Candidate(feature, moments, moments[0], np.empty(0))
+
+    def levels(self) -> Feature:
+        table = {bucket: 1.0 + place for place, bucket in enumerate(self._common_buckets())}
+        return Feature(column=self.column, kind="level", table=table)
+
+    def frequency(self) -> Feature:
+        """The standardised logarithm of how many rows share the category; rare ones are alike."""
+        rows = self.counts.sum(axis=0)
+        common = np.flatnonzero(rows > _ROWS_FOR_A_LEVEL).tolist()
+        table = {bucket: math.log(rows[bucket] / _ROWS_FOR_A_LEVEL) for bucket in common}
+        return self._candidate(table).standardised()
+
+    def best_indicator(self) -> Candidate:
+        """Whether a row is in the one common category that says most about fraud."""
+        indicators = [self._candidate({bucket: 1.0}) for bucket in self._common_buckets()]
+        return max(indicators, key=lambda candidate: abs(candidate.correlation))
+
+
+class Survey:
+    """Asks the federation for what a model's description wants to know."""
+
+    def __init__(self, federation: Federation, briefing: Briefing, class_counts: Floats) -> None:
+        self._federation, self._briefing = federation, briefing
+        self.legitimate, self.frauds = map(float, class_counts)
+        rate = briefing.settings.fraud_rate
+        self.legitimate_weight = legitimate_weight(self.legitimate, self.frauds, rate)
+        self._class_weights = np.array([self.legitimate_weight, 1.0])
+        self._class_rows = self._class_weights * class_counts
+
+        columns = federation.columns()
+        self._time = columns.time
+        self._quantiles: dict[str, Floats] = {}
+        self._categories: list[Category] = []
+        self._left_out: dict[str, str] = {}
+        self._classify(sorted(columns.names))
+        log_left_out(self._left_out)
+
+    def categories(self) -> list[Category]:
+        return self._categories
+
+    def numbers(self, *, logs: bool, time: bool = False) -> list[Candidate]:
+        """The numeric columns; with `logs`, those with a long upper tail on a log scale."""
+        quantiles = {c: q for c, q in self._quantiles.items() if time or c != self._time}
+        if not quantiles and not self._categories:
+            raise InputError("no column is left that could be a feature")
+        if not quantiles:
+            return []
+        features = tuple(_provisional(column, own, logs) for column, own in quantiles.items())
+        question = Moments(features=features, limit=OUTLIER_RANGES)
+        moments = self._federation.total(self._briefing, question) * self._class_weights[:, None]
+        return [
+            Candidate(feature, moments[:, :, place], self._class_rows, quantiles[feature.column])
+            for place, feature in enumerate(features)
+        ]
+
+    def ranked(self, *, logs: bool, time: bool = False) -> list[Candidate]:
+        """A candidate for each column, the most correlated with the label first."""
+        indicators = [category.best_indicator() for category in self._categories]
+        candidates = self.numbers(logs=logs, time=time) + indicators
+        return sorted(candidates, key=lambda candidate: -abs(candidate.correlation))
+
+    def _classify(self, names: Sequence[str]) -> None:
+        coded = [find_column(name, names, "category") for name in self._briefing.settings.category]
+        cells = self._federation.total(self._briefing, CellCounts(columns=tuple(names)))
+        numeric, textual = {}, {}
+        for name, counts in zip(names, cells, strict=True):
+            filled, text, _, _ = counts
+            if filled == 0:
+                self._left_out[name] = "empty"
+            elif name in coded or text >= _TEXT_SHARE_OF_A_CATEGORY * filled:
+                if name != self._time:
+                    textual[name] = counts
+            else:
+                numeric[name] = counts
+        if numeric:
+            self._survey_numbers(numeric)
+        if textual:
+            self._survey_categories(textual, coded)
+
+    def _survey_numbers(self, cells: dict[str, Floats]) -> None:
+        def counts_below(edges: Floats) -> Floats:
+            question = CountsBelow(columns=tuple(cells), edges=edges.shape[1])
+            return self._federation.total(self._briefing, question, edges)
+
+        agreed = agree_quantiles(counts_below, np.array([counts[0] for counts in cells.values()]))
+        for (name, (filled, _, whole, distinct)), own in zip(cells.items(), agreed, strict=True):
+            counts_rows = whole == filled >= 100 and distinct >= 0.995 * filled
+            dense = 0.5 * filled < own[-1] - own[0] < 3 * filled
+            if counts_rows and dense and name != self._time:
+                self._left_out[name] = "it numbers the rows"
+            else:
+                self._quantiles[name] = own
+
+    def _survey_categories(self, cells: dict[str, Floats], coded: list[str]) -> None:
+        totals = self._federation.total(self._briefing, CategoryCounts(columns=tuple(cells)))
+        for (name, (filled, _, _, distinct)), counts in zip(cells.items(), totals, strict=True):
+            buckets = np.count_nonzero(counts.sum(axis=0))
+            rarely_repeats = distinct > 0.8 * filled and buckets > min(filled, CATEGORY_BUCKETS) / 2
+            if rarely_repeats and name not in coded:
+                self._left_out[name] = "text that hardly ever repeats"
+            elif buckets < 2:
+                self._left_out[name] = "the same in every row"
+            else:
+                self._categories.append(Category(name, counts, self._class_weights))
+
+
+def _provisional(column: str, quantiles: Floats, logs: bool) -> Feature:
+    """Centred and scaled by quantiles, so that summed squares lose no digits and stay small."""
+    low, median, high = (at_level(quantiles, level) for level in (0.01, 0.5, 0.99))
+    feature = Feature(column=column)
+    if logs and low >= 0 and quantiles[-1] > 0 and high - median >= 5 * (median - low):
+        feature = feature.changed(log_unit=float(quantiles[quantiles > 0][0]))
+    own = feature.scaled(quantiles)
+    centre = at_level(own, 0.5)
+    scale = at_level(own, 0.99) - at_level(own, 0.01) or own[-1] - own[0] or abs(centre) or 1.0
+    return feature.changed(centre=centre, scale=float(scale))

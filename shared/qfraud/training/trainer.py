@@ -1,0 +1,99 @@
+"""The local training loop, which clients and estimators both run."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qfraud.arrays import Floats
+from qfraud.jit import kernel
+from qfraud.models.network import Network
+from qfraud.protocol.questions import Update
+
+
+class Trainer:
+    """AdamW on a network. Its `state` carries over from round to round."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self._recipe = network.plan.recipe
+        self._rates, decays = network.pace()
+        self._decays = self._recipe.weight_decay * decays
+        # The steps taken, then the running means of the gradient and of its square.
+        self.state = np.zeros(1 + 2 * network.blocks.size)
+
+    def step(
+        self,
+        weights: Floats,
+        inputs: Floats,
+        labels: Floats,
+        shares: Floats,
+        rate: float,
+        rng: np.random.Generator,
+    ) -> float:
+        """Update `weights` in place from one batch, and return the batch's loss before that."""
+        loss, gradient = self.network.loss_and_gradient(weights, inputs, labels, shares, rng)
+        _adamw(weights, gradient, self.state, rate, self._rates, self._decays)
+        return loss
+
+    def round(
+        self,
+        weights: Floats,
+        inputs: Floats,
+        labels: NDArray[Any],
+        number: int,
+        rng: np.random.Generator,
+    ) -> Update:
+        """Round `number`, from 1, on one bank's rows. Batches are drawn with replacement."""
+        recipe = self._recipe
+        legitimate = np.flatnonzero(labels == 0)
+        frauds = np.flatnonzero(labels == 1) if recipe.fraud_share else legitimate[:0]
+        rows = len(legitimate) + len(frauds)
+        if rows == 0:
+            return Update(weights, 0.0, 0.0)
+
+        batch_labels, shares = self._batch_make_up(len(legitimate), len(frauds))
+        fraud_places = int(batch_labels.sum())
+        steps = recipe.local_steps or math.ceil(rows / recipe.batch_size)
+        batches = np.hstack(
+            [
+                rng.choice(legitimate, (steps, recipe.batch_size - fraud_places)),
+                rng.choice(frauds, (steps, fraud_places)),
+            ]
+        )
+        rate = recipe.learning_rate
+        if recipe.cosine_decay:
+            rate *= 0.5 + 0.5 * math.cos(math.pi * (number - 1) / recipe.rounds)
+        weights, loss = weights.copy(), 0.0
+        for batch in batches:
+            loss += self.step(weights, inputs.take(batch, axis=0), batch_labels, shares, rate, rng)
+        return Update(weights, float(rows) if recipe.weighting == "rows" else 1.0, loss / steps)
+
+    def _batch_make_up(self, legitimate: int, frauds: int) -> tuple[Floats, Floats]:
+        """Each place's label and share of the loss. Fraud is over-sampled, then weighted back."""
+        recipe, size = self._recipe, self._recipe.batch_size
+        if legitimate and frauds:
+            fraud_places = min(max(round(recipe.fraud_share * size), 1), size - 1)
+        else:
+            fraud_places = size if frauds else 0
+        labels = (np.arange(size) >= size - fraud_places).astype(np.float64)
+        shares = np.ones(size)
+        if recipe.fraud_weight is not None and legitimate and frauds:
+            shares[labels == 0] = legitimate / (size - fraud_places)
+            shares[labels == 1] = recipe.fraud_weight * frauds / fraud_places
+        return labels, shares / shares.sum()
+
+
+@kernel
+def _adamw(
+    weights: Floats, gradient: Floats, state: Floats, rate: float, rates: Floats, decays: Floats
+) -> None:
+    state[0] += 1
+    means, squares = state[1 : 1 + len(weights)], state[1 + len(weights) :]
+    mean_gain, square_gain = 1 / (1 - 0.9 ** state[0]), 1 / (1 - 0.999 ** state[0])
+    for i in range(len(weights)):
+        means[i] = 0.9 * means[i] + 0.1 * gradient[i]
+        squares[i] = 0.999 * squares[i] + 0.001 * gradient[i] * gradient[i]
+        step = mean_gain * means[i] / (math.sqrt(square_gain * squares[i]) + 1e-8)
+        weights[i] -= rate * rates[i] * (step + decays[i] * weights[i])
