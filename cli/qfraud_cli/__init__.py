@@ -1,0 +1,1 @@
+"""The qfraud command: argument parsing and printing."""

@@ -1,0 +1,29 @@
+"""python -m benchmarks NAME [--json]: the project beside its peers, in one run."""
+
+import argparse
+import json
+import os
+from importlib import import_module
+from pathlib import Path
+
+NOT_BENCHMARKS = {"__init__", "__main__", "make_sample", "measure"}
+
+
+def main() -> None:
+    names = sorted({path.stem for path in Path(__file__).parent.glob("*.py")} - NOT_BENCHMARKS)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("name", choices=names)
+    parser.add_argument("--json", action="store_true", help="print {case: peer time / our time}")
+    given = parser.parse_args()
+    os.environ.setdefault("JAX_PLATFORMS", "cpu")
+    # Each module's `run` reports details on standard error, and returns a figure for each case.
+    results = import_module(f"benchmarks.{given.name}").run()
+    if given.json:
+        print(json.dumps(results))
+    else:
+        for case, figure in results.items():
+            print(f"{case:24}{figure:12.4g}")
+
+
+if __name__ == "__main__":
+    main()

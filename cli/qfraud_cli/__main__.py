@@ -1,0 +1,5 @@
+import sys
+
+from qfraud_cli.main import main
+
+sys.exit(main())

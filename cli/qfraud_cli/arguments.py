@@ -1,0 +1,78 @@
+"""Command-line options made from the settings classes, so that each setting is declared once."""
+
+import argparse
+import tomllib
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+from qfraud.errors import InputError
+from qfraud.options import Options
+
+Settings = TypeVar("Settings", bound=Options)
+
+_PLACEHOLDERS = {int: "N", float: "X"}
+
+
+def add_settings(
+    parser: argparse.ArgumentParser,
+    title: str,
+    settings: type[Options],
+    only: Collection[str] | None = None,
+) -> None:
+    group = parser.add_argument_group(title)
+    for name, field in settings.model_fields.items():
+        if only is not None and name not in only:
+            continue
+        kinds = [field.annotation, *get_args(field.annotation)]
+        text = (field.description or "").replace("%", "%%")
+        options: dict[str, Any] = {"default": argparse.SUPPRESS}
+        if bool in kinds:
+            options["action"] = argparse.BooleanOptionalAction
+        else:
+            choices = [c for kind in kinds if get_origin(kind) is Literal for c in get_args(kind)]
+            number = next((_PLACEHOLDERS[kind] for kind in (int, float) if kind in kinds), None)
+            named = "COLUMN" if " column" in text else name.upper()
+            options["metavar"] = "|".join(choices) or number or named
+        if get_origin(field.annotation) is tuple:
+            options["action"], text = "append", f"{text} (may be repeated)"
+        elif not field.is_required() and field.default not in (None, False):
+            text = f"{text} (default: {field.default})"
+        group.add_argument(f"--{name.replace('_', '-')}", help=text, **options)
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    text = "settings in a TOML file, named like the options; options override it"
+    parser.add_argument("--config", type=Path, metavar="FILE.toml", help=text)
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object and no table")
+
+
+def read_settings(given: argparse.Namespace, settings: type[Settings], **defaults: Any) -> Settings:
+    """From `defaults`, then the --config file, then the options."""
+    options = {name: value for name, value in vars(given).items() if name in settings.model_fields}
+    config = getattr(given, "config", None)
+    return settings.parse(defaults | (_read_toml(config) if config else {}) | options)
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    return {name.replace("-", "_"): value for name, value in values.items()}
+
+
+def add_run_folder(parser: argparse.ArgumentParser, *, required: bool) -> None:
+    text = "the folder for the model and the report"
+    parser.add_argument("--out", required=required, type=Path, metavar="DIR", help=text)
+    parser.add_argument("--overwrite", action="store_true", help="replace a run that is in DIR")
+
+
+def add_model_and_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model_path", type=Path, metavar="MODEL", help="a model file or run folder")
+    parser.add_argument("data", nargs="+", type=Path, metavar="DATA", help="transactions")

@@ -1,0 +1,59 @@
+"""Train across 15 banks on the embedded card transactions, and compare with the alternatives."""
+
+import argparse
+
+from qfraud.backends import BackendChoice
+from qfraud.report.labels import FIGURE_NAMES, describe_rows, rounded
+from qfraud.settings import TrainingSettings
+from qfraud_cli import arguments, console
+from qfraud_lab.sample import SAMPLE_FRAUD_RATE, SAMPLE_PATH
+from qfraud_lab.settings import SimulationSettings
+
+_SHOWN = ("average_precision", "roc_auc", "precision", "recall", "f1")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_run_folder(parser, required=False)
+    arguments.add_json(parser)
+    chosen = ("model", "preset", "rounds", "seed")
+    arguments.add_settings(parser, "training", TrainingSettings, only=chosen)
+    arguments.add_settings(parser, "backend", BackendChoice)
+
+
+def run(given: argparse.Namespace) -> None:
+    settings = arguments.read_settings(given, SimulationSettings, fraud_rate=SAMPLE_FRAUD_RATE)
+
+    from qfraud.models import describe
+    from qfraud.run_folder import check_run_folder, summarise, write_run_folder
+    from qfraud_lab.baselines import one_bank_alone, pooled_boosting
+    from qfraud_lab.simulation import load_banks, simulate
+
+    if given.out:
+        check_run_folder(given.out, given.overwrite)
+    console.log.info("Real card transactions, from Worldline and ULB's Machine Learning Group")
+    banks = load_banks([SAMPLE_PATH], [], settings)
+    with console.round_progress() as on_round:
+        outcome = simulate(banks.shards, settings, on_round)
+    summary = summarise(outcome, banks.test_rows)
+    console.log.info("Training the alternatives")
+    training = TrainingSettings.pick(settings)
+    alone, pooled = one_bank_alone(banks.shards, training), pooled_boosting(banks.shards, training)
+    summary["baselines"] = {"one_bank_alone": alone, "pooled_gradient_boosting": pooled}
+    if given.out:
+        write_run_folder(given.out, outcome, summary)
+    if given.json:
+        console.print_json(summary)
+        return
+
+    title = describe(settings.model).title
+    rivals = {
+        f"{title}, {settings.clients} banks": summary,
+        f"{title}, one bank alone": alone,
+        "Gradient boosting, pooled": pooled,
+    }
+    print(f"\nOn {banks.test_rows}: {describe_rows(summary)}\n")
+    header = ["", *(FIGURE_NAMES[key] for key in _SHOWN)]
+    rows = [[name, *(rounded(own[key]) for key in _SHOWN)] for name, own in rivals.items()]
+    console.print_table([header, *rows])
+    print("\nGradient boosting is classical, and needs every bank's rows in one place.")
+    print(f"With {summary['frauds']} frauds to test on, a gap of a few hundredths may be chance.")

@@ -1,0 +1,48 @@
+"""Split a table among clients, train across them, and report."""
+
+import argparse
+from pathlib import Path
+
+from qfraud.backends import BackendChoice
+from qfraud.settings import ColumnSettings, TrainingSettings
+from qfraud_cli import arguments, console
+from qfraud_lab.settings import ShardingSettings, SimulationSettings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", nargs="+", type=Path, metavar="DATA", help="labelled transactions")
+    arguments.add_run_folder(parser, required=True)
+    parser.add_argument(
+        "--test",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE",
+        help="evaluate on this file instead of a held-out 20%% of DATA (may be repeated)",
+    )
+    arguments.add_config(parser)
+    arguments.add_json(parser)
+    arguments.add_settings(parser, "training", TrainingSettings)
+    arguments.add_settings(parser, "clients", ShardingSettings)
+    arguments.add_settings(parser, "backend", BackendChoice)
+    arguments.add_settings(parser, "columns", ColumnSettings)
+
+
+def run(given: argparse.Namespace) -> None:
+    settings = arguments.read_settings(given, SimulationSettings)
+
+    from qfraud.run_folder import check_run_folder, summarise, write_run_folder
+    from qfraud_lab.simulation import load_banks, simulate
+
+    check_run_folder(given.out, given.overwrite)
+    banks = load_banks(given.data, given.test, settings)
+    with console.round_progress() as on_round:
+        outcome = simulate(banks.shards, settings, on_round)
+    summary = summarise(outcome, banks.test_rows)
+    check_run_folder(given.out, given.overwrite)  # another run may have taken it meanwhile
+    write_run_folder(given.out, outcome, summary)
+    if given.json:
+        console.print_json(summary)
+    else:
+        console.print_figures(summary, banks.test_rows)
+        print(f"\nWrote {given.out / 'model.qfraud'} and {given.out / 'report.html'}")

@@ -1,0 +1,84 @@
+"""Results go to standard output; progress and logs go to standard error."""
+
+import json
+import logging
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from qfraud.report.labels import describe_rows, figure_rows, rounded
+
+if TYPE_CHECKING:
+    from qfraud.training.coordinator import RoundReport
+
+log = logging.getLogger("qfraud")
+
+
+def plain(text: str) -> str:
+    """Text from a user's file cannot move the cursor or start a new log line."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        # sys.stderr is looked up each time: a progress bar swaps it to keep lines above itself.
+        print(prefix + plain(record.getMessage()), file=sys.stderr, flush=True)
+
+
+def start_logging() -> None:
+    for package in ("qfraud", "qfraud_client", "qfraud_lab", "qfraud_server"):
+        logger = logging.getLogger(package)
+        logger.handlers = [_Handler()]
+        logger.setLevel(logging.INFO)
+
+
+def describe_round(report: "RoundReport") -> str:
+    precision = rounded(report.validation_average_precision)
+    return f"validation loss {report.validation_loss:.4g}, average precision {precision}"
+
+
+@contextmanager
+def round_progress() -> Iterator[Callable[["RoundReport"], None]]:
+    """A progress bar on a terminal, and ten lines anywhere else."""
+    if not sys.stderr.isatty():
+
+        def log_round(report: "RoundReport") -> None:
+            if report.number % max(report.rounds // 10, 1) == 0:
+                log.info("Round %d/%d: %s", report.number, report.rounds, describe_round(report))
+
+        yield log_round
+        return
+
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.BarColumn(20),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(compact=True),
+        progress.TextColumn("{task.description}"),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("agreeing on features", total=None)
+        yield lambda report: bar.update(
+            task, completed=report.number, total=report.rounds, description=describe_round(report)
+        )
+
+
+def print_json(result: Mapping[str, Any]) -> None:
+    print(json.dumps(result, allow_nan=False))
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """The first column is set to the left, the others to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for name, *cells in rows:
+        padded = (cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
+        print("  " + "  ".join([name.ljust(first), *padded]))
+
+
+def print_figures(figures: Mapping[str, Any], which_rows: str) -> None:
+    print(f"\nOn {plain(which_rows)}: {describe_rows(figures)}\n")
+    print_table(figure_rows(figures))

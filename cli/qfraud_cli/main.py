@@ -1,0 +1,46 @@
+"""The entry point. A command imports what it needs only when it runs, so --help is quick."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from qfraud.errors import QFraudError
+from qfraud_cli.console import plain, start_logging
+
+COMMANDS = ("demo", "simulate", "score", "evaluate")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="qfraud",
+        description="Banks train one quantum fraud detector together, and share no transaction.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name in COMMANDS:
+        module = import_module(f"qfraud_cli.commands.{name}")
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+
+    given = parser.parse_args(arguments)
+    if given.version:
+        print("qfraud", import_module("importlib.metadata").version("qfraud"))
+        return 0
+    if "run" not in given:
+        parser.print_help(sys.stderr)
+        return 2
+    start_logging()
+    try:
+        given.run(given)
+    except (QFraudError, OSError) as error:
+        print(f"qfraud: error: {plain(str(error))}", file=sys.stderr)
+        return error.exit_code if isinstance(error, QFraudError) else 1
+    except KeyboardInterrupt:
+        print("qfraud: interrupted", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,79 @@
+"""Dealing one table's rows to banks."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from qfraud.arrays import Integers
+from qfraud.data.cells import category_name
+from qfraud.data.rows import Rows
+from qfraud.errors import InputError
+from qfraud_lab.settings import MAX_CLIENTS, ShardingSettings
+
+
+@dataclass(frozen=True)
+class Shard:
+    name: str
+    rows: Rows  # for training and validation
+    test: Rows
+
+
+def deal(
+    rows: Rows, test: Rows, settings: ShardingSettings, column: str | None, rng: np.random.Generator
+) -> list[Shard]:
+    """With a `column`, a bank for each of its values, and the column is no feature."""
+    if column is not None:
+        banks, test_banks, count = _by_column(rows.frame[column], test.frame[column])
+        rows, test = (replace(r, frame=r.frame.drop(columns=column)) for r in (rows, test))
+    else:
+        count = settings.clients
+        if count > len(rows):
+            raise InputError(f"{count} clients cannot share {len(rows)} training rows")
+        shares = _shares(settings, rng)
+        banks, test_banks = _by_shares(rows, shares, rng), _by_shares(test, shares, rng)
+    pairs = zip(_split(rows, banks, count), _split(test, test_banks, count), strict=True)
+    return [Shard(bank_name(number, count), *pair) for number, pair in enumerate(pairs, 1)]
+
+
+def bank_name(number: int, count: int) -> str:
+    return f"bank-{number:0{max(len(str(count)), 2)}}"
+
+
+def _shares(settings: ShardingSettings, rng: np.random.Generator) -> np.ndarray:
+    """Each bank's share of all rows, (1, banks), or of each class, (2, banks)."""
+    if settings.sharding == "random":
+        return np.full((1, settings.clients), 1 / settings.clients)
+    classes = 2 if settings.sharding == "label-skew" else 1
+    return rng.dirichlet(np.full(settings.clients, settings.alpha), classes)
+
+
+def _by_shares(rows: Rows, shares: np.ndarray, rng: np.random.Generator) -> Integers:
+    """Copies of a row go to one bank, where they stay on one side of the validation split."""
+    twins = rows.twins()
+    strata = np.zeros(twins.max(initial=-1) + 1, np.int8)
+    if len(shares) > 1:
+        strata[twins] = rows.labels
+    banks = np.zeros(len(strata), np.int64)
+    for stratum, own in enumerate(shares):
+        members = rng.permutation(np.flatnonzero(strata == stratum))
+        ends = np.cumsum(own)[:-1] * len(members)
+        banks[members] = np.searchsorted(ends, np.arange(len(members)) + 0.5)
+    return banks[twins]
+
+
+def _by_column(column: pd.Series, test_column: pd.Series) -> tuple[Integers, Integers, int]:
+    """Rows with no value make a bank of their own."""
+    codes, distinct = pd.factorize(pd.concat([column, test_column]), use_na_sentinel=False)
+    names, banks = np.unique([category_name(cell) for cell in distinct], return_inverse=True)
+    if len(names) > MAX_CLIENTS:
+        raise InputError(
+            f"the bank column {column.name!r} has {len(names):,} values; "
+            f"the limit is {MAX_CLIENTS:,} clients"
+        )
+    return banks[codes[: len(column)]], banks[codes[len(column) :]], len(names)
+
+
+def _split(rows: Rows, banks: Integers, count: int) -> list[Rows]:
+    ends = np.cumsum(np.bincount(banks, minlength=count))[:-1]
+    return [rows.take(own) for own in np.split(np.argsort(banks, kind="stable"), ends)]
