@@ -93,7 +93,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> NDArray[Any]:
         """Fraud where the score reaches `threshold_`, which validation rows chose, and not 0.5."""
         alerts = self.predict_proba(X)[:, 1] >= self.threshold_
-        return self.classes_[alerts.astype(int)]
+        return np.where(alerts, self.classes_[1:], self.classes_[:1])
 
     def save(self, path: str | Path) -> None:
         """Write a model file that `qfraud score` and `qfraud.load` read."""

@@ -54,7 +54,7 @@ def tidy_frame(frame: pd.DataFrame, wanted: Collection[str] | None = None) -> pd
     """A user's DataFrame as if it had been read from a file; with `wanted`, those columns only."""
     keys = column_keys(frame.columns.tolist(), "the table")
     places = [place for place, key in enumerate(keys) if wanted is None or key in wanted]
-    names, dtypes = pd.Index([keys[place] for place in places], object), frame.dtypes.tolist()
+    names, dtypes = pd.Index([keys[place] for place in places], dtype="object"), frame.dtypes.tolist()
     if len(places) < len(keys):
         frame = frame.take(places, axis=1)
     if all(dtypes[place].kind in "fiub" for place in places):
@@ -75,7 +75,7 @@ def numbers_or_nan(column: pd.Series) -> Floats:
         values = column.to_numpy()
     else:
         codes, distinct = pd.factorize(column, use_na_sentinel=False)
-        values = pd.to_numeric(distinct, errors="coerce").to_numpy(np.float64)[codes]
+        values = pd.to_numeric(pd.Series(distinct), errors="coerce").to_numpy(np.float64)[codes]
     return np.where(np.isfinite(values), values, np.nan)
 
 

@@ -34,7 +34,7 @@ def times(column: pd.Series) -> Floats:
             f"the time column {column.name!r} has {distinct[code][:60]!r} in row "
             f"{column.index[int(np.argmax(codes == code))]}, which is no number and no date"
         )
-    if not np.array_equal(*(np.argsort(readings[place], kind="stable") for place in (0, -1))):
+    if not np.array_equal(readings[0].argsort(kind="stable"), readings[-1].argsort(kind="stable")):
         example = distinct[int(np.argmax(readings[0] != readings[-1]))]
         raise InputError(
             f"the time column {column.name!r} has dates such as {example!r}, where the day or "
@@ -46,4 +46,4 @@ def times(column: pd.Series) -> Floats:
 def _seconds(text: pd.Series, spelling: str | None, day_first: bool) -> Floats:
     with warnings.catch_warnings(action="ignore"):  # about guessing, which `times` checks
         dates = pd.to_datetime(text, format=spelling, dayfirst=day_first, utc=True, errors="coerce")
-    return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(np.float64)
+    return np.asarray((dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds(), np.float64)

@@ -31,7 +31,7 @@ def agree_quantiles(counts_below: Callable[[Floats], Floats], filled: Floats) ->
         edges = lows[:, :, None] + widths[:, :, None] * np.arange(1, _SPLITS)
         below = counts_below(edges.reshape(len(filled), -1)).reshape(edges.shape)
         lows = lows + widths * (below < ranks).sum(axis=2)
-    return lows
+    return np.asarray(lows, np.float64)
 
 
 def at_level(quantiles: Floats, level: float) -> float:

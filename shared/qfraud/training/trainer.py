@@ -67,7 +67,7 @@ class Trainer:
             rate *= 0.5 + 0.5 * math.cos(math.pi * (number - 1) / recipe.rounds)
         weights, loss = weights.copy(), 0.0
         for batch in batches:
-            loss += self.step(weights, inputs.take(batch, axis=0), batch_labels, shares, rate, rng)
+            loss += self.step(weights, inputs[batch], batch_labels, shares, rate, rng)
         return Update(weights, float(rows) if recipe.weighting == "rows" else 1.0, loss / steps)
 
     def _batch_make_up(self, legitimate: int, frauds: int) -> tuple[Floats, Floats]:
