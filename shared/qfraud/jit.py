@@ -1,4 +1,4 @@
-"""The one way in which this project compiles a function."""
+"""How this project compiles a function."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -7,8 +7,8 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Fused multiply-add is the only liberty taken with IEEE arithmetic: kernels test for NaN.
-_OPTIONS = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
+# fastmath is never on in full: kernels test for NaN.
+_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "forceinline": True}
 
 
 def kernel(function: Function) -> Function:
@@ -16,4 +16,9 @@ def kernel(function: Function) -> Function:
 
     numba's cache notices edits to the kernel's own file only, so kernels call none from another.
     """
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(fastmath={"contract"}, **_OPTIONS)(function))
+
+
+def summing_kernel(function: Function) -> Function:
+    """A `kernel` that may add in any order, which lets a sum use the vector unit."""
+    return cast(Function, numba.njit(fastmath={"contract", "reassoc"}, **_OPTIONS)(function))

@@ -83,13 +83,12 @@ def _normalised(inputs: Floats, size: int) -> tuple[Floats, Floats]:
     """Unit vectors, and each row's 1/length. NaN and infinity count as 0; no length gives |0⟩."""
     rows = len(inputs)
     states = np.empty((size, rows))
-    for i in range(size):
-        for row in range(rows):
-            states[i, row] = inputs[row, i]
     factors = np.zeros(rows)
-    for i in range(size):
+    for i in range(0, size, 2):
         for row in range(rows):
-            factors[row] += states[i, row] * states[i, row]
+            first, second = inputs[row, i], inputs[row, i + 1]
+            states[i, row], states[i + 1, row] = first, second
+            factors[row] += first * first + second * second
     shrinks = np.ones(rows)
     for row in range(rows):
         if not 1e-200 < factors[row] < 1e200:

@@ -9,19 +9,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qfraud.arrays import Floats
+from qfraud.arrays import Floats, tiles
 from qfraud.backends.encoding import Encoding
 from qfraud.backends.program import Program, Pullback
+from qfraud.backends.quadratic import add_moments, quadratic_forms
 from qfraud.circuits import Circuit
-from qfraud.jit import kernel
 
 # From the weights to the real symmetric matrices M, (readouts, size, size), and to a function
 # that takes moments G of the same shape to the gradient of Σ_k trace(G_k M_k) by the weights.
 Fold = Callable[[Floats], tuple[Floats, Callable[[Floats], Floats]]]
 
-# A tile's states and their products stay in the processor's cache. The row count is no power of
-# two, or all of a row's amplitudes would compete for one cache set.
-_TILE_ROWS = 504
+_TILE_AMPLITUDES = 8192  # few enough to stay in the processor's cache
 
 
 class FoldedProgram(Program):
@@ -29,14 +27,14 @@ class FoldedProgram(Program):
         super().__init__(circuit)
         self._encoding = encoding
         self._fold = fold
+        # No power of two, or all of a row's amplitudes would compete for one cache set.
+        self._tile_rows = max(_TILE_AMPLITUDES // encoding.size, 64) + 16
 
     def _run(self, weights: Floats, inputs: Floats) -> Floats:
         matrices, _ = self._fold(weights)
-        stacked = matrices.reshape(-1, self._encoding.size)
         values = np.empty((len(inputs), len(matrices)))
-        for tile in _tiles(len(inputs)):
-            states = self._encoding.states(inputs[tile])
-            _overlaps(states, stacked @ states, values[tile])
+        for tile in tiles(len(inputs), self._tile_rows):
+            quadratic_forms(matrices, self._encoding.states(inputs[tile]), values[tile])
         return values
 
     def _differentiate(
@@ -44,23 +42,24 @@ class FoldedProgram(Program):
     ) -> tuple[Floats, Pullback]:
         encoding = self._encoding
         matrices, weight_gradient = self._fold(weights)
-        stacked = matrices.reshape(-1, encoding.size)
         values = np.empty((len(inputs), len(matrices)))
-        tiles = [(tile, encoding.states(inputs[tile])) for tile in _tiles(len(inputs))]
-        for tile, states in tiles:
-            _overlaps(states, stacked @ states, values[tile])
+        encoded = []
+        for tile in tiles(len(inputs), self._tile_rows):
+            encoded.append((tile, states := encoding.states(inputs[tile])))
+            quadratic_forms(matrices, states, values[tile])
 
         def pullback(by_values: Floats) -> tuple[Floats, Floats | None]:
             by_values = np.ascontiguousarray(by_values).reshape(values.shape)
-            moments = np.zeros(stacked.shape)
+            moments = np.zeros(matrices.shape)
             input_gradient = np.empty_like(inputs) if by_inputs else None
-            for tile, states in tiles:
-                weighted = _weighted(states, by_values[tile])
-                moments += weighted @ states.T
+            for tile, states in encoded:
+                add_moments(by_values[tile], states, moments)
                 if input_gradient is not None:
-                    by_states = 2 * stacked.T @ weighted
+                    by_states = np.einsum(
+                        "kib,kb->ib", matrices @ states, 2 * by_values[tile].T.copy()
+                    )
                     input_gradient[tile] = encoding.input_gradient(inputs[tile], states, by_states)
-            return weight_gradient(moments.reshape(matrices.shape)), input_gradient
+            return weight_gradient(moments), input_gradient
 
         return values, pullback
 
@@ -73,35 +72,3 @@ def readout_matrices(images: Floats, diagonals: Floats) -> tuple[Floats, Floats]
     size = images.shape[2]
     measured = (diagonals[:, None, :, None] * images).reshape(len(diagonals), -1, size)
     return images.reshape(-1, size).T @ measured, measured
-
-
-def _tiles(rows: int) -> list[slice]:
-    return [slice(start, start + _TILE_ROWS) for start in range(0, rows, _TILE_ROWS)]
-
-
-@kernel
-def _overlaps(states: Floats, products: Floats, values: Floats) -> None:
-    size, rows = states.shape
-    sums = np.empty(rows)
-    for readout in range(values.shape[1]):
-        sums[:] = 0.0
-        for i in range(size):
-            for row in range(rows):
-                sums[row] += states[i, row] * products[readout * size + i, row]
-        for row in range(rows):
-            values[row, readout] = sums[row]
-
-
-@kernel
-def _weighted(states: Floats, by_values: Floats) -> Floats:
-    """The states times each readout's factor for each row: (readouts * size, rows)."""
-    size, rows = states.shape
-    weighted = np.empty((by_values.shape[1] * size, rows))
-    factors = np.empty(rows)
-    for readout in range(by_values.shape[1]):
-        for row in range(rows):
-            factors[row] = by_values[row, readout]
-        for i in range(size):
-            for row in range(rows):
-                weighted[readout * size + i, row] = states[i, row] * factors[row]
-    return weighted

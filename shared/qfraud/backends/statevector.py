@@ -8,7 +8,7 @@ from itertools import groupby
 
 import numpy as np
 
-from qfraud.arrays import Floats
+from qfraud.arrays import Floats, tiles
 from qfraud.backends.encoding import Encoding
 from qfraud.backends.program import Program, Pullback
 from qfraud.backends.sweep import Sweep
@@ -57,7 +57,7 @@ class StateVectorProgram(Program):
     def _run(self, weights: Floats, inputs: Floats) -> Floats:
         stages = self._stages(weights, len(inputs))
         values = np.empty((len(inputs), len(self._diagonals)))
-        for tile in self._tiles(len(inputs)):
+        for tile in tiles(len(inputs), self._tile_rows):
             _, register = self._evolve(stages, weights, inputs[tile])
             values[tile] = (self._diagonals @ (register**2).sum(axis=0)).T
         return values
@@ -71,7 +71,7 @@ class StateVectorProgram(Program):
         def pullback(by_values: Floats) -> tuple[Floats, Floats | None]:
             stages = self._stages(weights, len(inputs))
             weight_gradient, input_gradient = np.zeros_like(weights), np.zeros_like(inputs)
-            for tile in self._tiles(len(inputs)):
+            for tile in tiles(len(inputs), self._tile_rows):
                 rows = inputs[tile]
                 states, register = self._evolve(stages, weights, rows)
                 adjoint = 2 * register * (self._diagonals.T @ by_values[tile].T)
@@ -102,6 +102,3 @@ class StateVectorProgram(Program):
         for reads_input, stage in stages:
             stage.apply(register, rows.T.copy() if reads_input else weights[:, None])
         return states, register
-
-    def _tiles(self, rows: int) -> list[slice]:
-        return [slice(start, start + self._tile_rows) for start in range(0, rows, self._tile_rows)]

@@ -12,7 +12,7 @@ import numpy as np
 
 from qfraud.arrays import Floats, Integers
 from qfraud.circuits import Circuit, Gate, fixed
-from qfraud.jit import kernel
+from qfraud.jit import kernel, summing_kernel
 
 # Each gate's letters, a wire each: "c" is a control.
 _LETTERS = {
@@ -25,6 +25,7 @@ _LETTERS = {
 }
 _CONTROLS, _FLIPS, _SIGNS, _QUARTER_TURNS, _SOURCE = range(5)
 _NO_ANGLE, _FIXED_ANGLE = -2, -1
+_LONGEST_RUN = 128
 
 
 class Sweep:
@@ -80,41 +81,56 @@ def _row(circuit: Circuit, gate: Gate) -> list[int]:
 
 @kernel
 def _apply(register: Floats, table: Integers, scales: Floats, sources: Floats) -> None:
-    turn = np.empty((2, register.shape[2]))
+    amplitudes, columns = register.reshape(-1), register.shape[2]
+    turn = np.empty((2, max(columns, _LONGEST_RUN)))
     for step in range(len(table)):
-        _set_turn(turn, table[step, _SOURCE], scales[step], sources)
-        _step(register, table, step, turn)
+        span = _span(table, step, columns, sources)
+        _set_turn(turn, span * columns, table[step, _SOURCE], scales[step], sources)
+        _step(amplitudes, columns, span, table, step, turn)
 
 
 @kernel
 def _rewind(
     register: Floats, adjoint: Floats, table: Integers, scales: Floats, sources: Floats
 ) -> Floats:
-    columns = register.shape[2]
+    amplitudes, adjoints, columns = register.reshape(-1), adjoint.reshape(-1), register.shape[2]
     gradient = np.zeros(sources.shape)
-    turn, slopes = np.empty((2, columns)), np.empty(columns)
+    turn = np.empty((2, max(columns, _LONGEST_RUN)))
     for step in range(len(table) - 1, -1, -1):
-        source = table[step, _SOURCE]
+        source, span = table[step, _SOURCE], _span(table, step, columns, sources)
         if source >= 0:
-            _slopes(register, adjoint, table, step, slopes)
-            for column in range(columns):
-                place = column if sources.shape[1] > 1 else 0
-                gradient[source, place] += 0.5 * scales[step] * slopes[column]
-        _set_turn(turn, source, -scales[step], sources)
-        _step(register, table, step, turn)
-        _step(adjoint, table, step, turn)
+            run = 1 if sources.shape[1] > 1 else span * columns
+            for column in range(sources.shape[1]):
+                slope = _slope(amplitudes, adjoints, columns, table, step, column, run)
+                gradient[source, column] += 0.5 * scales[step] * slope
+        _set_turn(turn, span * columns, source, -scales[step], sources)
+        _step(amplitudes, columns, span, table, step, turn)
+        _step(adjoints, columns, span, table, step, turn)
     return gradient
 
 
 @kernel
-def _set_turn(turn: Floats, source: int, scale: float, sources: Floats) -> None:
-    """Fill in each column's cosine and sine of half the angle."""
-    cosine, sine = 0.0, 1.0
-    for column in range(turn.shape[1]):
-        if source != _NO_ANGLE and (column == 0 or sources.shape[1] > 1):
-            half = 0.5 * scale * (sources[source, column] if source >= 0 else 1.0)
-            cosine, sine = math.cos(half), math.sin(half)
-        turn[0, column], turn[1, column] = cosine, sine
+def _span(table: Integers, step: int, columns: int, sources: Floats) -> int:
+    """How many neighbouring amplitudes the step treats alike, so that one loop takes them all."""
+    touched = table[step, _CONTROLS] | table[step, _FLIPS] | table[step, _SIGNS]
+    span = 1
+    while sources.shape[1] == 1 and not touched & span and 2 * span * columns <= _LONGEST_RUN:
+        span *= 2
+    return span
+
+
+@kernel
+def _set_turn(turn: Floats, run: int, source: int, scale: float, sources: Floats) -> None:
+    """Fill in the cosine and sine of half the angle, for each place in a run."""
+    if source >= 0 and sources.shape[1] > 1:
+        for place in range(run):
+            half = 0.5 * scale * sources[source, place]
+            turn[0, place], turn[1, place] = math.cos(half), math.sin(half)
+        return
+    half = 0.5 * scale * (sources[source, 0] if source >= 0 else 1.0)
+    cosine, sine = (0.0, 1.0) if source == _NO_ANGLE else (math.cos(half), math.sin(half))
+    for place in range(run):
+        turn[0, place], turn[1, place] = cosine, sine
 
 
 @kernel
@@ -129,43 +145,49 @@ def _entry(table: Integers, step: int, index: int) -> tuple[float, float]:
 
 
 @kernel
-def _step(register: Floats, table: Integers, step: int, turn: Floats) -> None:
+def _step(flat: Floats, columns: int, span: int, table: Integers, step: int, turn: Floats) -> None:
+    """Q's entries are all real or all imaginary, so a step mixes real numbers two at a time."""
     controls, flips = table[step, _CONTROLS], table[step, _FLIPS]
-    for i in range(register.shape[1]):
+    imaginary, run = len(flat) // 2, span * columns
+    for i in range(0, imaginary // columns, span):
         j = i ^ flips
-        if j < i or i & controls != controls:
+        if i & controls != controls:
             continue
+        at_i, at_j = i * columns, j * columns
         to_i_real, to_i_imag = _entry(table, step, j)
-        if i == j:
-            for column in range(register.shape[2]):
-                real = turn[0, column] + turn[1, column] * to_i_real
-                imag = turn[1, column] * to_i_imag
-                a, b = register[0, i, column], register[1, i, column]
-                register[0, i, column] = real * a - imag * b
-                register[1, i, column] = real * b + imag * a
-            continue
         to_j_real, to_j_imag = _entry(table, step, i)
-        for column in range(register.shape[2]):
-            cosine, sine = turn[0, column], turn[1, column]
-            a, b = register[0, i, column], register[1, i, column]
-            c, d = register[0, j, column], register[1, j, column]
-            register[0, i, column] = cosine * a + sine * (to_i_real * c - to_i_imag * d)
-            register[1, i, column] = cosine * b + sine * (to_i_real * d + to_i_imag * c)
-            register[0, j, column] = cosine * c + sine * (to_j_real * a - to_j_imag * b)
-            register[1, j, column] = cosine * d + sine * (to_j_real * b + to_j_imag * a)
+        if to_i_imag:
+            _mix(flat, at_i, imaginary + at_j, -to_i_imag, to_j_imag, run, turn)
+        elif i <= j:
+            _mix(flat, at_i, at_j, to_i_real, to_j_real, run, turn)
+            _mix(flat, imaginary + at_i, imaginary + at_j, to_i_real, to_j_real, run, turn)
 
 
 @kernel
-def _slopes(register: Floats, adjoint: Floats, table: Integers, step: int, slopes: Floats) -> None:
-    """Re ⟨adjoint|Q|state⟩ for each column."""
+def _mix(flat: Floats, x: int, y: int, to_x: float, to_y: float, run: int, turn: Floats) -> None:
+    # Unsigned indices spare the loop a test for negative ones, which would keep it scalar.
+    at_x, at_y = np.uint64(x), np.uint64(y)
+    for n in range(np.uint64(run)):
+        cosine, sine, a, b = turn[0, n], turn[1, n], flat[at_x + n], flat[at_y + n]
+        flat[at_x + n], flat[at_y + n] = cosine * a + sine * to_x * b, cosine * b + sine * to_y * a
+
+
+@summing_kernel
+def _slope(
+    flat: Floats, adjoint: Floats, columns: int, table: Integers, step: int, first: int, run: int
+) -> float:
+    """Re ⟨adjoint|Q|state⟩, summed over the `run` places that start at the column `first`."""
     controls, flips = table[step, _CONTROLS], table[step, _FLIPS]
-    slopes[:] = 0.0
-    for i in range(register.shape[1]):
+    imaginary, total = len(flat) // 2, 0.0
+    for i in range(0, imaginary // columns, max(run // columns, 1)):
         if i & controls != controls:
             continue
-        j = i ^ flips
-        real, imag = _entry(table, step, j)
-        for column in range(register.shape[2]):
-            c, d = register[0, j, column], register[1, j, column]
-            slopes[column] += adjoint[0, i, column] * (real * c - imag * d)
-            slopes[column] += adjoint[1, i, column] * (real * d + imag * c)
+        real, imag = _entry(table, step, i ^ flips)
+        at_i, at_j = i * columns + first, (i ^ flips) * columns + first
+        i_real, i_imag = np.uint64(at_i), np.uint64(imaginary + at_i)
+        j_real, j_imag = np.uint64(at_j), np.uint64(imaginary + at_j)
+        for n in range(np.uint64(run)):
+            c, d = flat[j_real + n], flat[j_imag + n]
+            total += adjoint[i_real + n] * (real * c - imag * d)
+            total += adjoint[i_imag + n] * (real * d + imag * c)
+    return total

@@ -54,7 +54,10 @@ def tidy_frame(frame: pd.DataFrame, wanted: Collection[str] | None = None) -> pd
     """A user's DataFrame as if it had been read from a file; with `wanted`, those columns only."""
     keys = column_keys(frame.columns.tolist(), "the table")
     places = [place for place, key in enumerate(keys) if wanted is None or key in wanted]
-    names, dtypes = pd.Index([keys[place] for place in places], dtype="object"), frame.dtypes.tolist()
+    names, dtypes = (
+        pd.Index([keys[place] for place in places], dtype="object"),
+        frame.dtypes.tolist(),
+    )
     if len(places) < len(keys):
         frame = frame.take(places, axis=1)
     if all(dtypes[place].kind in "fiub" for place in places):

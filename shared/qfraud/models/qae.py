@@ -8,7 +8,7 @@ from qfraud.models.plan import Plan, Recipe
 from qfraud.settings import TrainingSettings
 from qfraud.training.survey import Candidate, Survey
 
-_PAPER = Recipe(
+PAPER = Recipe(
     trash_qubits=1,
     rounds=100,
     local_steps=None,
@@ -38,7 +38,7 @@ class Qae(Description):
     }
 
     def plan(self, settings: TrainingSettings, survey: Survey) -> Plan:
-        recipe = (_PAPER if settings.preset == "paper" else _DEFAULT).overridden_by(settings)
+        recipe = (PAPER if settings.preset == "paper" else _DEFAULT).overridden_by(settings)
         if settings.preset == "paper":
             ranked = survey.ranked(logs=False, time=True)[: 1 << recipe.qubits]
             features = [c.unscaled() if _on_unit_scale(c) else c.robust() for c in ranked]

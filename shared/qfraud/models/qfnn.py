@@ -14,7 +14,7 @@ from qfraud.models.ramp_layout import RampLayout
 from qfraud.settings import TrainingSettings
 from qfraud.training.survey import Survey
 
-_PAPER = Recipe(
+PAPER = Recipe(
     rounds=100,
     local_steps=10,
     batch_size=64,
@@ -50,7 +50,7 @@ class Qfnn(Description):
 
     def plan(self, settings: TrainingSettings, survey: Survey) -> Plan:
         if settings.preset == "paper":
-            recipe = _PAPER.overridden_by(settings)
+            recipe = PAPER.overridden_by(settings)
             ranked = survey.ranked(logs=False, time=True)[: recipe.qubits]
             features = [candidate.standardised() for candidate in ranked]
         else:

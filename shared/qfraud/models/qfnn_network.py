@@ -6,7 +6,7 @@ longer than the whole circuit. The tests check them against torch.
 
 import numpy as np
 
-from qfraud.arrays import Floats
+from qfraud.arrays import Floats, tiles
 from qfraud.backends.program import Program
 from qfraud.models.description import Blocks
 from qfraud.models.network import Network
@@ -53,8 +53,7 @@ class HybridQfnnNetwork(Network):
         """What the front end hands to the circuit."""
         block = self.blocks.split(weights)
         angles = np.empty((len(inputs), self.plan.recipe.qubits))
-        for start in range(0, len(inputs), _SCORING_ROWS):
-            rows = slice(start, start + _SCORING_ROWS)
+        for rows in tiles(len(inputs), _SCORING_ROWS):
             sums = self._ramps.apply(block["ramps"], inputs[rows]) + block["ramp_bias"]
             if self._has_hidden_layer:
                 sums = np.maximum(sums, 0) @ block["mix"] + block["mix_bias"]
