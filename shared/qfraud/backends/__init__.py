@@ -1,18 +1,28 @@
 """Backends: each runs any circuit, and differentiates it by its weights and its inputs."""
 
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from qfraud.backends.choice import BACKENDS, BackendChoice
-from qfraud.registry import look_up
 
 if TYPE_CHECKING:
     from qfraud.backends.program import Backend
 
 __all__ = ["BACKENDS", "BackendChoice", "make_backend"]
 
+_ANY_DEVICE = "qfraud.backends.any_device:AnyDeviceBackend"
+
 
 def make_backend(choice: BackendChoice | str = "exact") -> "Backend":
+    from qfraud.backends.mitigation import ExtrapolatingBackend, PruningBackend
+    from qfraud.backends.shots import SamplingBackend
+
     if isinstance(choice, str):
         choice = BackendChoice.parse({"backend": choice})
-    backend: Backend = look_up(BACKENDS, choice.backend, "backend")(choice)
-    return backend
+    backend: Backend = resolve_name(BACKENDS.get(choice.backend, _ANY_DEVICE))(choice)
+    on_device = choice.backend == "ibm"
+    if choice.shots and not on_device:
+        backend = SamplingBackend(backend)
+    if choice.zne and (choice.noise or on_device):
+        backend = ExtrapolatingBackend(backend)
+    return PruningBackend(backend) if choice.prune else backend

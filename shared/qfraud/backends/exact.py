@@ -6,6 +6,7 @@ import numpy as np
 
 from qfraud.arrays import Floats
 from qfraud.backends.encoding import Encoding
+from qfraud.backends.exact_noise import noisy_program
 from qfraud.backends.folding import FoldedProgram, readout_matrices
 from qfraud.backends.program import Backend, Program, Pullback
 from qfraud.backends.statevector import StateVectorProgram
@@ -18,6 +19,8 @@ _MAX_FOLDED_AMPLITUDES = 1 << 20
 
 class ExactBackend(Backend):
     def compile(self, circuit: Circuit) -> Program:
+        if self.choice.is_noisy:
+            return noisy_program(circuit, self.choice.channel_noise)
         encoding = Encoding(circuit)
         if (
             encoding.body_is_data_free

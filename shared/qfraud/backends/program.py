@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 from qfraud.arrays import Floats
 from qfraud.backends.choice import BackendChoice
 from qfraud.circuits import Circuit
+from qfraud.circuits.rewriting import fold_gates
 from qfraud.errors import InputError
+from qfraud.seeds import stream
 
 # From the loss's gradient by each value, to its gradients by the weights and by the inputs.
 Pullback = Callable[[Floats], tuple[Floats, Floats | None]]
@@ -53,11 +55,45 @@ class Program(ABC):
 class Backend(ABC):
     """A way to run circuits."""
 
-    # False if there is noise or there are shots: models then measure as they would on hardware.
-    ideal: bool = True
+    rng: np.random.Generator  # of `base`, for shot noise
 
     def __init__(self, choice: BackendChoice) -> None:
         self.choice = choice
+        self.reseed(0)
+
+    @property
+    def ideal(self) -> bool:
+        """False if there is noise or there are shots: models then measure as on hardware."""
+        return not (self.choice.is_noisy or self.choice.shots)
+
+    @property
+    def base(self) -> "Backend":
+        """The backend that runs the gates."""
+        return self
+
+    def reseed(self, seed: int, *purpose: str | int) -> None:
+        """From here on, shot noise depends on these arguments and not on earlier calls."""
+        self.base.rng = stream(seed, "shots", self.choice.shot_seed, *purpose)
 
     @abstractmethod
     def compile(self, circuit: Circuit) -> Program: ...
+
+    def compile_folded(self, circuit: Circuit, scale: int) -> Program:
+        """The circuit with each noisy gate run `scale` times: forwards, back, forwards…"""
+        return self.compile(fold_gates(circuit, scale, self.choice.noise_after == "every"))
+
+
+class BackendLayer(Backend):
+    """A backend that adds something to another."""
+
+    def __init__(self, inner: Backend) -> None:
+        self.inner = inner
+        super().__init__(inner.choice)
+
+    @property
+    def ideal(self) -> bool:
+        return self.inner.ideal
+
+    @property
+    def base(self) -> Backend:
+        return self.inner.base

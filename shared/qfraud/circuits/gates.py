@@ -124,6 +124,10 @@ class Circuit:
     def input_count(self) -> int:
         return max(self._count("input"), 1 << self.amplitude_wires if self.amplitude_wires else 0)
 
+    @cached_property
+    def measured_wires(self) -> tuple[int, ...]:
+        return tuple(sorted({wire for readout in self.readouts for wire in readout.wires}))
+
     def _count(self, source: str) -> int:
         angles = (gate.angle for gate in self.gates if gate.angle is not None)
         return max((angle.index + 1 for angle in angles if angle.source == source), default=0)
@@ -140,3 +144,9 @@ class Circuit:
             ones = np.bitwise_count(states & self.mask(readout.wires))
             diagonal[:] = 1.0 - 2.0 * (ones % 2) if readout.kind == "z" else ones == 0
         return diagonals
+
+    def outcome_values(self) -> Floats:
+        """Each readout's value for each outcome of `measured_wires`: (readouts, outcomes)."""
+        place = self.measured_wires.index
+        readouts = (Readout(r.kind, tuple(map(place, r.wires))) for r in self.readouts)
+        return Circuit(len(self.measured_wires), (), tuple(readouts)).readout_diagonals()

@@ -1,10 +1,21 @@
 """A gate list as PennyLane operations, and as a QNode."""
 
+from functools import partial
 from typing import Any
 
 import pennylane as qml
 
 from qfraud.circuits.gates import Circuit, Gate, Readout
+from qfraud.noise import Noise
+
+_CHANNELS = {
+    "depolarizing": qml.DepolarizingChannel,
+    "bit_flip": qml.BitFlip,
+    "phase_flip": qml.PhaseFlip,
+    "bit_phase_flip": partial(qml.PauliError, "Y"),
+    "amplitude_damping": qml.AmplitudeDamping,
+    "phase_damping": qml.PhaseDamping,
+}
 
 
 def to_operation(gate: Gate, weights: Any, inputs: Any) -> Any:
@@ -25,10 +36,13 @@ def to_observable(readout: Readout) -> Any:
     return qml.prod(*(qml.Z(wire) for wire in readout.wires))
 
 
-def to_qnode(circuit: Circuit, device: Any = "default.qubit", **options: Any) -> Any:
+def to_qnode(
+    circuit: Circuit, device: Any = "default.qubit", *, noise: Noise | None = None, **options: Any
+) -> Any:
     """A QNode `f(inputs, weights)` that returns a list with the value of each readout.
 
-    `device` is a PennyLane device or its name; `options` go to `qml.QNode`.
+    `device` is a PennyLane device or its name; `options` go to `qml.QNode`. `noise` needs a
+    device that takes channels, such as default.mixed.
     """
 
     def run(inputs: Any, weights: Any) -> list[Any]:
@@ -37,6 +51,12 @@ def to_qnode(circuit: Circuit, device: Any = "default.qubit", **options: Any) ->
             qml.AmplitudeEmbedding(amplitudes, range(circuit.amplitude_wires), normalize=True)
         for gate in circuit.gates:
             to_operation(gate, weights, inputs)
+            if noise and noise.channel and noise.follows(gate.wires):
+                for wire in gate.wires:
+                    _CHANNELS[noise.channel](noise.probability, wires=wire)
+        if noise and noise.readout_error:
+            for wire in circuit.measured_wires:
+                qml.BitFlip(noise.readout_error, wires=wire)
         return [qml.expval(to_observable(readout)) for readout in circuit.readouts]
 
     if isinstance(device, str):

@@ -1,0 +1,97 @@
+"""Any other PennyLane device, through a plain QNode. Nothing is folded, so this is the slow way."""
+
+from importlib.metadata import entry_points
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+import torch
+
+from qfraud.arrays import Floats
+from qfraud.backends.choice import BACKENDS, BackendChoice
+from qfraud.backends.program import Backend, Program, Pullback
+from qfraud.circuits import Circuit, Gate, Readout, feature
+from qfraud.circuits.qnode import to_qnode
+from qfraud.errors import InputError
+
+# Left alone, this device samples 1,024 shots even when asked for exact values.
+_DEVICE_OPTIONS = {"qiskit.aer": {"backend": "aer_simulator_statevector", "shots": None}}
+_BATCH_AMPLITUDES = 1 << 18
+
+
+class AnyDeviceBackend(Backend):
+    def __init__(self, choice: BackendChoice) -> None:
+        super().__init__(choice)
+        name = choice.backend
+        if name == "qiskit.remote":
+            raise InputError(
+                "qiskit.remote would send a job for each row, with no budget; use --backend ibm"
+            )
+        installed = entry_points(group="pennylane.plugins").names - {"qiskit.remote"}
+        if name not in installed:
+            known = ", ".join(dict.fromkeys([*BACKENDS, *sorted(installed)]))
+            raise InputError(f"unknown backend {name!r}; choose from {known}")
+        gates = Gate("RY", (0,), feature(0)), Gate("CNOT", (0, 1))
+        try:
+            self.compile(Circuit(2, gates, (Readout("z", (1,)),))).run([], [[1.0]])
+        except Exception as error:  # each plugin has errors of its own
+            what = (
+                "noisy circuits; use exact, aer or default.mixed" if choice.is_noisy else "circuits"
+            )
+            raise InputError(f"the device {name} cannot run these {what} ({error})") from None
+
+    def compile(self, circuit: Circuit) -> Program:
+        name = self.choice.backend
+        device = qml.device(name, wires=circuit.wires, **_DEVICE_OPTIONS.get(name, {}))
+        qnode = to_qnode(circuit, device, noise=self.choice.channel_noise, interface="torch")
+        return _OnQNode(circuit, qnode)
+
+
+class _OnQNode(Program):
+    def __init__(self, circuit: Circuit, qnode: Any) -> None:
+        super().__init__(circuit)
+        self._qnode = qnode
+        # The parameter-shift rule cannot differentiate a batch by its inputs.
+        self._broadcasts = qnode.device.name in ("default.qubit", "default.mixed")
+        self._batch_rows = max(_BATCH_AMPLITUDES >> 2 * circuit.wires, 1)
+
+    def _values(self, weights: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
+        width = len(self.circuit.readouts)
+        parts = [torch.empty((0, width), dtype=torch.float64)]
+        for rows in (
+            torch.split(inputs, self._batch_rows) if self._broadcasts and len(inputs) else inputs
+        ):
+            values = torch.stack(
+                [value.reshape(-1) for value in self._qnode(rows, weights)], dim=-1
+            )
+            parts.append(values.expand(len(rows) if rows.ndim > 1 else 1, width))
+        return torch.cat(parts)
+
+    def _encodable(self, inputs: Floats) -> torch.Tensor:
+        """As on the other backends, an amplitude that is not finite is 0, and no length is |0⟩."""
+        inputs = inputs.copy()
+        if self.circuit.amplitude_wires:
+            amplitudes = inputs[:, : 1 << self.circuit.amplitude_wires]
+            amplitudes[~np.isfinite(amplitudes)] = 0
+            amplitudes[~amplitudes.any(axis=1), 0] = 1
+        return torch.from_numpy(inputs)
+
+    def _run(self, weights: Floats, inputs: Floats) -> Floats:
+        return self._values(torch.tensor(weights), self._encodable(inputs)).numpy()
+
+    @torch.enable_grad()
+    def _differentiate(
+        self, weights: Floats, inputs: Floats, by_inputs: bool
+    ) -> tuple[Floats, Pullback]:
+        angles, rows = torch.tensor(weights, requires_grad=True), self._encodable(inputs)
+        values = self._values(angles, rows.requires_grad_(by_inputs))
+        wanted = [angles, rows][: 1 + by_inputs]
+
+        def pullback(by_values: Floats) -> tuple[Floats, Floats | None]:
+            found = [torch.zeros_like(tensor) for tensor in wanted]
+            if values.requires_grad:
+                by = torch.tensor(by_values)
+                found = [*torch.autograd.grad(values, wanted, by, True, materialize_grads=True)]
+            return found[0].numpy(), found[1].numpy() if by_inputs else None
+
+        return values.detach().numpy(), pullback

@@ -1,0 +1,202 @@
+"""Noisy circuits, on any simulator that can take matrices through steps.
+
+Noise folds as gates do. An observable O, pulled back through the adjoint of each step, gives the
+matrix M of `folding`. For the gradient, the batch's weighted sum of states S goes forwards, and a
+turn's slope is Im tr(OPS) where the two meet. So a training step is two passes for each readout,
+whatever the number of rows and of weights.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from qfraud.arrays import Complexes, Floats, Integers, tiles
+from qfraud.backends.encoding import Encoding
+from qfraud.backends.folding import FoldedProgram
+from qfraud.backends.program import Program, Pullback
+from qfraud.backends.steps import Map, NoisyBody, Step, Turn, fused, in_layers, split_tail, widened
+from qfraud.circuits import Circuit, Readout
+from qfraud.circuits.angles import AngleTable
+from qfraud.errors import InputError
+from qfraud.jit import kernel
+
+MAX_NOISY_WIRES = 10
+_BATCH_BYTES = 1 << 26  # of matrices in one call to the simulator
+_MAX_PASS_BYTES = 1 << 30
+
+# Takes matrices (n, d, d) and each one's angles (n, turns) to what it kept: (n, kept, d, d).
+Pass = Callable[[Complexes, Floats], Complexes]
+# Makes a pass from a number of wires and from steps, among which None means "keep the matrix".
+Simulator = Callable[[int, Sequence[Step | None]], Pass]
+
+
+def check_width(wires: int) -> None:
+    if wires > MAX_NOISY_WIRES:
+        raise InputError(f"density matrices take up to {MAX_NOISY_WIRES} wires, not {wires}")
+
+
+class DensityProgram(Program):
+    def __init__(self, circuit: Circuit, body: NoisyBody, simulator: Simulator) -> None:
+        super().__init__(circuit)
+        check_width(body.wires)
+        self._encoding = encoding = Encoding(circuit)
+        head, tail = split_tail(fused(body.steps))
+
+        # No angle changes the tail, which is all of a SWAP test, so it is simulated once. Wires
+        # that only the tail uses are |0⟩ until then, and the passes can leave them out.
+        readouts = [
+            Readout(r.kind, tuple(map(body.read_at.__getitem__, r.wires))) for r in circuit.readouts
+        ]
+        whole = Circuit(body.wires, (), tuple(readouts))
+        live = sorted({*encoding.wires, *(wire for step in head for wire in step.wires)}) or [0]
+        indices = np.flatnonzero(np.arange(1 << body.wires) & ~whole.mask(tuple(live)) == 0)
+        through_tail = simulator(body.wires, [*_adjoint(tail), None])
+        self._observables = np.array(
+            [
+                through_tail(np.diag(diagonal + 0j)[None], np.empty((1, 0)))[0, 0][
+                    np.ix_(indices, indices)
+                ]
+                for diagonal in whole.readout_diagonals()
+            ]
+        )
+        self._basis = np.zeros((len(indices), encoding.size), complex)
+        places = np.searchsorted(indices, encoding.places << body.wires - circuit.wires)
+        self._basis[places, np.arange(encoding.size)] = encoding.phases
+
+        narrow = (replace(step, wires=tuple(map(live.index, step.wires))) for step in head)
+        self._passes = _Passes(circuit, len(live), in_layers(narrow), simulator)
+        self._scoring = FoldedProgram(circuit, encoding, partial(self._fold, keep=False))
+        fits = len(readouts) * self._passes.kept_bytes <= _BATCH_BYTES
+        self._training = FoldedProgram(circuit, encoding, partial(self._fold, keep=fits))
+
+    def _folds(self, inputs: Floats) -> bool:
+        return self._encoding.body_is_data_free and len(inputs) >= len(self._observables)
+
+    def _run(self, weights: Floats, inputs: Floats) -> Floats:
+        if self._folds(inputs):
+            return self._scoring._run(weights, inputs)
+        values = np.empty((len(inputs), len(self._observables)))
+        for rows in _batches(len(inputs), self._passes.matrix_bytes):
+            angles = self._passes.angles.values(weights, inputs[rows])
+            ends = self._passes.forward(self._densities(inputs[rows]), angles)[:, 0]
+            values[rows] = np.einsum("kji,bij->bk", self._observables, ends).real
+        return values
+
+    def _differentiate(
+        self, weights: Floats, inputs: Floats, by_inputs: bool
+    ) -> tuple[Floats, Pullback]:
+        passes, encoding, weights = self._passes, self._encoding, weights.copy()
+        if passes.kept_bytes > _MAX_PASS_BYTES:
+            raise InputError(
+                f"this circuit's gradient under noise needs {2 * passes.kept_bytes >> 30} GB or "
+                "more; use fewer qubits or layers"
+            )
+        if self._folds(inputs):
+            return self._training._differentiate(weights, inputs, by_inputs)
+
+        def pullback(by_values: Floats) -> tuple[Floats, Floats | None]:
+            weight_gradient, input_gradient = np.zeros_like(weights), np.zeros_like(inputs)
+            for rows in _batches(len(inputs), passes.kept_bytes):
+                angles = passes.angles.values(weights, inputs[rows])
+                pulled = passes.pull(np.tensordot(by_values[rows], self._observables, 1), angles)
+                slopes = passes.slopes(self._densities(inputs[rows]), pulled, angles)
+                by_weights, by_angles = passes.angles.gradients(slopes)
+                states = encoding.states(inputs[rows])
+                by_states = 2 * np.einsum("bij,jb->ib", self._encoded(pulled[:, -1]), states)
+                weight_gradient += by_weights
+                input_gradient[rows] = by_angles + encoding.input_gradient(
+                    inputs[rows], states, np.ascontiguousarray(by_states)
+                )
+            return weight_gradient, input_gradient if by_inputs else None
+
+        return self._run(weights, inputs), pullback
+
+    def _fold(self, weights: Floats, keep: bool) -> tuple[Floats, Callable[[Floats], Floats]]:
+        passes, observables = self._passes, self._observables
+        angles = passes.angles.values(weights).repeat(len(observables), axis=0)
+        kept = passes.pull(observables, angles, keep)
+
+        def gradient(moments: Floats) -> Floats:
+            mixtures = np.asarray(self._basis @ moments @ self._basis.conj().T, complex)
+            total = np.zeros((1, angles.shape[1]))
+            for some in _batches(len(moments), passes.kept_bytes):
+                pulled = kept[some] if keep else passes.pull(observables[some], angles[some])
+                total += passes.slopes(mixtures[some], pulled, angles[some]).sum(axis=0)
+            return passes.angles.gradients(total)[0]
+
+        return self._encoded(kept[:, -1]), gradient
+
+    def _densities(self, inputs: Floats) -> Complexes:
+        vectors = np.asarray(self._basis @ self._encoding.states(inputs), complex).T
+        densities: Complexes = vectors[:, :, None] * vectors[:, None, :].conj()
+        return densities
+
+    def _encoded(self, observables: Complexes) -> Floats:
+        return np.ascontiguousarray((self._basis.conj().T @ observables @ self._basis).real)
+
+
+class _Passes:
+    """The ways through one list of layers. The turns of a layer commute, and share a snapshot."""
+
+    def __init__(
+        self, circuit: Circuit, wires: int, layers: list[list[Step]], simulator: Simulator
+    ) -> None:
+        steps = [step for layer in layers for step in layer]
+        marked = [step for layer in layers for step in (*layer, None)]
+        self.forward = simulator(wires, [*steps, None])
+        self._forward_keeping = simulator(wires, marked)
+        self._backward = simulator(wires, [*_adjoint(steps), None])
+        self._backward_keeping = simulator(wires, [*_adjoint(marked), None])
+        self.matrix_bytes = 16 << 2 * wires
+        self.kept_bytes = self.matrix_bytes * (len(layers) + 1)
+
+        turns = [(n, s) for n, layer in enumerate(layers) for s in layer if isinstance(s, Turn)]
+        self.angles = AngleTable(circuit, [turn.angle for _, turn in turns])
+        self._layers = np.array([number for number, _ in turns], np.int64)
+        self._columns = np.empty((len(turns), 1 << wires), np.int64)
+        self._entries = np.empty(self._columns.shape, complex)
+        for place, (_, turn) in enumerate(turns):
+            generator = widened(turn.generator, turn.wires, wires)
+            self._columns[place], self._entries[place] = abs(generator).argmax(1), generator.sum(1)
+
+    def pull(self, observables: Complexes, angles: Floats, keep: bool = True) -> Complexes:
+        """The observables at the end of each layer, last first, if `keep`; then at the start."""
+        backward = self._backward_keeping if keep else self._backward
+        return backward(observables, -angles[:, ::-1])
+
+    def slopes(self, starts: Complexes, pulled: Complexes, angles: Floats) -> Floats:
+        """The derivative of each observable's mean by each angle."""
+        if not len(self._layers):
+            return np.zeros(angles.shape)
+        states = self._forward_keeping(starts, angles)
+        return _slopes(states, pulled, self._layers, self._columns, self._entries)
+
+
+def _adjoint(steps: Sequence[Step | None]) -> list[Step | None]:
+    """For turns, the caller negates the angles."""
+    return [Map(s.wires, s.matrix.conj().T) if isinstance(s, Map) else s for s in reversed(steps)]
+
+
+def _batches(count: int, bytes_each: int) -> list[slice]:
+    return tiles(count, min(max(_BATCH_BYTES // bytes_each, 1), 256))
+
+
+@kernel
+def _slopes(
+    states: Complexes, pulled: Complexes, layers: Integers, columns: Integers, entries: Complexes
+) -> Floats:
+    slopes = np.empty((len(states), len(layers)))
+    for run in range(len(states)):
+        for turn in range(len(layers)):
+            state = states[run, layers[turn]]
+            observable = pulled[run, states.shape[1] - 1 - layers[turn]]
+            total = 0j
+            for i in range(len(state)):
+                row = 0j
+                for j in range(len(state)):
+                    row += observable[i, j].conjugate() * state[columns[turn, i], j]
+                total += entries[turn, i] * row
+            slopes[run, turn] = total.imag
+    return slopes

@@ -1,0 +1,84 @@
+"""Shots on any simulator: each row's counts are drawn from its exact probabilities."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from qfraud.arrays import Floats
+from qfraud.backends.outcomes import outcome_probabilities, with_parity_readouts
+from qfraud.backends.program import Backend, BackendLayer, Program, Pullback
+from qfraud.circuits import Circuit
+
+# Past this many measured wires, each readout gets shots of its own.
+_MAX_JOINT_WIRES = 6
+
+
+def shot_variances(circuit: Circuit, values: Floats) -> Floats:
+    """Each readout's variance in one shot. It takes two values: 1, and `_lowest`."""
+    variances: Floats = np.maximum((1 - values) * (values - _lowest(circuit)), 0)
+    return variances
+
+
+def _lowest(circuit: Circuit) -> Floats:
+    return np.array([-1.0 if readout.kind == "z" else 0.0 for readout in circuit.readouts])
+
+
+class SamplingBackend(BackendLayer):
+    def compile(self, circuit: Circuit) -> Program:
+        return _Sampled(circuit, self.inner.compile, self.base)
+
+    def compile_folded(self, circuit: Circuit, scale: int) -> Program:
+        return _Sampled(circuit, partial(self.inner.compile_folded, scale=scale), self.base)
+
+
+class _Sampled(Program):
+    def __init__(
+        self, circuit: Circuit, build: Callable[[Circuit], Program], base: Backend
+    ) -> None:
+        super().__init__(circuit)
+        self._exact, self._base, self._shots = build(circuit), base, base.choice.shots or 1
+        self._joint = None
+        if len(circuit.readouts) > 1 and len(circuit.measured_wires) <= _MAX_JOINT_WIRES:
+            self._joint = build(with_parity_readouts(circuit, circuit.measured_wires))
+        # The sum of squared scales of the gates that read each weight and each input.
+        self._gains = {
+            "weight": np.zeros(circuit.weight_count),
+            "input": np.zeros(circuit.input_count),
+        }
+        for gate in circuit.gates:
+            if gate.angle is not None and gate.angle.source != "fixed":
+                self._gains[gate.angle.source][gate.angle.index] += gate.angle.scale**2
+
+    def _run(self, weights: Floats, inputs: Floats) -> Floats:
+        if self._joint is None:
+            return self._sample_each(self._exact._run(weights, inputs))
+        probabilities = outcome_probabilities(self._joint._run(weights, inputs))
+        counts = self._base.rng.multinomial(self._shots, probabilities)
+        values: Floats = counts @ self.circuit.outcome_values().T / self._shots
+        return values
+
+    def _sample_each(self, exact: Floats) -> Floats:
+        lowest = _lowest(self.circuit)
+        ones = self._base.rng.binomial(self._shots, np.clip((exact - lowest) / (1 - lowest), 0, 1))
+        values: Floats = lowest + (1 - lowest) * ones / self._shots
+        return values
+
+    def _differentiate(
+        self, weights: Floats, inputs: Floats, by_inputs: bool
+    ) -> tuple[Floats, Pullback]:
+        exact, exact_pullback = self._exact._differentiate(weights, inputs, by_inputs)
+
+        # The parameter-shift rule halves the difference of two sampled values. Its error is drawn
+        # here as a Gaussian, from each row's variance at the unshifted angles.
+        def pullback(by_values: Floats) -> tuple[Floats, Floats | None]:
+            by_weights, by_rows = exact_pullback(by_values)
+            spread = (by_values**2 * shot_variances(self.circuit, exact)).sum(axis=1)
+            variances, rng = spread / (2 * self._shots), self._base.rng
+            by_weights = rng.normal(by_weights, np.sqrt(variances.sum() * self._gains["weight"]))
+            if by_rows is not None:
+                by_rows = rng.normal(by_rows, np.sqrt(np.outer(variances, self._gains["input"])))
+            return by_weights, by_rows
+
+        sampled = self._sample_each(exact) if self._joint is None else self._run(weights, inputs)
+        return sampled, pullback

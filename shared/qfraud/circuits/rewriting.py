@@ -1,0 +1,48 @@
+"""From one gate list to another that computes the same, or nearly."""
+
+import math
+from dataclasses import replace
+
+from qfraud.arrays import Floats
+from qfraud.circuits.gates import Circuit, Gate
+from qfraud.errors import InputError
+
+
+def fold_gates(circuit: Circuit, scale: int, every_gate: bool = False) -> Circuit:
+    """G becomes G G† G…, `scale` gates in all: the same circuit with that much more noise.
+
+    One-wire gates are folded only for `every_gate`, and never if they read the input.
+    """
+    if scale < 1 or scale % 2 == 0:
+        raise InputError(f"gates fold by an odd scale, not by {scale}")
+    gates: list[Gate] = []
+    for gate in circuit.gates:
+        folds = len(gate.wires) > 1 or (every_gate and not gate.reads_input)
+        gates += [gate, *(gate.inverse(), gate) * (scale // 2 * folds)]
+    return replace(circuit, gates=tuple(gates))
+
+
+def prune(circuit: Circuit, weights: Floats, below: float) -> Circuit:
+    """Drop trained rotations within `below` radians of doing nothing, then pairs that cancel.
+
+    The weights keep their indices, but the new circuit may take fewer of them.
+    """
+    kept: list[Gate] = []
+    for gate in circuit.gates:
+        if _turn_size(gate, weights) < below:
+            continue
+        touching = (i for i in reversed(range(len(kept))) if {*kept[i].wires} & {*gate.wires})
+        last = next(touching, None)
+        if gate.angle is None and last is not None and kept[last] == gate:
+            del kept[last]
+        else:
+            kept.append(gate)
+    return replace(circuit, gates=tuple(kept))
+
+
+def _turn_size(gate: Gate, weights: Floats) -> float:
+    if gate.angle is None or gate.angle.source != "weight":
+        return math.inf
+    # A full turn is a sign, which only a controlled gate makes visible.
+    period = (4 if gate.name.startswith("CR") else 2) * math.pi
+    return abs(math.remainder(gate.angle.scale * weights[gate.angle.index], period))
