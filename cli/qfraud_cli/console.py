@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from qfraud.report.backends import JOB_COLUMNS, backend_rows, job_notes, job_rows
 from qfraud.report.labels import describe_rows, figure_rows, rounded
 
 if TYPE_CHECKING:
@@ -82,3 +83,17 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 def print_figures(figures: Mapping[str, Any], which_rows: str) -> None:
     print(f"\nOn {plain(which_rows)}: {describe_rows(figures)}\n")
     print_table(figure_rows(figures))
+    print_backends(figures)
+
+
+def print_backends(figures: Mapping[str, Any]) -> None:
+    """Says nothing if all ran on `exact`. Clients wrote this text, so it is made plain."""
+    if figures.get("backend", "exact") != "exact":
+        print(f"\nBackend: {plain(figures['backend'])}")
+    if any(name != "exact" for name, _ in backend_rows(figures)):
+        print("\nBackends\n")
+        print_table([(plain(name), count) for name, count in backend_rows(figures)])
+    if jobs := figures.get("device_jobs"):
+        print("\nJobs on a device\n")
+        print_table([JOB_COLUMNS, *([plain(cell) for cell in row] for row in job_rows(jobs))])
+        print("", *job_notes(jobs), sep="\n")

@@ -1,10 +1,11 @@
 """The settings of a run on one machine."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from qfraud.backends.choice import BackendChoice
+from qfraud.errors import InputError
 from qfraud.options import Options
 from qfraud.settings import ColumnSettings, TrainingSettings
 
@@ -30,5 +31,38 @@ class ShardingSettings(Options):
         return self
 
 
-class SimulationSettings(ColumnSettings, BackendChoice, ShardingSettings, TrainingSettings):
-    pass
+class Group(BackendChoice):
+    """Clients with a backend of their own. They inherit nothing from the run's."""
+
+    clients: int = Field(1, ge=1, le=MAX_CLIENTS)
+
+
+class GroupSettings(Options):
+    group: tuple[Group, ...] = Field(
+        (), description="clients with their own backend, like clients=3,backend=aer,noise=FakeFez"
+    )
+
+    @field_validator("group", mode="before")
+    @classmethod
+    def _from_text_or_tables(cls, groups: Any) -> list[Group]:
+        return [_group(own) for own in (groups if isinstance(groups, list | tuple) else [groups])]
+
+
+def _group(given: Any) -> Group:
+    if isinstance(given, str):
+        pairs = [part.strip().partition("=") for part in given.split(",")]
+        given = {name: value if equals else True for name, equals, value in pairs}
+    return Group.parse(given) if isinstance(given, dict) else Group.model_validate(given)
+
+
+class SimulationSettings(
+    ColumnSettings, GroupSettings, BackendChoice, ShardingSettings, TrainingSettings
+):
+    def choices(self, clients: int) -> list[BackendChoice]:
+        """The groups take the first clients. Of the rest, only the last has the IBM role."""
+        grouped = [BackendChoice.pick(own) for own in self.group for _ in range(own.clients)]
+        rest, choice = clients - len(grouped), BackendChoice.pick(self)
+        if rest < choice.has_ibm_role:
+            role = ", and ibm_device needs one more" if choice.has_ibm_role else ""
+            raise InputError(f"the groups have {len(grouped)} of {clients} clients{role}")
+        return grouped + [choice.without_ibm_role()] * (rest - 1) + [choice] * (rest > 0)

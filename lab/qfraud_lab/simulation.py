@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
 
-from qfraud.backends import BackendChoice
 from qfraud.data.dataset import Dataset
 from qfraud.data.names import find_column, listed, log_left_out
 from qfraud.data.roles import Roles, find_roles
@@ -72,11 +71,11 @@ def simulate(
     on_round: Callable[[RoundReport], None] = lambda report: None,
 ) -> Outcome:
     """Train with a client for each shard. The apps are those of a real deployment."""
-    choice = BackendChoice.pick(settings)
-    clients = [
-        build_client_app(make_participant(s.name, s.rows, s.test, choice), _stop_the_run)
-        for s in shards
+    participants = [
+        make_participant(shard.name, shard.rows, shard.test, choice, new_run=True)
+        for shard, choice in zip(shards, settings.choices(len(shards)), strict=True)
     ]
+    clients = [build_client_app(participant, _stop_the_run) for participant in participants]
     outcomes: list[Outcome] = []
     server = build_server_app(TrainingSettings.pick(settings), on_round, outcomes.append)
     run_in_process(server, clients)

@@ -30,7 +30,10 @@ class Detector:
     def __init__(self, model: Model, backend: BackendChoice | str = "exact") -> None:
         self.model = model
         plan = model.card.plan
-        self.network = describe(plan.model).network(plan, make_backend(backend))
+        if isinstance(backend, BackendChoice) and backend.has_ibm_role:
+            raise InputError("to score on a device, give the backend ibm with ibm_device")
+        self.backend = make_backend(backend)
+        self.network = describe(plan.model).network(plan, self.backend)
         self.extractor = Extractor(plan.features)
 
     @property
@@ -86,6 +89,12 @@ class Detector:
     def label_column(self, columns: list[str], title: str | None) -> str:
         return find_label(columns, title or self.recorded("label", columns))
 
+    def positive(self, label: str, given: str | None) -> str | None:
+        """The value that means fraud in the column `label`: as given, or else as in training."""
+        if given is None and label == self.recorded("label", [label]):
+            given = self.model.card.settings.get("positive")
+        return given
+
     def histogram(
         self,
         frames: Iterable[pd.DataFrame],
@@ -95,9 +104,8 @@ class Detector:
     ) -> ScoreHistogram:
         """Of the labelled rows in batches of tidy columns."""
         fraud_rate = TrainingSettings.parse({"fraud_rate": fraud_rate}).fraud_rate
-        if positive is None and label == self.recorded("label", [label]):
-            positive = self.model.card.settings.get("positive")
-        labels, sums = LabelReader(label, positive), np.zeros(ScoreHistogram.shape(FINE_BINS))
+        labels = LabelReader(label, self.positive(label, positive))
+        sums = np.zeros(ScoreHistogram.shape(FINE_BINS))
         for frame in frames:
             sums += ScoreHistogram.of(self.score_tidy(frame), labels.read(frame)).sums
         labels.check()

@@ -25,6 +25,12 @@ def summarise(outcome: Outcome, test_rows: str) -> dict[str, Any]:
         "clients": len(outcome.clients),
         "rounds": len(outcome.history),
         "best_round": card.best_round,
+        "backends": {client.name: client.backend for client in outcome.clients},
+        "device_jobs": [
+            {"client": client.name, **job.model_dump()}
+            for client in outcome.clients
+            for job in client.device_jobs
+        ],
     }
 
 

@@ -45,6 +45,13 @@ def score_files(
     return rows, alerts
 
 
+def score_and_discard(detector: Detector, data: Dataset) -> None:
+    """The batches of `score_files`, so that a device's jobs are known before any is sent."""
+    detector.extractor.require(data.columns, data.name)
+    for frame in data.batches(set(detector.extractor.columns)):
+        detector.score_tidy(frame)
+
+
 def evaluate_files(
     detector: Detector,
     data: Dataset,

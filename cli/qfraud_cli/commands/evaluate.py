@@ -1,17 +1,31 @@
 """Measure a model on labelled transactions."""
 
 import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from qfraud.backends import BackendChoice
+from qfraud.errors import InputError
 from qfraud.settings import ColumnSettings, TrainingSettings
-from qfraud_cli import arguments, console
+from qfraud_cli import arguments, console, device
+
+if TYPE_CHECKING:
+    from qfraud.data.dataset import Dataset
+    from qfraud.detector import Detector
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model_and_data(parser)
+    parser.add_argument(
+        "--fidelity-entropy",
+        type=Path,
+        metavar="FILE",
+        help="judge a qae model by the fidelity and entropy of its counts, with a classifier "
+        "fitted on the labelled rows of FILE",
+    )
     arguments.add_json(parser)
     arguments.add_settings(parser, "weighting", TrainingSettings, only=["fraud_rate"])
-    arguments.add_settings(parser, "backend", BackendChoice)
+    device.add_scoring_backend(parser)
     arguments.add_settings(parser, "columns", ColumnSettings, only=["label", "positive", "id"])
 
 
@@ -22,12 +36,58 @@ def run(given: argparse.Namespace) -> None:
 
     from qfraud.data.dataset import Dataset
     from qfraud.detector import load
-    from qfraud.scoring import evaluate_files
 
     detector, data = load(given.model_path, backend), Dataset(given.data, columns.id)
-    histogram = evaluate_files(detector, data, columns.label, columns.positive, fraud_rate)
-    figures = histogram.figures(detector.threshold)
+    judge = _by_counts if given.fidelity_entropy else _by_score
+    figures = judge(given, detector, data, columns, fraud_rate)
+    if figures is None:  # a dry run
+        return
+    figures |= device.backend_facts(detector.backend)
     if given.json:
         console.print_json(figures)
     else:
         console.print_figures(figures, data.name)
+
+
+def _by_score(
+    given: argparse.Namespace,
+    detector: "Detector",
+    data: "Dataset",
+    columns: ColumnSettings,
+    fraud_rate: float | None,
+) -> dict[str, Any] | None:
+    from qfraud.scoring import evaluate_files
+
+    def evaluate() -> dict[str, Any]:
+        histogram = evaluate_files(detector, data, columns.label, columns.positive, fraud_rate)
+        return histogram.figures(detector.threshold)
+
+    return evaluate() if device.send_jobs(detector.backend, evaluate, given.json) else None
+
+
+def _by_counts(
+    given: argparse.Namespace,
+    detector: "Detector",
+    data: "Dataset",
+    columns: ColumnSettings,
+    fraud_rate: float | None,
+) -> dict[str, Any] | None:
+    from qfraud.data.dataset import Dataset
+    from qfraud.fidelity_entropy import CountClassifier, CountMeter
+    from qfraud.metrics import ScoreHistogram
+
+    fitting, meter = Dataset([given.fidelity_entropy], columns.id), CountMeter(detector)
+    if any(map(given.fidelity_entropy.samefile, given.data)):
+        raise InputError("--fidelity-entropy needs other rows than those it is judged on")
+
+    def measure() -> list[Any]:
+        return [meter.measure(own, columns.label, columns.positive) for own in (fitting, data)]
+
+    if not device.send_jobs(detector.backend, measure, given.json):
+        return None
+    fitted_on, (features, labels) = measure()
+    classifier = CountClassifier.fit(*fitted_on)
+    histogram = ScoreHistogram.of(classifier.scores(features), labels, fraud_rate)
+    fidelity, entropy = classifier.coefficients.tolist()
+    logit = {"fidelity": fidelity, "entropy": entropy, "intercept": classifier.intercept}
+    return histogram.figures(classifier.threshold) | {"fidelity_entropy": logit}

@@ -6,14 +6,14 @@ from pathlib import Path
 from qfraud.backends import BackendChoice
 from qfraud.errors import InputError
 from qfraud.settings import ColumnSettings
-from qfraud_cli import arguments, console
+from qfraud_cli import arguments, console, device
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model_and_data(parser)
     parser.add_argument("--out", required=True, type=Path, metavar="FILE", help="the CSV to write")
     arguments.add_json(parser)
-    arguments.add_settings(parser, "backend", BackendChoice)
+    device.add_scoring_backend(parser)
     arguments.add_settings(parser, "columns", ColumnSettings, only=["id"])
 
 
@@ -24,14 +24,21 @@ def run(given: argparse.Namespace) -> None:
     from qfraud.data.dataset import Dataset
     from qfraud.detector import load
     from qfraud.model_file import model_path
-    from qfraud.scoring import score_files
+    from qfraud.scoring import score_and_discard, score_files
 
     detector, data = load(given.model_path, backend), Dataset(given.data, columns.id)
     inputs = [model_path(given.model_path), *given.data]
     if given.out.exists() and any(map(given.out.samefile, inputs)):
         raise InputError(f"--out {given.out} is one of the inputs; choose another file")
+    if not given.out.resolve().parent.is_dir():
+        raise InputError(f"cannot write {given.out}: there is no folder {given.out.parent}")
+    if not device.send_jobs(
+        detector.backend, lambda: score_and_discard(detector, data), given.json
+    ):
+        return
     rows, alerts = score_files(detector, data, given.out, columns.id)
     if given.json:
-        console.print_json({"rows": rows, "alerts": alerts, "threshold": detector.threshold})
+        result = {"rows": rows, "alerts": alerts, "threshold": detector.threshold}
+        console.print_json(result | device.backend_facts(detector.backend))
     else:
         console.log.info(f"Wrote {rows:,} scores to {given.out}; {alerts:,} are alerts")

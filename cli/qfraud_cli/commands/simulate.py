@@ -6,7 +6,7 @@ from pathlib import Path
 from qfraud.backends import BackendChoice
 from qfraud.settings import ColumnSettings, TrainingSettings
 from qfraud_cli import arguments, console
-from qfraud_lab.settings import ShardingSettings, SimulationSettings
+from qfraud_lab.settings import GroupSettings, ShardingSettings, SimulationSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_settings(parser, "training", TrainingSettings)
     arguments.add_settings(parser, "clients", ShardingSettings)
     arguments.add_settings(parser, "backend", BackendChoice)
+    arguments.add_settings(parser, "mixed backends", GroupSettings)
     arguments.add_settings(parser, "columns", ColumnSettings)
 
 

@@ -8,7 +8,7 @@ from plotly.offline import get_plotlyjs
 
 from qfraud.models import describe
 from qfraud.protocol.questions import PARTS
-from qfraud.report import figures
+from qfraud.report import backends, figures
 from qfraud.report.labels import describe_rows, figure_rows
 from qfraud.training.coordinator import Outcome
 
@@ -19,6 +19,9 @@ def report_page(outcome: Outcome, summary: Mapping[str, Any]) -> str:
         loader=jinja2.PackageLoader("qfraud.report", "."), autoescape=True
     )
     settings = card.settings | card.plan.recipe.model_dump(exclude_none=True)
+    if not card.settings.get("ibm_device"):
+        settings = {name: value for name, value in settings.items() if not name.startswith("ibm_")}
+    jobs = summary.get("device_jobs", [])
     return templates.get_template("page.html").render(
         title=describe(card.plan.model).title,
         card=card,
@@ -28,6 +31,10 @@ def report_page(outcome: Outcome, summary: Mapping[str, Any]) -> str:
         parts=zip(PARTS, outcome.class_counts.astype(int).tolist(), strict=True),
         columns=list(dict.fromkeys(feature.column for feature in card.plan.features)),
         settings={name: value for name, value in settings.items() if value not in (None, [])},
+        backend_rows=backends.backend_rows(summary),
+        job_columns=backends.JOB_COLUMNS,
+        job_rows=backends.job_rows(jobs),
+        job_notes=backends.job_notes(jobs),
         charts=[
             figures.precision_recall(outcome.test, card.threshold),
             figures.scores_by_class(outcome.test, card.threshold),

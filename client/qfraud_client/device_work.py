@@ -1,0 +1,141 @@
+"""The two jobs of the IBM role, a check and an SPSA step: what is sent, and what comes of it."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qfraud.arrays import Floats
+from qfraud.backends import make_backend
+from qfraud.backends.choice import BackendChoice
+from qfraud.backends.mitigation import extrapolate, extrapolation_factors
+from qfraud.backends.program import Backend, Program, Pullback
+from qfraud.backends.shots import shot_variances
+from qfraud.circuits import Circuit
+from qfraud.circuits.rewriting import prune
+from qfraud.ibm.ledger import Entry
+from qfraud.ibm.request import Request
+from qfraud.models import describe
+from qfraud.models.plan import Plan
+from qfraud.training.trainer import Trainer
+
+SPSA_SHIFT = 0.1  # radians, on every weight at once
+
+
+class _Tap(Program):
+    """The noise-free circuit. It keeps what a network last gave it, whatever the model."""
+
+    def __init__(self, circuit: Circuit) -> None:
+        super().__init__(circuit)
+        self._exact = make_backend().compile(circuit)
+
+    def _run(self, weights: Floats, inputs: Floats) -> Floats:
+        self.inputs = inputs
+        return self._exact._run(weights, inputs)
+
+    def _differentiate(
+        self, weights: Floats, inputs: Floats, by_inputs: bool
+    ) -> tuple[Floats, Pullback]:
+        self.inputs = inputs
+        values, exact_pullback = self._exact._differentiate(weights, inputs, by_inputs)
+
+        def pullback(by_values: Floats) -> tuple[Floats, Floats | None]:
+            self.by_values = by_values
+            return exact_pullback(by_values)
+
+        return values, pullback
+
+
+class _TapBackend(Backend):
+    ideal = False  # so that models give the circuit for hardware
+
+    def compile(self, circuit: Circuit) -> Program:
+        self.tap = _Tap(circuit)
+        return self.tap
+
+
+class DeviceWork:
+    """Makes requests. Their notes hold all that reading the result takes, even after a restart."""
+
+    def __init__(self, plan: Plan, choice: BackendChoice) -> None:
+        one_step = plan.recipe.model_copy(update={"local_steps": 1, "batch_size": choice.ibm_rows})
+        backend = _TapBackend(choice)
+        self._network = describe(plan.model).network(
+            plan.model_copy(update={"recipe": one_step}), backend
+        )
+        self._tap, self._choice = backend.tap, choice
+        self.circuit = self._tap.circuit
+
+    def check(self, weights: Floats, rows: Floats, rng: np.random.Generator) -> Request:
+        """A sample of `rows` if the client allows it, and random probes otherwise."""
+        choice, circuit = self._choice, self.circuit
+        angles = self._network.blocks.split(weights)["circuit"]
+        real_rows = choice.ibm_real_rows and len(rows) > 0
+        if real_rows:
+            sample = rng.choice(len(rows), min(choice.ibm_rows, len(rows)), replace=False)
+            self._network.scores(weights, rows[sample])
+            inputs = self._tap.inputs
+        else:
+            inputs = rng.uniform(-math.pi, math.pi, (choice.ibm_rows, circuit.input_count))
+        expected = self._tap.run(angles, inputs)
+        gain = np.square(extrapolation_factors(choice.noise_scales)).sum()
+        variances = gain * shot_variances(circuit, expected) / choice.ibm_shots
+        notes = {
+            "purpose": "check",
+            "real_rows": real_rows,
+            "expected": expected.tolist(),
+            "shot_gap": float(np.sqrt(2 / math.pi * variances).mean()),
+        }
+        pruned = prune(circuit, angles, choice.prune) if choice.prune else circuit
+        request = self._request(angles[None, : pruned.weight_count], inputs, notes)
+        return replace(request, circuit=pruned)
+
+    def spsa(
+        self, weights: Floats, rows: Floats, labels: NDArray[Any], rng: np.random.Generator
+    ) -> Request | None:
+        """One batch at two opposite random shifts of the weights. None if there is no batch."""
+        if not Trainer(self._network).round(weights, rows, labels, 1, rng).share:
+            return None
+        angles = self._network.blocks.split(weights)["circuit"]
+        direction = rng.choice([-1.0, 1.0], len(angles))
+        notes = {
+            "purpose": "spsa",
+            "real_rows": True,
+            "direction": direction.tolist(),
+            "by_values": self._tap.by_values.tolist(),
+            "rate": self._network.plan.recipe.learning_rate,
+        }
+        shifted = angles + SPSA_SHIFT * np.stack([direction, -direction])
+        return self._request(shifted, self._tap.inputs, notes)
+
+    def _request(self, weights: Floats, inputs: Floats, notes: dict[str, Any]) -> Request:
+        choice = self._choice
+        scales = choice.noise_scales
+        notes = notes | {"scales": scales}
+        return Request(
+            self.circuit, weights, inputs, choice.ibm_shots, scales, choice.decoupling, notes=notes
+        )
+
+
+def gaps(check: Entry) -> dict[str, float]:
+    distances = abs(_values(check)[0] - check.notes["expected"])
+    return {
+        "mean_gap": float(distances.mean()),
+        "largest_gap": float(distances.max()),
+        "shot_gap": check.notes["shot_gap"],
+    }
+
+
+def spsa_step(job: Entry) -> Floats:
+    """The change of the circuit's weights. It goes no further than the device has looked."""
+    ahead, behind = _values(job)
+    slope = np.sum(job.notes["by_values"] * (ahead - behind)) / (2 * SPSA_SHIFT)
+    length = np.clip(job.notes["rate"] * slope, -SPSA_SHIFT, SPSA_SHIFT)
+    step: Floats = -length * np.array(job.notes["direction"])
+    return step
+
+
+def _values(job: Entry) -> Floats:
+    return extrapolate(job.notes["scales"], np.array(job.values))

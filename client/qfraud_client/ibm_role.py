@@ -1,0 +1,126 @@
+"""The IBM role: a client trains on a simulator, and runs samples of its circuit on a device."""
+
+import hashlib
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from qfraud.arrays import Floats
+from qfraud.backends.program import Backend
+from qfraud.data.rows import Rows
+from qfraud.errors import InputError
+from qfraud.ibm.ledger import OPEN, Entry
+from qfraud.ibm.queue import JobQueue
+from qfraud.ibm.request import Request
+from qfraud.ibm.transpiling import check_fits
+from qfraud.protocol.questions import Briefing, Question, Scores, Update
+from qfraud.protocol.status import ClientStatus, DeviceJob
+from qfraud.seeds import stream
+from qfraud_client.device_work import DeviceWork, gaps, spsa_step
+from qfraud_client.seeded import SeededParticipant
+
+log = logging.getLogger(__name__)
+
+
+class IbmParticipant(SeededParticipant):
+    """Rounds hand jobs to a queue and go on. Results are taken up whenever they have come."""
+
+    def __init__(
+        self, name: str, rows: Rows, test: Rows, backend: Backend, state_folder: Path | None
+    ) -> None:
+        super().__init__(name, rows, test, backend)
+        self._choice = backend.choice
+        self._queue = JobQueue(self._choice, state_folder)
+        if not self._queue.connect():
+            log.warning("%s trains without its device until IBM Quantum answers", name)
+        self._briefing: Briefing | None = None
+        self._keys: dict[tuple[int, str], str] = {}  # of this run's jobs, by round and purpose
+        self._run_is_over = False
+
+    def require_budget(self) -> None:
+        choice = self._choice
+        check = choice.ibm_rows * choice.ibm_shots * len(choice.noise_scales)
+        still_open = any(entry.state in OPEN for entry in self._queue.ledger.read())
+        problem = self._queue.jobs.overspending([check])
+        if problem and not (still_open or choice.ibm_dry_run):
+            raise InputError(problem)
+
+    def train(self, briefing: Briefing, round_number: int, weights: Floats) -> Update:
+        self._join(briefing)
+        work = self.work(briefing)
+        # What the ledger has for later rounds is of an earlier run.
+        self._keys = {job: key for job, key in self._keys.items() if job[0] < round_number}
+        self._run_is_over = False
+        last = work.plan.recipe.rounds
+        if round_number in (self._choice.ibm_round or (1, (last + 1) // 2, last)):
+            self._send(briefing, round_number, work.checked(weights))
+        update = super().train(briefing, round_number, weights)
+
+        if own_step := self._keys.get((round_number, "spsa")):
+            self._queue.wait([own_step], self._choice.ibm_spsa_wait)
+        trained = update.weights.copy()
+        for job in self._entries():
+            applied = job.notes.get("applied_in_round", round_number)
+            if job.notes["purpose"] == "spsa" and job.state == "done" and applied == round_number:
+                work.network.blocks.split(trained)["circuit"] += spsa_step(job)
+                self._queue.annotate(job.key, applied_in_round=round_number)
+        return replace(update, weights=trained)
+
+    def total(self, briefing: Briefing, question: Question, array: Floats | None = None) -> Floats:
+        if isinstance(question, Scores):
+            self._join(briefing)
+            self._run_is_over = question.part == "test"
+        return super().total(briefing, question, array)
+
+    def status(self) -> ClientStatus:
+        if self._run_is_over and not self._queue.wait(self._keys.values(), 0):
+            seconds, device = self._choice.ibm_wait, self._queue.device.name
+            log.info("%s waits up to %g s for its jobs on %s", self.name, seconds, device)
+            self._queue.wait(self._keys.values(), seconds)
+        self._run_is_over = False
+        jobs = tuple(map(self._report, self._entries()))
+        return super().status().model_copy(update={"device_jobs": jobs})
+
+    def _join(self, briefing: Briefing) -> None:
+        """At the start of a run, or after a restart within one, take up its jobs in the ledger."""
+        if briefing == self._briefing:
+            return
+        self._device_work = DeviceWork(self.work(briefing).plan, self._choice)
+        if (backend := self._queue.device.backend) is not None:
+            check_fits(self._device_work.circuit, backend.target)
+        facts = self.name, self._choice.device, self._choice.shot_seed, briefing
+        self._run = hashlib.sha256(repr(facts).encode()).hexdigest()
+        self._briefing, self._keys = briefing, {}
+        for entry in {entry.key: entry for entry in self._queue.ledger.read()}.values():
+            if entry.notes.get("run") == self._run:
+                self._keys[entry.notes["round"], entry.notes["purpose"]] = entry.key
+                self._queue.follow(entry)
+
+    def _send(self, briefing: Briefing, round_number: int, weights: Floats) -> None:
+        """The weights are the server's, so that a probe carries nothing of this bank alone."""
+        rng = stream(briefing.settings.seed, "device", self.name, round_number)
+        rows = self.work(briefing).inputs("train")
+        requests: list[Request | None] = [self._device_work.check(weights, rows, rng)]
+        if self._choice.ibm_spsa:
+            labels = self.parts(briefing.settings)["train"].labels
+            requests.append(self._device_work.spsa(weights, rows, labels, rng))
+        for request in filter(None, requests):
+            notes = request.notes | {"run": self._run, "round": round_number}
+            request = replace(request, purpose=f"{self._run} {round_number}", notes=notes)
+            self._keys[round_number, request.notes["purpose"]] = request.key
+            self._queue.submit(request)
+
+    def _entries(self) -> list[Entry]:
+        return [self._queue.entry(key) for _, key in sorted(self._keys.items())]
+
+    def _report(self, job: Entry) -> DeviceJob:
+        """Without the text of any error, which is for the bank's own log."""
+        notes = job.notes
+        facts = {
+            name: notes.get(name) for name in ("round", "purpose", "real_rows", "applied_in_round")
+        }
+        measured = gaps(job) if job.state == "done" and notes["purpose"] == "check" else {}
+        where = {"device": job.device, "simulated": self._queue.device.simulated}
+        return DeviceJob.model_validate(
+            facts | measured | where | {"state": job.state, "cost": job.cost}
+        )
