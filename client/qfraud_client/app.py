@@ -1,48 +1,106 @@
 """The one ClientApp."""
 
+import logging
 from collections.abc import Callable
+from functools import lru_cache
 
 from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
-from flwr.clientapp.typing import ClientAppCallable
+from flwr.clientapp.typing import ClientAppCallable, Mod
 
-from qfraud.errors import InputError
-from qfraud.protocol import wire
+from qfraud.data.names import listed
+from qfraud.protocol import checks, wire
+from qfraud.protocol.failures import ColumnsError, UnreadableError, failure_of
+from qfraud.protocol.questions import Briefing, Columns
 from qfraud.training.participant import Participant
+from qfraud_client.settings import Limits
+from qfraud_client.state import ClientState
+
+log = logging.getLogger(__name__)
 
 
-def build_client_app(participant: Participant, on_error: Callable[[Exception], None]) -> ClientApp:
+def hiding_errors(on_error: Callable[[Exception], None]) -> Mod:
     """`on_error` hears of an error at the bank. The server gets only a code."""
 
-    def hide_errors(message: Message, context: Context, handle: ClientAppCallable) -> Message:
+    def hide(message: Message, context: Context, handle: ClientAppCallable) -> Message:
         try:
             return handle(message, context)
         except Exception as error:
             on_error(error)
-            code = wire.Failure.BAD_DATA if isinstance(error, InputError) else wire.Failure.INTERNAL
-            return Message(Error(code), reply_to=message)
+            return Message(Error(failure_of(error).value), reply_to=message)
 
-    app = ClientApp(mods=[hide_errors])
+    return hide
+
+
+def build_client_app(
+    participant: Participant,
+    on_error: Callable[[Exception], None],
+    *,
+    limits: Limits | None = None,
+    state: ClientState | None = None,
+) -> ClientApp:
+    """A bank on its own machine has `limits` for the server, and a `state` on its disk."""
+    app = ClientApp(mods=[hiding_errors(on_error)])
+
+    def reply(content: RecordDict, message: Message) -> Message:
+        return Message(wire.signed(content, participant.name), reply_to=message)
+
+    @lru_cache(maxsize=1)
+    def check_columns(agreed: Columns) -> None:
+        _compare_columns(set(participant.columns().names), set(agreed.names))
+
+    def accepted(message: Message) -> tuple[Briefing, wire.Terms]:
+        briefing, terms = wire.unpack_briefing(message.content)
+        check_columns(terms.columns)
+        if limits and briefing.plan:
+            limits.check_recipe(briefing.plan.recipe)
+        return briefing, terms
 
     @app.query(wire.COLUMNS_ACTION)
     def columns(message: Message, context: Context) -> Message:
-        return Message(wire.pack_facts(participant.columns()), reply_to=message)
+        return reply(wire.pack_facts(participant.columns()), message)
 
     @app.query(wire.STATUS_ACTION)
     def status(message: Message, context: Context) -> Message:
-        return Message(wire.pack_facts(participant.status()), reply_to=message)
+        return reply(wire.pack_facts(participant.status()), message)
 
     @app.query(wire.SUM_ACTION)
     def answer(message: Message, context: Context) -> Message:
-        total = participant.total(*wire.unpack_question(message.content))
-        return Message(RecordDict({wire.ARRAYS: wire.pack_array(total)}), reply_to=message)
+        briefing, _ = accepted(message)
+        question, array = wire.unpack_question(message.content)
+        if limits:
+            limits.check_answer(question.shape())
+        total = participant.total(briefing, question, array)
+        checks.check_answer(question, total)
+        return reply(wire.pack_numbers(total), message)
 
     @app.train()
     def train(message: Message, context: Context) -> Message:
-        content = message.content
-        number = int(str(content.config_records[wire.CONFIG][wire.ROUND]))
-        weights = wire.unpack_array(content.array_records[wire.ARRAYS])
-        update = participant.train(wire.unpack_briefing(content), number, weights)
-        return Message(wire.pack_update(update), reply_to=message)
+        briefing, terms = accepted(message)
+        number, weights = wire.unpack_round(message.content), wire.unpack_numbers(message.content)
+        if briefing.plan is None or not 1 <= number <= briefing.plan.recipe.rounds:
+            raise UnreadableError(f"round {number} is not part of the request's plan")
+        checks.check_weights(weights)
+        if state:
+            update = state.train(participant, terms.run, briefing, number, weights)
+        else:
+            update = participant.train(briefing, number, weights)
+        checks.check_update(update, briefing.plan.recipe.weighting)
+        return reply(wire.pack_update(update), message)
+
+    @app.query(wire.MODEL_ACTION)
+    def keep_model(message: Message, context: Context) -> Message:
+        if state:
+            state.keep_model(wire.unpack_model(message.content))
+        return reply(RecordDict(), message)
 
     return app
+
+
+def _compare_columns(own: set[str], agreed: set[str]) -> None:
+    missing, spare = sorted(agreed - own), sorted(own - agreed)
+    if missing:
+        instead = f", and has {listed(spare)}, which they lack" if spare else ""
+        raise ColumnsError(f"the data lacks the other banks' columns {listed(missing)}{instead}")
+    if spare:
+        log.warning("The other banks lack the columns %s, so they are not used", listed(spare))

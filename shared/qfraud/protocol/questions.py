@@ -7,6 +7,7 @@ from pydantic import Field
 
 from qfraud.arrays import Floats
 from qfraud.data.features import CATEGORY_BUCKETS, Feature
+from qfraud.errors import QFraudError
 from qfraud.metrics import FINE_BINS, ScoreHistogram
 from qfraud.models.plan import Plan
 from qfraud.options import Options
@@ -106,6 +107,10 @@ class Update:
     weights: Floats
     share: float  # the weight of these weights in the average
     loss: float
+
+
+class BanksChangedError(QFraudError):
+    """A bank has dropped out since ClassCounts, so the sums since then do not fit together."""
 
 
 class Federation(Protocol):

@@ -1,7 +1,11 @@
 """Requests and replies as Flower records: JSON settings and arrays of numbers, never code."""
 
-from enum import IntEnum
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
+from tokenize import TokenError
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,6 +14,7 @@ from pydantic import TypeAdapter
 
 from qfraud.arrays import Floats
 from qfraud.models.plan import Plan
+from qfraud.protocol.failures import UnreadableError
 from qfraud.protocol.questions import Briefing, Columns, Question, Update
 from qfraud.protocol.status import ClientStatus
 from qfraud.settings import TrainingSettings
@@ -23,50 +28,94 @@ ARRAYS, CONFIG, METRICS, SHARE, ROUND = (
     "server-round",
 )
 
-COLUMNS_ACTION, STATUS_ACTION, SUM_ACTION = "columns", "status", "sum"
+COLUMNS_ACTION, STATUS_ACTION, SUM_ACTION, MODEL_ACTION = "columns", "status", "sum", "model"
 
+_NPY_START = 10  # the magic string, the version and the header's length
 
 Facts = TypeVar("Facts", Columns, ClientStatus)
 
 
-class Failure(IntEnum):
-    """All that the server learns of a bank's error, whose text may quote a cell."""
+@dataclass(frozen=True)
+class Terms:
+    """The run that a request belongs to, and the columns that its banks have agreed on."""
 
-    INTERNAL = 100
-    BAD_DATA = 101
+    run: str
+    columns: Columns
+
+
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    """The error's own text is left out: it would quote the other side."""
+    try:
+        yield
+    except (KeyError, ValueError, TypeError, SyntaxError, TokenError):
+        raise UnreadableError(f"the message lacks a readable {what}") from None
 
 
 def pack_array(array: Floats) -> ArrayRecord:
-    return ArrayRecord({"values": Array(np.asarray(array, np.float64))})
+    return ArrayRecord({"values": Array(np.ascontiguousarray(array, np.float64))})
 
 
 def unpack_array(record: ArrayRecord) -> Floats:
-    return np.asarray(record["values"].numpy(), np.float64)
+    """Unlike `np.load`, this allocates nothing on the word of the array's header."""
+    with _reading("array"):
+        data = record["values"].data
+        start = _NPY_START + int.from_bytes(data[_NPY_START - 2 : _NPY_START], "little")
+        return np.frombuffer(data, "<f8", offset=start).reshape(_npy_shape(data[:start])).copy()
 
 
-def pack_briefing(briefing: Briefing) -> ConfigRecord:
-    config = ConfigRecord({"settings": briefing.settings.model_dump_json()})
+@lru_cache(maxsize=16)
+def _npy_shape(header: bytes) -> tuple[int, ...]:
+    file = io.BytesIO(header)
+    np.lib.format.read_magic(file)
+    shape, by_column, dtype = np.lib.format.read_array_header_1_0(file)
+    if by_column or dtype != "<f8":
+        raise ValueError
+    return shape
+
+
+def pack_numbers(array: Floats) -> RecordDict:
+    return RecordDict({ARRAYS: pack_array(array)})
+
+
+def unpack_numbers(content: RecordDict, shape: tuple[int, ...] | None = None) -> Floats:
+    with _reading("array"):
+        array = unpack_array(content.array_records[ARRAYS])
+    if shape is not None and array.shape != shape:
+        raise UnreadableError(f"the array has the shape {array.shape}, not {shape}")
+    return array
+
+
+def pack_briefing(briefing: Briefing, terms: Terms) -> ConfigRecord:
+    config = ConfigRecord({"settings": briefing.settings.model_dump_json(), "run": terms.run})
+    config["columns"] = terms.columns.model_dump_json()
     if briefing.plan is not None:
         config["plan"] = briefing.plan.model_dump_json()
     return config
 
 
-def unpack_briefing(content: RecordDict) -> Briefing:
-    config = content.config_records[CONFIG]
-    plan = _parsed(Plan, config["plan"]) if "plan" in config else None
-    return Briefing(_parsed(TrainingSettings, config["settings"]), plan)
+def unpack_briefing(content: RecordDict) -> tuple[Briefing, Terms]:
+    with _reading("set of settings"):
+        config = content.config_records[CONFIG]
+        plan = _parsed(Plan, str(config["plan"])) if "plan" in config else None
+        terms = Terms(str(config["run"]), _parsed(Columns, str(config["columns"])))
+        return Briefing(_parsed(TrainingSettings, str(config["settings"])), plan), terms
 
 
-def pack_question(briefing: Briefing, question: Question, array: Floats | None) -> RecordDict:
-    config = pack_briefing(briefing)
+def unpack_round(content: RecordDict) -> int:
+    with _reading("round number"):
+        return int(str(content.config_records[CONFIG][ROUND]))
+
+
+def pack_question(config: ConfigRecord, question: Question, array: Floats | None) -> RecordDict:
     config["question"] = question.model_dump_json()
     return RecordDict({CONFIG: config} | ({} if array is None else {ARRAYS: pack_array(array)}))
 
 
-def unpack_question(content: RecordDict) -> tuple[Briefing, Question, Floats | None]:
-    question = _parsed(Question, content.config_records[CONFIG]["question"])
-    array = unpack_array(content.array_records[ARRAYS]) if ARRAYS in content else None
-    return unpack_briefing(content), question, array
+def unpack_question(content: RecordDict) -> tuple[Question, Floats | None]:
+    with _reading("question"):
+        question = _parsed(Question, str(content.config_records[CONFIG]["question"]))
+    return question, unpack_numbers(content) if ARRAYS in content else None
 
 
 def pack_facts(facts: Columns | ClientStatus) -> RecordDict:
@@ -74,12 +123,44 @@ def pack_facts(facts: Columns | ClientStatus) -> RecordDict:
 
 
 def unpack_facts(content: RecordDict, kind: type[Facts]) -> Facts:
-    return kind.model_validate_json(str(content.config_records[CONFIG]["facts"]))
+    with _reading("description"):
+        return kind.model_validate_json(str(content.config_records[CONFIG]["facts"]))
 
 
 def pack_update(update: Update) -> RecordDict:
-    metrics = MetricRecord({SHARE: update.share, "loss": update.loss})
+    metrics = MetricRecord({SHARE: float(update.share), "loss": float(update.loss)})
     return RecordDict({ARRAYS: pack_array(update.weights), METRICS: metrics})
+
+
+def unpack_update(content: RecordDict, shape: tuple[int, ...]) -> Update:
+    with _reading("update"):
+        metrics: Any = content.metric_records[METRICS]
+        share, loss = float(metrics[SHARE]), float(metrics["loss"])
+    return Update(unpack_numbers(content, shape), share, loss)
+
+
+def pack_model(model_file: bytes) -> RecordDict:
+    return RecordDict({CONFIG: ConfigRecord({"model": model_file})})
+
+
+def unpack_model(content: RecordDict) -> bytes:
+    with _reading("model"):
+        model_file = content.config_records[CONFIG]["model"]
+        if not isinstance(model_file, bytes):
+            raise TypeError
+    return model_file
+
+
+def signed(content: RecordDict, name: str) -> RecordDict:
+    """Every reply names its bank: Flower's node numbers change from run to run."""
+    content["sender"] = ConfigRecord({"name": name})
+    return content
+
+
+def sender(content: RecordDict) -> str:
+    with _reading("sender"):
+        name = content.config_records["sender"]["name"]
+        return ClientStatus.model_validate({"name": name, "backend": ""}).name
 
 
 @lru_cache(maxsize=16)

@@ -12,13 +12,23 @@ from qfraud.errors import InputError, QFraudError
 from qfraud.metrics import COARSE_BINS, FINE_BINS, ScoreHistogram
 from qfraud.model_file import Model, ModelCard, library_versions
 from qfraud.models import describe
-from qfraud.protocol.questions import Briefing, ClassCounts, Federation, Part, Scores
+from qfraud.models.plan import Plan
+from qfraud.protocol.questions import (
+    BanksChangedError,
+    Briefing,
+    ClassCounts,
+    Federation,
+    Part,
+    Scores,
+)
 from qfraud.protocol.status import ClientStatus
 from qfraud.seeds import stream
 from qfraud.settings import TrainingSettings
 from qfraud.training.survey import Survey
 
 log = logging.getLogger(__name__)
+
+_SURVEY_TRIES = 20
 
 
 @dataclass(frozen=True)
@@ -39,48 +49,96 @@ class Outcome:
     clients: list[ClientStatus]
 
 
+@dataclass(frozen=True)
+class Best:
+    """The round to keep, so far."""
+
+    number: int
+    weights: Floats
+    loss: float = math.inf
+    rows: tuple[float, ...] = ()  # of each class, behind `loss`
+
+
+@dataclass
+class Progress:
+    """All that a run needs to go on from the end of a round."""
+
+    plan: Plan
+    class_counts: Floats
+    judged_on: Part
+    weights: Floats
+    best: Best
+    history: list[RoundReport]
+
+
 def coordinate(
     federation: Federation,
     settings: TrainingSettings,
     on_round: Callable[[RoundReport], None] = lambda report: None,
+    *,
+    resume: Progress | None = None,
+    on_progress: Callable[[Progress], None] = lambda progress: None,
 ) -> Outcome:
-    description = describe(settings.model)
-    counts = federation.total(Briefing(settings), ClassCounts())
-    judged_on = _part_to_judge_on(counts)
-    survey = Survey(federation, Briefing(settings), counts[0])
-    plan = description.plan(settings, survey)
+    """`on_progress` gets what `resume` takes: once the plan is agreed, and after each round."""
+    progress = resume or _agree_on_a_plan(federation, settings)
+    if resume is None:
+        on_progress(progress)
+    plan, judged_on = progress.plan, progress.judged_on
     briefing = Briefing(settings, plan)
-    weights = description.start(plan, survey, stream(settings.seed, "start"))
 
     def scores(weights: Floats, part: Part, bins: int) -> ScoreHistogram:
         sums = federation.total(briefing, Scores(part=part, bins=bins), weights)
         return ScoreHistogram(sums, settings.fraud_rate)
 
-    history: list[RoundReport] = []
-    best_loss, best_round, best_weights = math.inf, 0, weights
-    for number in range(1, plan.recipe.rounds + 1):
-        update = federation.train(briefing, number, weights)
-        weights = update.weights
-        if not np.isfinite(weights).all():
-            raise QFraudError(f"round {number} gave weights that are not finite")
-        figures = scores(weights, judged_on, COARSE_BINS).ranking()
+    def judge(number: int, weights: Floats) -> tuple[Best, float | None]:
+        histogram = scores(weights, judged_on, COARSE_BINS)
+        figures, rows = histogram.ranking(), tuple(histogram.counts.sum(axis=1).tolist())
         loss = figures[plan.recipe.loss]
-        loss = math.inf if loss is None else loss
-        if loss <= best_loss:
-            best_loss, best_round, best_weights = loss, number, weights
-        precision = figures["average_precision"]
-        history.append(RoundReport(number, plan.recipe.rounds, update.loss, loss, precision))
-        on_round(history[-1])
+        judged = Best(number, weights, math.inf if loss is None else loss, rows)
+        return judged, figures["average_precision"]
 
+    for number in range(len(progress.history) + 1, plan.recipe.rounds + 1):
+        update = federation.train(briefing, number, progress.weights)
+        if not np.isfinite(update.weights).all():
+            raise QFraudError(f"round {number} gave weights that are not finite")
+        latest, precision = judge(number, update.weights)
+        best = progress.best
+        if best.number and best.rows != latest.rows:
+            # Banks have come or gone, and losses on different rows do not compare.
+            best, _ = judge(best.number, best.weights)
+        progress.weights = update.weights
+        progress.best = latest if latest.loss <= best.loss else best
+        report = RoundReport(number, plan.recipe.rounds, update.loss, latest.loss, precision)
+        progress.history.append(report)
+        on_progress(progress)
+        on_round(report)
+
+    best = progress.best
     card = ModelCard(
         plan=plan,
-        threshold=scores(best_weights, judged_on, FINE_BINS).best_threshold(),
-        best_round=best_round,
+        threshold=scores(best.weights, judged_on, FINE_BINS).best_threshold(),
+        best_round=best.number,
         settings=settings.model_dump(mode="json"),
         versions=library_versions(),
     )
-    test = scores(best_weights, "test", FINE_BINS)
-    return Outcome(Model(card, best_weights), history, counts, test, federation.statuses())
+    test = scores(best.weights, "test", FINE_BINS)
+    model = Model(card, best.weights)
+    return Outcome(model, progress.history, progress.class_counts, test, federation.statuses())
+
+
+def _agree_on_a_plan(federation: Federation, settings: TrainingSettings) -> Progress:
+    description = describe(settings.model)
+    for _ in range(_SURVEY_TRIES):
+        try:
+            counts = federation.total(Briefing(settings), ClassCounts())
+            judged_on = _part_to_judge_on(counts)
+            survey = Survey(federation, Briefing(settings), counts[0])
+            plan = description.plan(settings, survey)
+            weights = description.start(plan, survey, stream(settings.seed, "start"))
+            return Progress(plan, counts, judged_on, weights, Best(0, weights), [])
+        except BanksChangedError as error:
+            log.warning("%s, so the features are agreed afresh", error)
+    raise QFraudError(f"clients dropped out of all {_SURVEY_TRIES} tries to agree on features")
 
 
 def _part_to_judge_on(counts: Floats) -> Part:

@@ -1,0 +1,35 @@
+"""Take part in a deployment with this bank's own transactions."""
+
+import argparse
+from pathlib import Path
+
+from qfraud.backends import BackendChoice
+from qfraud.service import stopping_on_sigterm
+from qfraud.settings import ColumnSettings
+from qfraud_cli import arguments
+from qfraud_client.settings import ClientSettings, Limits, NodeSettings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", nargs="+", type=Path, metavar="DATA", help="labelled transactions")
+    text = "test on this file instead of the latest 20%% of DATA (may be repeated)"
+    parser.add_argument("--test", action="append", default=[], type=Path, metavar="FILE", help=text)
+    parser.add_argument("--kit", required=True, type=Path, metavar="DIR", help="this bank's kit")
+    text = "the folder for the checkpoint and the final model"
+    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help=text)
+    text = "join although DIR holds a model, which becomes previous-model.qfraud"
+    parser.add_argument("--overwrite", action="store_true", help=text)
+    arguments.add_config(parser)
+    arguments.add_settings(parser, "network", NodeSettings)
+    arguments.add_settings(parser, "backend", BackendChoice)
+    arguments.add_settings(parser, "columns", ColumnSettings)
+    arguments.add_settings(parser, "what the server may ask", Limits)
+
+
+def run(given: argparse.Namespace) -> None:
+    settings = arguments.read_settings(given, ClientSettings)
+    with stopping_on_sigterm():
+        from qfraud_client.take_part import take_part
+
+        model = take_part(given.data, given.test, given.kit, given.out, settings, given.overwrite)
+        print(f"The final model is {model}")

@@ -1,0 +1,48 @@
+"""Run the server of a deployment, or resume its run."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qfraud.service import stopping_on_sigterm
+from qfraud.settings import TrainingSettings
+from qfraud_cli import arguments, console
+from qfraud_server.settings import Attendance, HubSettings, ServerSettings
+
+if TYPE_CHECKING:
+    from qfraud.training.coordinator import RoundReport
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--kit", required=True, type=Path, metavar="DIR", help="the server's kit")
+    text = "the folder for the run store, the model and the report"
+    parser.add_argument("--out", required=True, type=Path, metavar="RUN", help=text)
+    text = "replace a run in RUN that is finished, or has other settings"
+    parser.add_argument("--overwrite", action="store_true", help=text)
+    arguments.add_config(parser)
+    arguments.add_json(parser)
+    arguments.add_settings(parser, "network", HubSettings)
+    arguments.add_settings(parser, "waiting", Attendance)
+    arguments.add_settings(parser, "training", TrainingSettings)
+
+
+def run(given: argparse.Namespace) -> None:
+    settings = arguments.read_settings(given, ServerSettings)
+    with stopping_on_sigterm():
+        from qfraud_server.serve import serve
+
+        serve(given.kit, given.out, settings, _log_round, given.overwrite)
+        summary = json.loads((given.out / "summary.json").read_bytes())
+        del summary["history"], summary["format_version"]
+        if given.json:
+            console.print_json(summary)
+        else:
+            console.print_figures(summary, summary["test_rows"])
+            print(f"\nThe model and the report are in {given.out}")
+
+
+def _log_round(report: "RoundReport") -> None:
+    console.log.info(
+        "Round %d/%d: %s", report.number, report.rounds, console.describe_round(report)
+    )

@@ -1,0 +1,54 @@
+"""Split a table into a file for each client, just as simulate would."""
+
+import argparse
+from pathlib import Path
+
+from qfraud.errors import InputError
+from qfraud.settings import ColumnSettings, TrainingSettings
+from qfraud_cli import arguments, console
+from qfraud_lab.sample import SAMPLE_FRAUD_RATE, SAMPLE_PATH
+from qfraud_lab.settings import ShardingSettings, SimulationSettings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", nargs="*", type=Path, metavar="DATA", help="labelled transactions")
+    parser.add_argument("--sample", action="store_true", help="split the embedded sample instead")
+    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="for the shards")
+    parser.add_argument("--overwrite", action="store_true", help="replace other shards in DIR")
+    text = "deal out this file as test rows, and hold out none of DATA (may be repeated)"
+    parser.add_argument("--test", action="append", default=[], type=Path, metavar="FILE", help=text)
+    arguments.add_config(parser)
+    arguments.add_json(parser)
+    arguments.add_settings(parser, "for the server", TrainingSettings, only=("seed", "fraud_rate"))
+    arguments.add_settings(parser, "clients", ShardingSettings)
+    arguments.add_settings(parser, "columns", ColumnSettings)
+
+
+def run(given: argparse.Namespace) -> None:
+    if given.sample == bool(given.data):
+        raise InputError("name either DATA or --sample")
+    defaults = {"fraud_rate": SAMPLE_FRAUD_RATE} if given.sample else {}
+    settings = arguments.read_settings(given, SimulationSettings, **defaults)
+
+    from qfraud_lab.shard_folder import SERVER_CONFIG, write_shards
+    from qfraud_lab.simulation import load_banks
+
+    banks = load_banks(given.data or [SAMPLE_PATH], given.test, settings)
+    write_shards(given.out, banks, settings, given.overwrite)
+    sizes = {
+        shard.name: {
+            "rows": len(shard.rows),
+            "frauds": int(shard.rows.labels.sum()),
+            "test_rows": len(shard.test),
+        }
+        for shard in banks.shards
+    }
+    if given.json:
+        console.print_json(
+            {"banks": sizes, "seed": settings.seed, "fraud_rate": settings.fraud_rate}
+        )
+        return
+    rows = [[name, *(f"{count:,}" for count in own.values())] for name, own in sizes.items()]
+    console.print_table([["", "Rows", "Frauds", "Test rows"], *rows])
+    print(f"\nThe test rows are {console.plain(banks.test_rows)}.")
+    print(f"Give the server --config {given.out / SERVER_CONFIG}")

@@ -1,0 +1,153 @@
+"""A node's calls to the hub's Fleet API. Flower's private parts are all imported here."""
+
+import secrets
+import ssl
+import time
+from typing import Any
+
+import httpx
+from flwr.app import Message
+from flwr.common.serde import message_from_proto, message_to_proto
+from flwr.proto import fleet_pb2, heartbeat_pb2
+from flwr.proto.node_pb2 import Node
+from flwr.supercore.protobuf.client import ProtobufRequestContext
+from flwr.supercore.protobuf.constants import PROTOBUF_MEDIA_TYPE
+from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+
+from qfraud import kits
+from qfraud.errors import InputError, QFraudError
+from qfraud.protocol import link
+from qfraud.protocol.failures import LimitError, UnreadableError
+from qfraud.protocol.link import Address, Refusal
+
+_NOT_YET_VALID, _EXPIRED, _OTHER_HOST = (9,), (10,), (62, 64)  # OpenSSL's verification codes
+_PARTING_SECONDS = 2.0
+
+
+class UnreachableError(QFraudError):
+    """The call did not get through, and the next one may."""
+
+
+class RefusedError(InputError):
+    def __init__(self, refusal: str, words: str) -> None:
+        super().__init__(words)
+        self.refusal = refusal
+
+
+class Connection:
+    def __init__(self, kit: kits.ClientKit, address: Address, max_bytes: int) -> None:
+        self.address, self._kit, self._max_bytes = address, kit, max_bytes
+        tls = ssl.create_default_context(cadata=kit.authority)
+        tls.minimum_version = ssl.TLSVersion.TLSv1_3
+        headers = {
+            "content-type": PROTOBUF_MEDIA_TYPE,
+            "accept-encoding": "identity",
+            link.VERSION_HEADER: link.VERSION,
+            link.SESSION_HEADER: secrets.token_hex(16),
+        }
+        # No proxy from the environment, and no redirect: the node dials its server and no other.
+        self._http = httpx.Client(
+            base_url=f"https://{address}", verify=tls, headers=headers, trust_env=False
+        )
+        self._signer = NodeAuthHttpInterceptor(kit.key, kit.key.public_key())
+        self._server_max_bytes = max_bytes
+        self.node = 0
+        self.beat_seconds = 1.0
+        self.heard_at = time.monotonic()
+
+    def join(self) -> None:
+        key = kits.public_text(self._kit.key.public_key()).encode()
+        call = fleet_pb2.ActivateNodeRequest(public_key=key)
+        self.node = self._call(link.JOIN, call, fleet_pb2.ActivateNodeResponse).node_id
+
+    def pull(self) -> Message | None:
+        call = fleet_pb2.PullMessagesRequest(node=Node(node_id=self.node))
+        messages = self._call(link.PULL, call, fleet_pb2.PullMessagesResponse).messages_list
+        try:
+            return message_from_proto(messages[0]) if messages else None
+        except (ValueError, TypeError):
+            raise UnreadableError("the server's request cannot be read") from None
+
+    def push(self, reply: Message) -> None:
+        call = fleet_pb2.PushMessagesRequest(
+            node=Node(node_id=self.node), messages_list=[message_to_proto(reply)]
+        )
+        # The hub would hang up on it, and that looks like a fault of the network.
+        if (size := call.ByteSize()) > self._server_max_bytes:
+            raise LimitError(
+                f"a reply of {size:,} bytes is over the server's --max-message-mb, "
+                f"which allows {self._server_max_bytes:,}"
+            )
+        self._call(link.PUSH, call, fleet_pb2.PushMessagesResponse)
+
+    def beat(self) -> None:
+        call = heartbeat_pb2.SendNodeHeartbeatRequest(node=Node(node_id=self.node))
+        self._call(link.BEAT, call, heartbeat_pb2.SendNodeHeartbeatResponse)
+
+    def leave(self) -> None:
+        call = fleet_pb2.DeactivateNodeRequest(node_id=self.node)
+        self._call(link.LEAVE, call, fleet_pb2.DeactivateNodeResponse, _PARTING_SECONDS)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _call(self, path: str, call: Any, answer: Any, seconds: float | None = None) -> Any:
+        request = self._http.build_request(
+            "POST",
+            path,
+            content=call.SerializeToString(),
+            timeout=seconds or 5 + 3 * self.beat_seconds,
+        )
+        try:
+            response = self._signer.intercept(
+                ProtobufRequestContext(path, call, request),
+                lambda context: self._http.send(context.request, stream=True),
+            )
+            try:
+                body = self._bounded(response)
+            finally:
+                response.close()
+        except httpx.HTTPError as error:
+            raise self._explained(error) from None
+        if refusal := response.headers.get(link.REFUSAL_HEADER):
+            words = body[:500].decode(errors="replace")
+            if refusal == Refusal.NOT_JOINED:
+                raise UnreachableError("it has been restarted")
+            raise RefusedError(refusal, f"the server refuses {self._kit.name}: {words}")
+        try:
+            response.raise_for_status()
+            self.beat_seconds = max(0.1, min(60.0, float(response.headers[link.BEAT_HEADER])))
+            self._server_max_bytes = int(response.headers[link.LIMIT_HEADER])
+            parsed = answer.FromString(body)
+        except (httpx.HTTPStatusError, KeyError, ValueError, DecodeError):
+            raise UnreachableError(
+                f"its answer, HTTP {response.status_code}, is not a hub's"
+            ) from None
+        self.heard_at = time.monotonic()
+        return parsed
+
+    def _bounded(self, response: httpx.Response) -> bytes:
+        body = bytearray()
+        for chunk in response.iter_raw():
+            body += chunk
+            if len(body) > self._max_bytes:
+                raise LimitError("the server's message is over this client's --max-message-mb")
+        return bytes(body)
+
+    def _explained(self, error: httpx.HTTPError) -> QFraudError:
+        cause: BaseException | None = error
+        while cause is not None and not isinstance(cause, ssl.SSLCertVerificationError):
+            cause = cause.__cause__ or cause.__context__
+        if cause is None:
+            return UnreachableError(str(error) or type(error).__name__)
+        clock = f"this machine's clock, which says {time.strftime('%Y-%m-%d %H:%M %Z')}"
+        if cause.verify_code in _EXPIRED:
+            why = f"has expired; ask its operator to renew it, or check {clock}"
+        elif cause.verify_code in _NOT_YET_VALID:
+            why = f"is not valid yet; check {clock}"
+        elif cause.verify_code in _OTHER_HOST:
+            why = f"is not for {self.address.host!r}; its operator can add that with --host"
+        else:
+            why = f"is not signed by the authority in this kit ({cause.verify_message})"
+        return InputError(f"the certificate of the server at {self.address} {why}")

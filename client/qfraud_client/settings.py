@@ -1,0 +1,61 @@
+"""A bank's own settings. The server can change none of them."""
+
+import math
+
+from pydantic import Field
+
+from qfraud.backends.choice import BackendChoice
+from qfraud.models.plan import Recipe
+from qfraud.options import Options
+from qfraud.protocol.failures import LimitError
+from qfraud.protocol.link import DEFAULT_MESSAGE_MEGABYTES, DEFAULT_PORT, MEGABYTE
+from qfraud.settings import MAX_QUBITS, ColumnSettings
+
+
+class Limits(Options):
+    """The most that a server may ask of this bank."""
+
+    max_qubits: int = Field(MAX_QUBITS, ge=2, description="the most qubits that hold the data")
+    max_layers: int = Field(32, ge=1, description="the most repeats of the circuit's layer")
+    max_rounds: int = Field(100_000, ge=1, description="the most rounds in a run")
+    max_rows_per_round: int = Field(
+        10_000_000, ge=2, description="the most that local steps times batch size may come to"
+    )
+    max_message_mb: int = Field(
+        DEFAULT_MESSAGE_MEGABYTES, ge=1, le=1024, description="the largest message, in MiB"
+    )
+
+    def check_recipe(self, recipe: Recipe) -> None:
+        self._check(
+            max_qubits=recipe.qubits,
+            max_layers=recipe.layers,
+            max_rounds=recipe.rounds,
+            max_rows_per_round=(recipe.local_steps or 1) * recipe.batch_size,
+        )
+
+    def check_answer(self, shape: tuple[int, ...]) -> None:
+        self._check(max_message_mb=math.ceil(8 * math.prod(shape) / MEGABYTE))
+
+    def _check(self, **asked: int) -> None:
+        over = [
+            f"{value:,} where --{name.replace('_', '-')} is {getattr(self, name):,}"
+            for name, value in asked.items()
+            if value > getattr(self, name)
+        ]
+        if over:
+            raise LimitError(f"the server asks for {', and '.join(over)}")
+
+
+class NodeSettings(Options):
+    server: str = Field(f"127.0.0.1:{DEFAULT_PORT}", description="the server's HOST:PORT")
+    patience: float = Field(
+        3600, gt=0, description="seconds without the server before the client gives up"
+    )
+
+
+class BankSettings(Limits, ColumnSettings, BackendChoice):
+    pass
+
+
+class ClientSettings(NodeSettings, BankSettings):
+    pass

@@ -1,0 +1,46 @@
+"""Shard files: Parquet that holds tidy rows, and says itself which column is which.
+
+Any reader can open one. This one skips the guessing, which on a small part of a table could come
+out differently than on the whole, and accepts a file with no rows.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+
+from qfraud.data.rows import Rows
+from qfraud.errors import InputError
+
+FORMAT_VERSION = 1
+_CARD_KEY = b"qfraud-shard"
+
+
+def shard_bytes(rows: Rows, label: str) -> bytes:
+    table = pa.Table.from_pandas(rows.frame.assign(**{label: rows.labels}), preserve_index=False)
+    card = {"format_version": FORMAT_VERSION, "label": label, "time": rows.time}
+    sink = pa.BufferOutputStream()
+    table = table.replace_schema_metadata({_CARD_KEY: json.dumps(card)})
+    pyarrow.parquet.write_table(table, sink, compression="zstd")
+    return bytes(sink.getvalue())
+
+
+def read_shard(path: Path) -> Rows | None:
+    """None for any other file, and for one changed since: the general reader is for those."""
+    try:
+        file = pyarrow.parquet.ParquetFile(path)
+        card = json.loads((file.schema_arrow.metadata or {})[_CARD_KEY])
+        if card["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path} has a newer format than this qfraud reads; upgrade it")
+        frame = file.read(use_threads=False).to_pandas(use_threads=False)
+        labels, time = frame.pop(card["label"]).to_numpy(), card["time"]
+    except (OSError, pa.ArrowException, KeyError, TypeError, json.JSONDecodeError):
+        return None
+    tidy = all(dtype in ("float64", "str") for dtype in frame.dtypes)
+    if not (tidy and np.isin(labels, (0, 1)).all() and (time is None or time in frame)):
+        return None
+    frame.index = pd.RangeIndex(1, len(frame) + 1)
+    return Rows(frame, labels.astype(np.int8), time)

@@ -1,0 +1,116 @@
+"""What a client keeps on its own disk: a checkpoint of its last round, and the final model."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from qfraud.arrays import Floats
+from qfraud.errors import InputError
+from qfraud.files import write_atomically
+from qfraud.model_file import MODEL_FILE_NAME, read_model
+from qfraud.protocol.checks import check_update
+from qfraud.protocol.failures import StorageError, UnreadableError
+from qfraud.protocol.questions import Briefing, Update
+from qfraud.training.participant import Participant
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT_FILE_NAME = "checkpoint.safetensors"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class _Checkpoint:
+    run: str  # a digest of the run's name, settings and plan
+    request: str  # a digest of the round's number and weights
+    update: Update
+    optimiser: Floats
+
+
+class ClientState:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.model_path = folder / MODEL_FILE_NAME
+        self._path = folder / CHECKPOINT_FILE_NAME
+        self._last = _read_checkpoint(self._path) if self._path.exists() else None
+
+    def train(
+        self, participant: Participant, run: str, briefing: Briefing, number: int, weights: Floats
+    ) -> Update:
+        """A round is trained once. Its reply is on disk before it leaves, in case it is lost."""
+        assert briefing.plan
+        agreed = run + briefing.settings.model_dump_json() + briefing.plan.model_dump_json()
+        run = hashlib.sha256(agreed.encode()).hexdigest()
+        request = hashlib.sha256(f"{number}:".encode() + weights.tobytes()).hexdigest()
+        last = self._last if self._last and self._last.run == run else None
+        if last and last.request == request:
+            log.info("Round %d is asked for again, and gets the stored reply", number)
+            return last.update
+        optimiser = participant.work(briefing).trainer.state
+        optimiser[:] = last.optimiser if last else 0
+        update = participant.train(briefing, number, weights)
+        # Before it is stored: an optimiser that has seen NaN would spoil every later round.
+        check_update(update, briefing.plan.recipe.weighting)
+        checkpoint = _Checkpoint(run, request, update, optimiser.copy())
+        with self._writing():
+            write_atomically(self._path, _checkpoint_bytes(checkpoint), 0o600)
+        self._last = checkpoint
+        log.info("Round %d/%d: loss %.4g", number, briefing.plan.recipe.rounds, update.loss)
+        return update
+
+    def keep_model(self, model_file: bytes) -> None:
+        """It gets its name only once it has been read back, since that name ends the client."""
+        offered = self._folder / f".{MODEL_FILE_NAME}.offered"
+        with self._writing():
+            write_atomically(offered, model_file)
+        try:
+            read_model(offered)
+        except InputError as error:
+            offered.unlink()
+            raise UnreadableError(f"the server's model is refused: {error}") from None
+        with self._writing():
+            offered.replace(self.model_path)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, InputError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise StorageError(
+                f"cannot write to {self._folder}: {reason}. The last checkpoint is kept; "
+                "if the disk is full, make room and give the same command again"
+            ) from None
+
+
+def _checkpoint_bytes(checkpoint: _Checkpoint) -> bytes:
+    update = checkpoint.update
+    arrays = {
+        "weights": np.ascontiguousarray(update.weights),
+        "share_and_loss": np.array([update.share, update.loss], np.float64),
+        "optimiser": checkpoint.optimiser,
+    }
+    card = {"format_version": FORMAT_VERSION, "run": checkpoint.run, "request": checkpoint.request}
+    return safetensors.numpy.save(arrays, {"qfraud": json.dumps(card)})
+
+
+def _read_checkpoint(path: Path) -> _Checkpoint:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            card = json.loads(file.metadata()["qfraud"])
+            if card["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path} has a newer format than this qfraud reads; upgrade it")
+            share, loss = file.get_tensor("share_and_loss").tolist()
+            update = Update(file.get_tensor("weights"), share, loss)
+            return _Checkpoint(card["run"], card["request"], update, file.get_tensor("optimiser"))
+    except (safetensors.SafetensorError, OSError, KeyError, TypeError, json.JSONDecodeError):
+        raise InputError(
+            f"the checkpoint {path} is damaged; move it away to join with a fresh optimiser"
+        ) from None

@@ -1,0 +1,49 @@
+"""A whole client: a bank's rows and kit, and a node, until the final model is on its disk."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from qfraud.kits import ClientKit
+from qfraud.model_file import MODEL_FILE_NAME, read_model
+from qfraud.protocol.link import MEGABYTE, Address
+from qfraud.service import heartbeat_file, sole_use_of
+from qfraud_client.settings import ClientSettings
+
+log = logging.getLogger(__name__)
+
+PREVIOUS_MODEL_FILE_NAME = "previous-model.qfraud"
+
+
+def take_part(
+    paths: Sequence[Path],
+    test_paths: Sequence[Path],
+    kit_folder: Path,
+    folder: Path,
+    settings: ClientSettings,
+    overwrite: bool = False,
+) -> Path:
+    """Returns the model's path. With `overwrite`, an earlier run's model is set aside."""
+    kit, address = ClientKit.read(kit_folder), Address.parse(settings.server)
+    model = folder / MODEL_FILE_NAME
+    with sole_use_of(folder), heartbeat_file(folder):
+        if model.exists() and not overwrite:
+            read_model(model)
+            log.info("%s has its model already; --overwrite would join another run", kit.name)
+            return model
+
+        # These take seconds to import, during which the heartbeat should already show life.
+        from qfraud_client.bank import bank_app
+        from qfraud_client.connection import Connection
+        from qfraud_client.node import Node
+
+        node = Node(Connection(kit, address, settings.max_message_mb * MEGABYTE), settings.patience)
+        app = bank_app(kit.name, paths, test_paths, folder, settings, node.on_error)
+        if model.exists():
+            model.replace(folder / PREVIOUS_MODEL_FILE_NAME)
+        # As in a simulation, so that both give the same last digits.
+        with threadpool_limits(1):
+            node.run(app, model.exists)
+    return model

@@ -1,0 +1,46 @@
+"""A folder with each bank's rows in files of its own, for trying a deployment on one table."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from qfraud.errors import InputError
+from qfraud.files import write_atomically
+from qfraud.service import sole_use_of
+from qfraud_client.shard_file import shard_bytes
+from qfraud_lab.settings import SimulationSettings
+from qfraud_lab.simulation import Banks
+
+DATA, TEST, SERVER_CONFIG = "data.parquet", "test.parquet", "server.toml"
+
+
+def write_shards(
+    folder: Path, banks: Banks, settings: SimulationSettings, overwrite: bool = False
+) -> None:
+    """The same shards again are no change. Others take their place only with `overwrite`."""
+    for_server = {"clients": len(banks.shards), "seed": settings.seed}
+    rate = {} if settings.fraud_rate is None else {"fraud_rate": settings.fraud_rate}
+    lines = (f"{name} = {json.dumps(value)}\n" for name, value in (for_server | rate).items())
+    files = {
+        folder / shard.name / name: shard_bytes(rows, banks.roles.label)
+        for shard in banks.shards
+        for name, rows in ((DATA, shard.rows), (TEST, shard.test))
+    }
+    files[folder / SERVER_CONFIG] = "".join(lines).encode()
+
+    with sole_use_of(folder):
+        earlier = [path for name in (DATA, TEST) for path in folder.glob(f"bank-*/{name}")]
+        stale = [path for path in earlier if path not in files]
+        kept = {path for path in files if path.is_file() and path.read_bytes() == files[path]}
+        if not overwrite and (stale or any(path.exists() for path in files.keys() - kept)):
+            raise InputError(
+                f"{folder} holds other shards; choose another --out, or add --overwrite"
+            )
+        for path in stale:
+            path.unlink()
+            with suppress(OSError):
+                path.parent.rmdir()
+        for path, content in files.items():
+            if path not in kept:
+                path.parent.mkdir(exist_ok=True)
+                write_atomically(path, content)

@@ -1,0 +1,113 @@
+"""One request, sent to many clients, and the replies that pass their checks."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable
+from typing import Generic, TypeVar
+
+from flwr.app import Message, RecordDict
+from flwr.serverapp import Grid
+
+from qfraud.protocol import wire
+from qfraud.protocol.failures import NumbersError, UnreadableError, explain_failure
+from qfraud_server.local_grid import LocalGrid
+
+log = logging.getLogger(__name__)
+
+Answer = TypeVar("Answer")
+
+TICK_SECONDS = 0.25
+_RETRY_SECONDS = 5.0
+_TIME_TO_LIVE = 30 * 86_400.0  # longer than any deadline: the server closes a step, not Flower
+
+
+class Directory:
+    """The nodes' names: those that the grid vouches for, or else those that replies give."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+        self._claimed: dict[int, str] = {}
+
+    def vouched(self) -> dict[int, str]:
+        return dict(self.grid.names()) if isinstance(self.grid, LocalGrid) else {}
+
+    def known(self) -> dict[int, str]:
+        return self.vouched() or self._claimed
+
+    def names(self, nodes: Iterable[int]) -> list[str]:
+        known = self._claimed | self.vouched()
+        return sorted(known.get(node, f"node {node}") for node in nodes)
+
+    def accept(self, node: int, name: str) -> None:
+        if self._claimed.get(node) != name:
+            if self.vouched().get(node, name) != name:
+                raise UnreadableError(f"it is in the name of {name!r}")
+            self._claimed[node] = name
+
+
+class Exchange(Generic[Answer]):
+    def __init__(
+        self,
+        directory: Directory,
+        topic: str,
+        kind: str,
+        content: RecordDict,
+        read: Callable[[RecordDict], Answer],
+    ) -> None:
+        self._directory, self._grid = directory, directory.grid
+        self._topic, self._kind, self._content, self._read = topic, kind, content, read
+        self._pending: dict[str, int] = {}
+        self._retry_at: dict[int, float] = {}
+        self.answered: set[int] = set()
+        self.answers: dict[str, Answer] = {}
+
+    @property
+    def awaited(self) -> set[int]:
+        return set(self._pending.values())
+
+    def invite(self, nodes: set[int]) -> None:
+        """Ask those that have not been asked. One that failed gets a pause first."""
+        now = time.monotonic()
+        fresh = [
+            node
+            for node in sorted(nodes - self.answered - self.awaited)
+            if self._retry_at.get(node, now) <= now
+        ]
+        if fresh:
+            requests = [Message(self._content, n, self._kind, ttl=_TIME_TO_LIVE) for n in fresh]
+            keys = self._grid.push_messages(requests)
+            # SuperLink gives no key for a node that has just gone.
+            self._pending |= {key: node for key, node in zip(keys, fresh, strict=False) if key}
+
+    def collect(self, online: set[int]) -> None:
+        """Wait a moment for the `online` nodes' replies, and take in all that have come."""
+        expected = [key for key, node in self._pending.items() if node in online]
+        if expected and isinstance(self._grid, LocalGrid):
+            self._grid.await_replies(expected, TICK_SECONDS)
+        else:
+            time.sleep(TICK_SECONDS)
+        for reply in self._grid.pull_messages(list(self._pending)) if self._pending else ():
+            node = self._pending.pop(reply.metadata.reply_to_message_id, None)
+            if node is not None and (problem := self._take(node, reply)):
+                (name,) = self._directory.names([node])
+                log.warning("%s is left out of %s: %s", name, self._topic, problem)
+                self._retry_at[node] = time.monotonic() + _RETRY_SECONDS
+
+    def _take(self, node: int, reply: Message) -> str | None:
+        if reply.has_error():
+            return explain_failure(reply.error.code)
+        try:
+            name = wire.sender(reply.content)
+            self._directory.accept(node, name)
+            if name in self.answers:
+                raise UnreadableError("another node has answered in the same name")
+            self.answers[name] = self._read(reply.content)
+        except (UnreadableError, NumbersError) as error:
+            return f"its reply is refused, as {error}"
+        self.answered.add(node)
+        return None
+
+    def close(self) -> None:
+        """A reply that comes after this matches no request, and is dropped."""
+        if isinstance(self._grid, LocalGrid):
+            self._grid.withdraw(self._pending)

@@ -1,0 +1,1 @@
+"""The hub: the Fleet API that nodes dial, and no other part of a SuperLink."""

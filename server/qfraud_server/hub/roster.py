@@ -1,0 +1,52 @@
+"""The keys that may join, read afresh whenever the kit changes."""
+
+import logging
+import threading
+from pathlib import Path
+
+from qfraud import kits
+from qfraud.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+class Members:
+    def __init__(self, card: kits.ServerCard) -> None:
+        self.revoked = card.revoked
+        self.by_key = {
+            pem: (name, kits.read_public_key(pem))
+            for name, pem in card.clients.items()
+            if pem not in card.revoked
+        }
+        self.names = {name for name, _ in self.by_key.values()}
+
+
+class Roster:
+    def __init__(self, kit: Path) -> None:
+        self._path, self._lock = kit / kits.CARD, threading.Lock()
+        self._stamp = self._look()
+        self._members = Members(kits.ServerCard.read(self._path))
+
+    def current(self) -> Members:
+        with self._lock:
+            if (stamp := self._look()) != self._stamp:
+                self._stamp = stamp
+                self._reload()
+            return self._members
+
+    def _look(self) -> tuple[int, int, int] | None:
+        try:
+            status = self._path.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_mtime_ns, status.st_size
+
+    def _reload(self) -> None:
+        try:
+            members = Members(kits.ServerCard.read(self._path))
+        except InputError as error:
+            log.warning("The list of clients stays as it was: %s", error)
+            return
+        for name in sorted(members.names ^ self._members.names):
+            log.info("%s is %s", name, "now allowed" if name in members.names else "revoked")
+        self._members = members

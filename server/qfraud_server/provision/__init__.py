@@ -1,0 +1,1 @@
+"""Making the kits of a deployment, and changing who may join."""

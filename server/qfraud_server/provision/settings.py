@@ -1,0 +1,15 @@
+"""What `qfraud provision` is asked to do."""
+
+from pydantic import Field
+
+from qfraud.options import Options
+from qfraud.settings import Names
+
+
+class ProvisionSettings(Options):
+    host: Names = Field((), description="a name or IP address by which clients reach the server")
+    client: Names = Field((), description="a bank to make a kit for")
+    admit: Names = Field((), description="the kit.json of a bank that has made its own key")
+    revoke: Names = Field((), description="a bank whose key may no longer join")
+    replace: Names = Field((), description="a bank to make a new kit for, revoking its old key")
+    renew: bool = Field(False, description="give the server a fresh certificate")

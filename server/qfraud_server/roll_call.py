@@ -1,0 +1,149 @@
+"""Whom the server waits for: the start, the quorum, the deadline, and the last handover."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Collection, Iterable
+from contextlib import closing
+
+from flwr.app import RecordDict
+from flwr.serverapp import Grid
+
+from qfraud.errors import QFraudError
+from qfraud_server.exchange import TICK_SECONDS, Answer, Directory, Exchange
+from qfraud_server.settings import Attendance
+
+log = logging.getLogger(__name__)
+
+_REMINDER_SECONDS = 30.0
+_NAMES_SHOWN = 20
+
+
+class RollCall:
+    def __init__(self, grid: Grid, attendance: Attendance) -> None:
+        assert attendance.clients
+        assert attendance.quorum
+        self._grid, self._directory, self._rules = grid, Directory(grid), attendance
+        self._clients, self._quorum = attendance.clients, attendance.quorum
+
+    def gather(self, regulars: Collection[str] = ()) -> None:
+        """Wait for all clients or, in a run that resumes, for the `regulars` of its last round."""
+        began, reminder = time.monotonic(), _Reminder(first_after=2)
+        while True:
+            online, vouched = self._online(), self._directory.vouched()
+            missing = set(vouched) - online
+            if regulars and vouched:
+                missing = {node for node in missing if vouched[node] in regulars}
+                wanted = len(online) + len(missing)
+            else:
+                wanted = len(regulars) or self._clients
+            if len(online) >= wanted:
+                return
+            state = f"{len(online)} of {wanted} clients are here; {self._waiting_for(missing)}"
+            if time.monotonic() - began >= self._rules.join_wait:
+                log.warning("After %g s, %s. A quorum will now do", self._rules.join_wait, state)
+                return
+            reminder.say(logging.INFO, state)
+            time.sleep(TICK_SECONDS)
+
+    def ask(
+        self,
+        topic: str,
+        kind: str,
+        content: RecordDict,
+        read: Callable[[RecordDict], Answer],
+        *,
+        only: Collection[str] | None = None,
+        reserves: Collection[str] = (),
+    ) -> dict[str, Answer]:
+        """The answers in order of name, because the order of a sum changes its last digits.
+
+        `reserves` are asked only to make up a quorum. If `only` some are asked, and they cannot
+        make one, their answers come back all the same.
+        """
+        deadline, short_since = time.monotonic() + self._rules.round_deadline, math.inf
+        slow, short = _Reminder(first_after=_REMINDER_SECONDS), _Reminder(first_after=0)
+        with closing(Exchange(self._directory, topic, kind, content, read)) as exchange:
+            online = self._online(only)
+            exchange.invite(online - self._nodes(reserves))
+            while True:
+                exchange.collect(online)
+                online, now, have = self._online(only), time.monotonic(), len(exchange.answers)
+                if have + len(exchange.awaited & online) < self._quorum or now >= deadline:
+                    exchange.invite(online if have < self._quorum else set())
+                expected = exchange.awaited & online
+                hopeless = have + len(expected) < self._quorum
+                if have >= self._quorum and (not expected or now >= deadline):
+                    break
+                if hopeless and only is not None:
+                    break
+                if not hopeless and now < deadline:
+                    short_since = math.inf
+                    slow.say(logging.INFO, f"For {topic}, {self._waiting_for(expected)}")
+                    continue
+                short_since = min(short_since, now)
+                missing = (set(self._directory.known()) | exchange.awaited) - exchange.answered
+                state = (
+                    f"{topic} has {have} of the {self._quorum} replies that make a quorum; "
+                    + self._waiting_for(missing)
+                )
+                if (left := short_since + self._rules.patience - now) <= 0:
+                    raise QFraudError(f"gave up after {self._rules.patience:g} s: {state}")
+                short.say(logging.WARNING, f"{state}, for {left:.0f} s more")
+            self._report_absent(topic, exchange.awaited, online)
+        return dict(sorted(exchange.answers.items()))
+
+    def deliver(
+        self, kind: str, content: RecordDict, owed: set[str], on_receipt: Callable[[str], None]
+    ) -> set[str]:
+        """Send to whoever is here, and wait for those it is `owed`. Returns who did not take it."""
+        began, reminder = time.monotonic(), _Reminder(first_after=5)
+        receipts: set[str] = set()
+        exchange = Exchange(self._directory, "the handover", kind, content, lambda content: None)
+        with closing(exchange):
+            while True:
+                online, vouched = self._online(), self._directory.vouched()
+                exchange.invite(online)
+                left = (owed & set(vouched.values()) if vouched else owed) - receipts
+                busy = exchange.awaited & online
+                limit = max(self._rules.handover_wait, self._rules.round_deadline if busy else 0)
+                if not (left or busy) or time.monotonic() - began >= limit:
+                    return left
+                reminder.say(logging.INFO, f"The model is ready for {_listed(sorted(left))}")
+                exchange.collect(online)
+                for name in exchange.answers.keys() - receipts:
+                    on_receipt(name)
+                    receipts.add(name)
+
+    def _online(self, only: Collection[str] | None = None) -> set[int]:
+        online = set(self._grid.get_node_ids())
+        return online if only is None else online & self._nodes(only)
+
+    def _nodes(self, names: Collection[str]) -> set[int]:
+        return {node for node, name in self._directory.known().items() if name in names}
+
+    def _waiting_for(self, nodes: Iterable[int]) -> str:
+        return f"waiting for {_listed(self._directory.names(nodes)) or 'more to join'}"
+
+    def _report_absent(self, topic: str, absent: set[int], online: set[int]) -> None:
+        for nodes, why in ((absent & online, "past the deadline"), (absent - online, "gone")):
+            if nodes:
+                names = _listed(self._directory.names(nodes))
+                log.warning("Closed %s without %s (%s)", topic, names, why)
+
+
+def _listed(names: list[str]) -> str:
+    rest = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
+
+
+class _Reminder:
+    """Says what the server waits for, but not at every tick."""
+
+    def __init__(self, first_after: float) -> None:
+        self._due = time.monotonic() + first_after
+
+    def say(self, level: int, text: str) -> None:
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + _REMINDER_SECONDS
+            log.log(level, "%s", text)

@@ -1,0 +1,46 @@
+"""A whole server: the hub, with the ServerApp in the same process."""
+
+import logging
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from qfraud.errors import InputError
+from qfraud.protocol.link import MEGABYTE, Address
+from qfraud.service import heartbeat_file
+from qfraud.settings import TrainingSettings
+from qfraud.training.coordinator import RoundReport
+from qfraud_server.hub.fleet_api import FleetApi
+from qfraud_server.hub.grid import HubGrid
+from qfraud_server.hub.listener import Listener
+from qfraud_server.hub.roster import Roster
+from qfraud_server.settings import ServerSettings
+from qfraud_server.stored_run import stored_run
+
+log = logging.getLogger(__name__)
+
+
+def serve(
+    kit: Path,
+    folder: Path,
+    settings: ServerSettings,
+    on_round: Callable[[RoundReport], None],
+    overwrite: bool = False,
+) -> None:
+    roster = Roster(kit)
+    if not (allowed := len(roster.current().names)) and settings.clients is None:
+        raise InputError(f"the kit {kit} allows no client yet; add some, or give --clients")
+    attendance, training = settings.among(allowed), TrainingSettings.pick(settings)
+    grid = HubGrid(roster, settings.lost_after)
+    api = FleetApi(grid, roster, settings.max_message_mb * MEGABYTE)
+    with (
+        closing(Listener(api, kit, Address.parse(settings.listen))) as listener,
+        stored_run(folder, training, attendance, on_round, overwrite) as app,
+    ):
+        listener.start()
+        log.info(
+            "Listening on %s for %s clients; %s make a quorum",
+            *(listener.address, attendance.clients, attendance.quorum),
+        )
+        with heartbeat_file(folder, listener.is_healthy):
+            grid.serve(app)
