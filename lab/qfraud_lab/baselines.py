@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from qfraud.arrays import Floats
 from qfraud.backends import make_backend
@@ -47,18 +48,17 @@ def pooled_boosting(shards: Sequence[Shard], settings: TrainingSettings) -> dict
         early_stopping=True,
         n_iter_no_change=20,
         random_state=settings.seed % 2**32,
-    ).fit(
-        values["train"],
-        pooled["train"].labels,
-        X_val=values["validation"],
-        y_val=pooled["validation"].labels,
     )
 
     def histogram(part: Part) -> ScoreHistogram:
         scores: Floats = model.predict_proba(values[part])[:, 1]
         return ScoreHistogram.of(scores, pooled[part].labels, settings.fraud_rate)
 
-    return histogram("test").figures(histogram("validation").best_threshold())
+    # OpenMP's threads spin while they wait, which takes minutes on a busy machine.
+    with threadpool_limits(1):
+        held_out = {"X_val": values["validation"], "y_val": pooled["validation"].labels}
+        model.fit(values["train"], pooled["train"].labels, **held_out)
+        return histogram("test").figures(histogram("validation").best_threshold())
 
 
 def _participant(shard: Shard) -> Participant:

@@ -41,7 +41,11 @@ def find_layout(head: str, source: str) -> Layout:
     width = _usual_width(rows)
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows]
     # A title above the header fills few cells, even where a spreadsheet has padded it.
-    place = next(place for place, count in enumerate(filled) if 2 * count > max(filled))
+    full = [place for place, count in enumerate(filled) if 2 * count > max(filled)]
+    place = full[0]
+    if len(rows[place][1]) < width:  # a title with a separator in it, if a row of names follows
+        names = (p for p in full[:20] if len(rows[p][1]) == width and _are_names(rows[p][1]))
+        place = next(names, place)
     line, titles = rows[place]
     if width > 1 and any(_MARKS[mark].fullmatch(title) for title in titles for mark in ".,"):
         raise InputError(f"{source} has no header: line {line} holds numbers, not column names")
@@ -68,6 +72,10 @@ def _sample(head: str, separator: str) -> list[tuple[int, list[str]]]:
         return list(islice(rows, _SAMPLE_ROWS))
     except csv.Error:
         return []
+
+
+def _are_names(cells: list[str]) -> bool:
+    return all(re.search(r"[^\W\d]", cell) for cell in cells if cell.strip())
 
 
 def _usual_width(rows: list[tuple[int, list[str]]]) -> int:

@@ -15,21 +15,13 @@ def times(column: pd.Series) -> Floats:
     if 2 * len(text_cells(column)) <= column.count():
         return numbers(column)
     codes, distinct = pd.factorize(column)
-    text = pd.Series(distinct).str.upper()
-    if text.str.match(r"\d{4}\D").all():
-        spellings = [("ISO8601", False), (None, False), ("mixed", False)]
-    else:
-        spellings = [(None, False), (None, True), ("mixed", False), ("mixed", True)]
-
-    readings: list[Floats] = []
-    for spelling, day_first in spellings:
-        if readings and (spelling == "mixed" or not day_first):
+    text = pd.Series(distinct, name=column.name).str.upper()
+    for spellings in _spellings(text):
+        tried = [_seconds(text, spelling, day_first) for spelling, day_first in spellings]
+        if readings := [seconds for seconds in tried if not np.isnan(seconds).any()]:
             break
-        seconds = _seconds(text, spelling, day_first)
-        if not np.isnan(seconds).any():
-            readings.append(seconds)
-    if not readings:
-        code = int(np.argmax(np.isnan(seconds)))
+    else:
+        code = int(np.argmax(np.isnan(tried[0])))
         raise InputError(
             f"the time column {column.name!r} has {distinct[code][:60]!r} in row "
             f"{column.index[int(np.argmax(codes == code))]}, which is no number and no date"
@@ -41,6 +33,17 @@ def times(column: pd.Series) -> Floats:
             "the month could come first; save them as year-month-day"
         )
     return np.append(readings[0], np.nan)[codes]
+
+
+def _spellings(text: pd.Series) -> list[list[tuple[str | None, bool]]]:
+    """Formats to try, with whether the day comes first, in groups from the quickest down."""
+    if text.str.match(r"\d{4}\D").all():
+        return [[("ISO8601", False)], [(None, False)], [("mixed", False)]]
+    parts = text.str.extract(r"^(\d\d?)[-./](\d\d?)\b").astype(float)
+    orders = [first for first in (False, True) if not (parts[int(first)] > 12).any()]
+    if not orders:
+        raise InputError(f"the time column {text.name!r} mixes day-first and month-first dates")
+    return [[(spelling, day_first) for day_first in orders] for spelling in (None, "mixed")]
 
 
 def _seconds(text: pd.Series, spelling: str | None, day_first: bool) -> Floats:

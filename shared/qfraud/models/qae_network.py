@@ -34,6 +34,9 @@ class AnchoredQaeNetwork(QaeNetwork):
     """
 
     def prepare(self, values: Floats) -> Floats:
-        inputs = super().prepare(np.arcsinh(values))
-        inputs[:, values.shape[1]] = _ANCHOR
+        """The first feature goes where a trash qubit is 1; all else, where they are all 0."""
+        features = np.arcsinh(np.nan_to_num(values))
+        inputs = np.zeros((len(values), self.program.circuit.input_count))
+        inputs[:, :: 1 << self.plan.recipe.trash_qubits] = features
+        inputs[:, 0], inputs[:, 1] = _ANCHOR, features[:, 0]
         return inputs
