@@ -86,8 +86,8 @@ class IbmParticipant(SeededParticipant):
         if briefing == self._briefing:
             return
         self._device_work = DeviceWork(self.work(briefing).plan, self._choice)
-        if (backend := self._queue.device.backend) is not None:
-            check_fits(self._device_work.circuit, backend.target)
+        if (target := self._queue.device.target) is not None:
+            check_fits(self._device_work.circuit, target)
         facts = self.name, self._choice.device, self._choice.shot_seed, briefing
         self._run = hashlib.sha256(repr(facts).encode()).hexdigest()
         self._briefing, self._keys = briefing, {}

@@ -21,8 +21,7 @@ def score_files(
 ) -> tuple[int, int]:
     """Write each row's id, score and alert as CSV. Returns the numbers of rows and of alerts."""
     features = detector.extractor.columns
-    detector.extractor.require(data.columns, data.name)
-    key = find_id(data.columns, id_title or detector.recorded("id", data.columns))
+    key = _checked_id_column(detector, data, id_title)
     title = _csv_text(pa.array(["row" if key is None else data.titles[key]]))[0]
     verbatim = [] if key is None else [key]
     rows = alerts = 0
@@ -45,9 +44,9 @@ def score_files(
     return rows, alerts
 
 
-def score_and_discard(detector: Detector, data: Dataset) -> None:
+def score_and_discard(detector: Detector, data: Dataset, id_title: str | None = None) -> None:
     """The batches of `score_files`, so that a device's jobs are known before any is sent."""
-    detector.extractor.require(data.columns, data.name)
+    _checked_id_column(detector, data, id_title)
     for frame in data.batches(set(detector.extractor.columns)):
         detector.score_tidy(frame)
 
@@ -63,6 +62,11 @@ def evaluate_files(
     column = detector.label_column(data.columns, label)
     frames = data.batches({*detector.extractor.columns, column})
     return detector.histogram(frames, column, positive, fraud_rate)
+
+
+def _checked_id_column(detector: Detector, data: Dataset, title: str | None) -> str | None:
+    detector.extractor.require(data.columns, data.name)
+    return find_id(data.columns, title or detector.recorded("id", data.columns))
 
 
 def _csv_text(cells: Any) -> Any:

@@ -1,6 +1,7 @@
 """Write a score and an alert for each transaction."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 from qfraud.backends import BackendChoice
@@ -32,9 +33,8 @@ def run(given: argparse.Namespace) -> None:
         raise InputError(f"--out {given.out} is one of the inputs; choose another file")
     if not given.out.resolve().parent.is_dir():
         raise InputError(f"cannot write {given.out}: there is no folder {given.out.parent}")
-    if not device.send_jobs(
-        detector.backend, lambda: score_and_discard(detector, data), given.json
-    ):
+    rehearsal = partial(score_and_discard, detector, data, columns.id)
+    if not device.send_jobs(detector.backend, rehearsal, given.json):
         return
     rows, alerts = score_files(detector, data, given.out, columns.id)
     if given.json:

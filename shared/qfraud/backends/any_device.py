@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import pennylane as qml
-import torch
+from autograd import make_vjp  # type: ignore[import-untyped]
+from pennylane import numpy as tracked
 
-from qfraud.arrays import Floats
+from qfraud.arrays import Floats, tiles
 from qfraud.backends.choice import BACKENDS, BackendChoice
 from qfraud.backends.program import Backend, Program, Pullback
 from qfraud.circuits import Circuit, Gate, Readout, feature
@@ -43,7 +44,7 @@ class AnyDeviceBackend(Backend):
     def compile(self, circuit: Circuit) -> Program:
         name = self.choice.backend
         device = qml.device(name, wires=circuit.wires, **_DEVICE_OPTIONS.get(name, {}))
-        qnode = to_qnode(circuit, device, noise=self.choice.channel_noise, interface="torch")
+        qnode = to_qnode(circuit, device, noise=self.choice.channel_noise)
         return _OnQNode(circuit, qnode)
 
 
@@ -55,43 +56,39 @@ class _OnQNode(Program):
         self._broadcasts = qnode.device.name in ("default.qubit", "default.mixed")
         self._batch_rows = max(_BATCH_AMPLITUDES >> 2 * circuit.wires, 1)
 
-    def _values(self, weights: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
+    def _values(self, weights: Any, inputs: Any) -> Any:
         width = len(self.circuit.readouts)
-        parts = [torch.empty((0, width), dtype=torch.float64)]
-        for rows in (
-            torch.split(inputs, self._batch_rows) if self._broadcasts and len(inputs) else inputs
-        ):
-            values = torch.stack(
-                [value.reshape(-1) for value in self._qnode(rows, weights)], dim=-1
-            )
-            parts.append(values.expand(len(rows) if rows.ndim > 1 else 1, width))
-        return torch.cat(parts)
+        pieces = tiles(len(inputs), self._batch_rows) if self._broadcasts else range(len(inputs))
+        parts = [np.empty((0, width))]
+        for piece in pieces:
+            rows = inputs[piece]
+            # A readout that no input reaches has one value for the whole batch.
+            ones = np.ones(len(rows) if self._broadcasts else 1)
+            parts.append(tracked.stack([own * ones for own in self._qnode(rows, weights)], axis=-1))
+        return tracked.concatenate(parts)
 
-    def _encodable(self, inputs: Floats) -> torch.Tensor:
+    def _encodable(self, inputs: Floats) -> Floats:
         """As on the other backends, an amplitude that is not finite is 0, and no length is |0⟩."""
         inputs = inputs.copy()
         if self.circuit.amplitude_wires:
             amplitudes = inputs[:, : 1 << self.circuit.amplitude_wires]
             amplitudes[~np.isfinite(amplitudes)] = 0
             amplitudes[~amplitudes.any(axis=1), 0] = 1
-        return torch.from_numpy(inputs)
+        return inputs
 
     def _run(self, weights: Floats, inputs: Floats) -> Floats:
-        return self._values(torch.tensor(weights), self._encodable(inputs)).numpy()
+        return np.asarray(self._values(weights, self._encodable(inputs)), np.float64)
 
-    @torch.enable_grad()
     def _differentiate(
         self, weights: Floats, inputs: Floats, by_inputs: bool
     ) -> tuple[Floats, Pullback]:
-        angles, rows = torch.tensor(weights, requires_grad=True), self._encodable(inputs)
-        values = self._values(angles, rows.requires_grad_(by_inputs))
-        wanted = [angles, rows][: 1 + by_inputs]
+        angles = tracked.array(weights)
+        rows = tracked.array(self._encodable(inputs), requires_grad=by_inputs)
+        by = (0, 1) if by_inputs else (0,)
+        gradients, values = make_vjp(self._values, by)(angles, rows)
 
         def pullback(by_values: Floats) -> tuple[Floats, Floats | None]:
-            found = [torch.zeros_like(tensor) for tensor in wanted]
-            if values.requires_grad:
-                by = torch.tensor(by_values)
-                found = [*torch.autograd.grad(values, wanted, by, True, materialize_grads=True)]
-            return found[0].numpy(), found[1].numpy() if by_inputs else None
+            found = [np.asarray(gradient, np.float64) for gradient in gradients(by_values)]
+            return found[0], found[1] if by_inputs else None
 
-        return values.detach().numpy(), pullback
+        return np.asarray(values, np.float64), pullback

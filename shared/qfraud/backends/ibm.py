@@ -36,7 +36,7 @@ class IbmBackend(Backend):
         return self.compile_folded(circuit, 1)
 
     def compile_folded(self, circuit: Circuit, scale: int) -> Program:
-        check_fits(circuit, self.device.backend.target)
+        check_fits(circuit, self.device.target)
         return _OnDevice(circuit, scale, self)
 
     def rehearse(self, work: Callable[[], object]) -> list[Request]:
@@ -49,7 +49,7 @@ class IbmBackend(Backend):
         return list({request.key: request for request in requests}.values())
 
     def costs(self, requests: Sequence[Request]) -> list[JobCost]:
-        return [request.build(self.device.backend.target)[1] for request in requests]
+        return [request.build(self.device.target)[1] for request in requests]
 
     def overspending(self, requests: Sequence[Request]) -> str | None:
         """Jobs that the ledger has, done or open, cost nothing more."""

@@ -57,8 +57,12 @@ def to_qnode(
         if noise and noise.readout_error:
             for wire in circuit.measured_wires:
                 qml.BitFlip(noise.readout_error, wires=wire)
-        return [qml.expval(to_observable(readout)) for readout in circuit.readouts]
+        return [qml.expval(observable) for observable in observables]
 
     if isinstance(device, str):
         device = qml.device(device, wires=circuit.wires)
+    observables = [to_observable(readout) for readout in circuit.readouts]
+    if device.name == "default.mixed":
+        # For other observables it takes roots of probabilities, whose gradient at 0 is NaN.
+        observables = [qml.Hermitian(qml.matrix(own), own.wires) for own in observables]
     return qml.QNode(run, device, **options)

@@ -32,12 +32,13 @@ class Device:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.backend: Any = None
+        self.target: Any = None  # the device's gates and calibration, once connected
+        self._backend: Any = None
         self._service: Any = None
         self._secret = "" if self.simulated else _token(name)
 
     def connect(self) -> None:
-        if self.backend is not None:
+        if self.target is not None:
             return
         try:
             self._service = service = QiskitRuntimeService(channel=_CHANNEL)
@@ -50,8 +51,11 @@ class Device:
                 f"no IBM device {self.name} is online; your account has {known}"
             ) from None
         except (IBMAccountError, IBMInputValueError, IBMNotAuthorizedError) as error:
+            # The library blames the token even if it was the network that failed.
+            if isinstance(error.__context__, OSError):
+                raise error.__context__ from None
             raise InputError(f"cannot sign in to IBM Quantum: {self.explain(error)}") from None
-        self.name, self.backend = backend.name, backend
+        self.name, self._backend, self.target = backend.name, backend, backend.target
 
     def explain(self, error: object) -> str:
         """The text of an error, which may quote a request, without the token."""
@@ -63,7 +67,7 @@ class Device:
         return not self._service.usage().get("usage_limit_reached")
 
     def send(self, pubs: Sequence[Any], tag: str, key: str) -> str:
-        sampler = SamplerV2(mode=self.backend)
+        sampler = SamplerV2(mode=self._backend)
         sampler.options.environment.private = True
         sampler.options.environment.job_tags = [tag]
         return str(self._run(sampler, pubs, key).job_id())
@@ -91,10 +95,10 @@ class FakeDevice(Device):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.backend = fake_backend(name)
-        self.name = type(self.backend).__name__
+        self._backend = fake_backend(name)
+        self.name, self.target = type(self._backend).__name__, self._backend.target
         # Otherwise the first job models the noise of the whole device.
-        self.backend.sim = AerSimulator()
+        self._backend.sim = AerSimulator()
         self._jobs: dict[str, Any] = {}
 
     def has_quota(self) -> bool:
@@ -102,7 +106,7 @@ class FakeDevice(Device):
 
     def _run(self, sampler: Any, pubs: Sequence[Any], key: str) -> Any:
         simulator = sampler.options.simulator
-        simulator.noise_model = noise_model(self.backend.target, [pub[0] for pub in pubs])
+        simulator.noise_model = noise_model(self.target, [pub[0] for pub in pubs])
         simulator.seed_simulator = 1 + zlib.crc32(key.encode())  # 0 would mean no seed
         job = sampler.run(pubs)
         self._jobs[job.job_id()] = job

@@ -47,7 +47,7 @@ class Jobs:
         )
         if not self.choice.ibm_dry_run and (problem := self.overspending([request.executions])):
             return entry.changed(state="over budget", problem=problem)
-        pubs, cost = request.build(self.device.backend.target)
+        pubs, cost = request.build(self.device.target)
         entry = entry.changed(cost=cost)
         if self.choice.ibm_dry_run:
             return entry

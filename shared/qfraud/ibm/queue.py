@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 60.0
 _FOLLOW_SECONDS = 7 * 86_400.0  # after that, a job waits in the ledger for the next start
-_MAX_SENDS = 3
+_MAX_RESENDS = 2  # of a job that is known not to have arrived
 
 
 class JobQueue:
@@ -39,17 +39,20 @@ class JobQueue:
         self._requests: dict[str, Request] = {}
         self._notes: dict[str, dict[str, Any]] = {}  # still to be written
         self._retried: set[str] = set()
-        self._sends: Counter[str] = Counter()
+        self._resends: Counter[str] = Counter()
         self._refusal: InputError | None = None
         self._working = False
 
     def connect(self) -> bool:
         """Whether the device answered in time. A wrong name or token is an InputError."""
         self._start()
-        self._wait(lambda: self.device.backend or self._refusal or self.trouble, _CONNECT_SECONDS)
+        self._wait(
+            lambda: self.device.target is not None or self._refusal or self.trouble,
+            _CONNECT_SECONDS,
+        )
         if self._refusal is not None:
             raise self._refusal
-        return self.device.backend is not None
+        return self.device.target is not None
 
     def submit(self, request: Request, *, retry: bool = False) -> None:
         """A job that the ledger has is not sent again, unless `retry` and it gave no result."""
@@ -58,7 +61,7 @@ class JobQueue:
             if key not in self._entries or (
                 retry and self._entries[key].state not in (*OPEN, "done")
             ):
-                self._requests[key], self._sends[key] = request, 0
+                self._requests[key], self._resends[key] = request, 0
                 self._retried |= {key} if retry else set()
                 self.follow(
                     Entry(key=key, device=self.device.name, state="waiting", notes=request.notes)
@@ -106,7 +109,7 @@ class JobQueue:
             self._attempt(self.device.connect)
             with self._changed:
                 keys = self._unfinished()
-            for key in keys if self.device.backend is not None else ():
+            for key in keys if self.device.target is not None else ():
                 self._attempt(self._tend, key)
             with self._changed:
                 if not self._unfinished() or time.monotonic() > self._until:
@@ -144,8 +147,8 @@ class JobQueue:
                 entry = self.jobs.advance(entry)
             if key in self._requests and self._needs_sending(key, entry):
                 self._retried.discard(key)
-                self._sends[key] += 1
                 tag = entry.tag if entry is not None and entry.state == "unsent" else ""
+                self._resends[key] += bool(tag)
                 entry = self.jobs.send(self._requests[key], tag)
         with self._changed:
             if self._notes.get(key) is notes:
@@ -155,7 +158,7 @@ class JobQueue:
 
     def _needs_sending(self, key: str, entry: Entry | None) -> bool:
         if entry is None or entry.state == "unsent":
-            return self._sends[key] < _MAX_SENDS
+            return self._resends[key] < _MAX_RESENDS
         return key in self._retried and entry.state not in (*OPEN, "done")
 
     def _publish(self, entry: Entry) -> None:

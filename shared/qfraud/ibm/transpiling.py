@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from qiskit.circuit.library import XGate
-from qiskit.transpiler import PassManager, generate_preset_pass_manager, passes
+from qiskit.transpiler import PassManager, TranspilerError, generate_preset_pass_manager, passes
 
 from qfraud.circuits import Angle, Circuit, Gate
 from qfraud.circuits.qiskit_circuit import to_qiskit
@@ -40,9 +40,12 @@ def transpile(
     """`gates`, then the circuit's measurements. Each two-qubit gate runs `scale` times."""
     check_fits(circuit, target)
     logical, angles = to_qiskit(circuit, gates)
-    routed = generate_preset_pass_manager(
-        2, target=target, seed_transpiler=0, qubits_initially_zero=False
-    ).run(logical)
+    try:
+        routed = generate_preset_pass_manager(
+            2, target=target, seed_transpiler=0, qubits_initially_zero=False
+        ).run(logical)
+    except TranspilerError as error:
+        raise InputError(f"the circuit does not fit the device: {error.message}") from None
 
     # Folding comes after the transpiler, which would cancel it, and so covers routing too.
     # Each device's two-qubit gate (CZ, ECR or CX) is its own inverse.
