@@ -7,12 +7,13 @@ import json
 import threading
 from dataclasses import dataclass
 
+import pytest
 from qiskit_aer.primitives import SamplerV2 as NoiselessSampler
 from qiskit_ibm_runtime import IBMBackend, QiskitRuntimeService, RuntimeEncoder
 from qiskit_ibm_runtime.api.exceptions import RequestsApiError
 from qiskit_ibm_runtime.fake_provider import FakeNairobiV2
 
-from qfraud.ibm import devices, jobs
+from qfraud.ibm import devices, jobs, queue
 
 TOKEN = "s3cret-token-for-the-stand-in"
 DEVICE = "ibm_stand_in"
@@ -100,8 +101,9 @@ class Platform:
         return json.dumps(NoiselessSampler(seed=1).run(job.pubs).result(), cls=RuntimeEncoder)
 
 
-def install(monkeypatch):
-    """From here on, a real device's name leads to the returned platform, and never to IBM."""
+@pytest.fixture
+def platform(monkeypatch):
+    """In the test, a real device's name leads to the returned platform, and never to IBM."""
     platform = Platform()
 
     class Service(QiskitRuntimeService):
@@ -121,4 +123,10 @@ def install(monkeypatch):
     monkeypatch.setattr(devices, "QiskitRuntimeService", Service)
     monkeypatch.setattr(devices.Device, "poll_seconds", 0.01)
     monkeypatch.setattr(jobs, "ARRIVAL_SECONDS", 0.05)
-    return platform
+    yield platform
+    # No thread of the test may outlive the stand-in, and then find the real service.
+    monkeypatch.setattr(queue.JobQueue, "_unfinished", lambda self: [])
+    platform.answering.set()
+    for thread in threading.enumerate():
+        if thread.name == "ibm-jobs":
+            thread.join(20)

@@ -17,21 +17,12 @@ from qfraud.ibm import devices, queue
 from qfraud.ibm.ledger import Ledger
 from qfraud.ibm.queue import JobQueue
 from qfraud.ibm.request import Request
-from tests import ibm_stand_in
 from tests.ibm_stand_in import DEVICE, TOKEN
+from tests.ibm_stand_in import platform as platform
 from tests.random_circuits import circuits, random_arguments
 from tests.test_noise import program
 
 SMALL = qfnn_circuit(2)
-
-
-@pytest.fixture
-def platform(monkeypatch):
-    platform = ibm_stand_in.install(monkeypatch)
-    yield platform
-    platform.offline = False
-    platform.answering.set()
-    platform.set_all("Cancelled")  # ends the threads that still follow a job
 
 
 def request(seed=0):

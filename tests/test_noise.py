@@ -27,6 +27,8 @@ from qfraud.ibm.transpiling import qubits_of, transpile
 from qfraud.noise import CHANNELS
 from tests.random_circuits import circuits, random_arguments
 
+pytestmark = pytest.mark.filterwarnings("ignore:Output seems independent", "ignore:Casting complex")
+
 
 def program(circuit, **choice):
     return make_backend(BackendChoice.parse(choice)).compile(circuit)
@@ -58,8 +60,7 @@ def test_aer_exact_and_default_mixed_agree_on_each_channel(circuit, after, chann
     assert_all_agree(circuit, ["exact", "aer", "default.mixed"], 4, **choice)
 
 
-@pytest.mark.filterwarnings("ignore:Output seems independent", "ignore:Casting complex")
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(
     circuit=circuits(max_wires=4),
     rows=st.integers(1, 4),

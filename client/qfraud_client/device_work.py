@@ -43,7 +43,8 @@ class _Tap(Program):
 
         def pullback(by_values: Floats) -> tuple[Floats, Floats | None]:
             self.by_values = by_values
-            return exact_pullback(by_values)
+            self.by_weights, by_rows = exact_pullback(by_values)
+            return self.by_weights.copy(), by_rows
 
         return values, pullback
 
@@ -54,6 +55,22 @@ class _TapBackend(Backend):
     def compile(self, circuit: Circuit) -> Program:
         self.tap = _Tap(circuit)
         return self.tap
+
+
+class _BatchDrawer(Trainer):
+    """Draws a batch as training does, and keeps its gradient instead of following it."""
+
+    def step(
+        self,
+        weights: Floats,
+        inputs: Floats,
+        labels: Floats,
+        shares: Floats,
+        rate: float,
+        rng: np.random.Generator,
+    ) -> float:
+        loss, self.gradient = self.network.loss_and_gradient(weights, inputs, labels, shares, rng)
+        return loss
 
 
 class DeviceWork:
@@ -96,15 +113,19 @@ class DeviceWork:
         self, weights: Floats, rows: Floats, labels: NDArray[Any], rng: np.random.Generator
     ) -> Request | None:
         """One batch at two opposite random shifts of the weights. None if there is no batch."""
-        if not Trainer(self._network).round(weights, rows, labels, 1, rng).share:
+        drawer = _BatchDrawer(self._network)
+        if not drawer.round(weights, rows, labels, 1, rng).share:
             return None
+        # A network may scale what the pullback gives it, as a rule by -1.
+        given, used = self._tap.by_weights, self._network.blocks.split(drawer.gradient)["circuit"]
+        factor = used @ given / (given @ given or 1)
         angles = self._network.blocks.split(weights)["circuit"]
         direction = rng.choice([-1.0, 1.0], len(angles))
         notes = {
             "purpose": "spsa",
             "real_rows": True,
             "direction": direction.tolist(),
-            "by_values": self._tap.by_values.tolist(),
+            "by_values": (factor * self._tap.by_values).tolist(),
             "rate": self._network.plan.recipe.learning_rate,
         }
         shifted = angles + SPSA_SHIFT * np.stack([direction, -direction])
