@@ -5,6 +5,7 @@ cells that are numbers are spelled in the plain way.
 """
 
 import hashlib
+import unicodedata
 from collections.abc import Collection
 from typing import Any
 
@@ -36,10 +37,15 @@ def tidy_text(cells: Any, decimal_mark: str = ".") -> Any:
         except pa.ArrowInvalid:
             pass
     distinct = pc.unique(cells)
-    text = pc.utf8_lower(pc.utf8_trim_whitespace(distinct))
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(distinct, "NFKC")))
     text = pc.if_else(pc.is_in(text, _MISSING), None, text)
     plain = text
-    spellings = [(_DECORATION, ""), (r"\x{2212}", "-"), (r"^\((.*)\)$", r"-\1")]
+    spellings = [
+        (_DECORATION, ""),
+        (r"\x{2212}", "-"),
+        (r"^\((.*)\)$", r"-\1"),
+        (r"^(.*\d)-$", r"-\1"),
+    ]
     for pattern, replacement in [*spellings, ("^true$", "1"), ("^false$", "0")]:
         plain = pc.replace_substring_regex(plain, pattern, replacement)
     is_number = pc.match_substring_regex(plain, _NUMBER[decimal_mark])
@@ -102,7 +108,7 @@ def numbers(column: pd.Series) -> Floats:
 
 def category_name(cell: object) -> str:
     """One spelling for each category: 150, "150" and "150.0" are the same one."""
-    text = str(cell).strip().casefold()
+    text = unicodedata.normalize("NFKC", str(cell)).strip().casefold()
     try:
         return repr(float(text) + 0.0).removesuffix(".0")
     except ValueError:

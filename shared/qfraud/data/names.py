@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -17,7 +18,7 @@ MAX_COLUMNS = 4096
 @lru_cache(maxsize=2 * MAX_COLUMNS)
 def column_key(title: str) -> str:
     """Letter case, and the choice of space, hyphen or underscore, make no difference."""
-    return re.sub(r"[\s_-]+", "_", title.strip().casefold())
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", title).strip().casefold())
 
 
 def column_keys(titles: Iterable[object], source: str) -> list[str]:
