@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 Answer = TypeVar("Answer")
 
 TICK_SECONDS = 0.25
+_POLL_SECONDS = 1.0  # each look at a SuperLink is a call over HTTP
 _RETRY_SECONDS = 5.0
 _TIME_TO_LIVE = 30 * 86_400.0  # longer than any deadline: the server closes a step, not Flower
 
@@ -82,7 +83,9 @@ class Exchange(Generic[Answer]):
     def collect(self, online: set[int]) -> None:
         """Wait a moment for the `online` nodes' replies, and take in all that have come."""
         expected = [key for key, node in self._pending.items() if node in online]
-        if expected and isinstance(self._grid, LocalGrid):
+        if not isinstance(self._grid, LocalGrid):
+            time.sleep(_POLL_SECONDS)
+        elif expected:
             self._grid.await_replies(expected, TICK_SECONDS)
         else:
             time.sleep(TICK_SECONDS)

@@ -1,7 +1,6 @@
 """A whole server: the hub, with the ServerApp in the same process."""
 
 import logging
-from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
@@ -9,7 +8,6 @@ from qfraud.errors import InputError
 from qfraud.protocol.link import MEGABYTE, Address
 from qfraud.service import heartbeat_file
 from qfraud.settings import TrainingSettings
-from qfraud.training.coordinator import RoundReport
 from qfraud_server.hub.fleet_api import FleetApi
 from qfraud_server.hub.grid import HubGrid
 from qfraud_server.hub.listener import Listener
@@ -24,7 +22,6 @@ def serve(
     kit: Path,
     folder: Path,
     settings: ServerSettings,
-    on_round: Callable[[RoundReport], None],
     overwrite: bool = False,
 ) -> None:
     roster = Roster(kit)
@@ -35,7 +32,7 @@ def serve(
     api = FleetApi(grid, roster, settings.max_message_mb * MEGABYTE)
     with (
         closing(Listener(api, kit, Address.parse(settings.listen))) as listener,
-        stored_run(folder, training, attendance, on_round, overwrite) as app,
+        stored_run(folder, training, attendance, overwrite) as app,
     ):
         listener.start()
         log.info(

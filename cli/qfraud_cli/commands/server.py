@@ -3,15 +3,11 @@
 import argparse
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from qfraud.service import stopping_on_sigterm
 from qfraud.settings import TrainingSettings
 from qfraud_cli import arguments, console
 from qfraud_server.settings import Attendance, HubSettings, ServerSettings
-
-if TYPE_CHECKING:
-    from qfraud.training.coordinator import RoundReport
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +28,7 @@ def run(given: argparse.Namespace) -> None:
     with stopping_on_sigterm():
         from qfraud_server.serve import serve
 
-        serve(given.kit, given.out, settings, _log_round, given.overwrite)
+        serve(given.kit, given.out, settings, given.overwrite)
         summary = json.loads((given.out / "summary.json").read_bytes())
         del summary["history"], summary["format_version"]
         if given.json:
@@ -40,9 +36,3 @@ def run(given: argparse.Namespace) -> None:
         else:
             console.print_figures(summary, summary["test_rows"])
             print(f"\nThe model and the report are in {given.out}")
-
-
-def _log_round(report: "RoundReport") -> None:
-    console.log.info(
-        "Round %d/%d: %s", report.number, report.rounds, console.describe_round(report)
-    )

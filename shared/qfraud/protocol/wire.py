@@ -28,7 +28,8 @@ ARRAYS, CONFIG, METRICS, SHARE, ROUND = (
     "server-round",
 )
 
-COLUMNS_ACTION, STATUS_ACTION, SUM_ACTION, MODEL_ACTION = "columns", "status", "sum", "model"
+QUERY_ACTIONS = ("columns", "status", "sum", "model")
+COLUMNS_ACTION, STATUS_ACTION, SUM_ACTION, MODEL_ACTION = QUERY_ACTIONS
 
 _NPY_START = 10  # the magic string, the version and the header's length
 
