@@ -53,7 +53,7 @@ def build_client_app(
         briefing, terms = wire.unpack_briefing(message.content)
         check_columns(terms.columns)
         if limits and briefing.plan:
-            limits.check_recipe(briefing.plan.recipe)
+            limits.check_plan(briefing.plan)
         return briefing, terms
 
     @app.query(wire.COLUMNS_ACTION)

@@ -5,7 +5,8 @@ import math
 from pydantic import Field
 
 from qfraud.backends.choice import BackendChoice
-from qfraud.models.plan import Recipe
+from qfraud.data.names import MAX_COLUMNS
+from qfraud.models.plan import Plan
 from qfraud.options import Options
 from qfraud.protocol.failures import LimitError
 from qfraud.protocol.link import DEFAULT_MESSAGE_MEGABYTES, DEFAULT_PORT, MEGABYTE
@@ -17,6 +18,7 @@ class Limits(Options):
 
     max_qubits: int = Field(MAX_QUBITS, ge=2, description="the most qubits that hold the data")
     max_layers: int = Field(32, ge=1, description="the most repeats of the circuit's layer")
+    max_features: int = Field(MAX_COLUMNS, ge=1, description="the most features in a model")
     max_rounds: int = Field(100_000, ge=1, description="the most rounds in a run")
     max_rows_per_round: int = Field(
         10_000_000, ge=2, description="the most that local steps times batch size may come to"
@@ -25,8 +27,10 @@ class Limits(Options):
         DEFAULT_MESSAGE_MEGABYTES, ge=1, le=1024, description="the largest message, in MiB"
     )
 
-    def check_recipe(self, recipe: Recipe) -> None:
+    def check_plan(self, plan: Plan) -> None:
+        recipe = plan.recipe
         self._check(
+            max_features=len(plan.features),
             max_qubits=recipe.qubits,
             max_layers=recipe.layers,
             max_rounds=recipe.rounds,

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +23,13 @@ from qfraud.training.participant import Participant
 log = logging.getLogger(__name__)
 
 CHECKPOINT_FILE_NAME = "checkpoint.safetensors"
+PREVIOUS_MODEL_FILE_NAME = "previous-model.qfraud"
 FORMAT_VERSION = 1
+
+
+def set_model_aside(folder: Path) -> None:
+    with suppress(FileNotFoundError):
+        (folder / MODEL_FILE_NAME).replace(folder / PREVIOUS_MODEL_FILE_NAME)
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class _Checkpoint:
 class ClientState:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.model_path = folder / MODEL_FILE_NAME
+        self._model_path = folder / MODEL_FILE_NAME
         self._path = folder / CHECKPOINT_FILE_NAME
         self._last = _read_checkpoint(self._path) if self._path.exists() else None
 
@@ -76,7 +82,9 @@ class ClientState:
             offered.unlink()
             raise UnreadableError(f"the server's model is refused: {error}") from None
         with self._writing():
-            offered.replace(self.model_path)
+            if self._model_path.exists() and self._model_path.read_bytes() != model_file:
+                set_model_aside(self._folder)
+            offered.replace(self._model_path)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

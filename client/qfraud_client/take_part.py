@@ -10,11 +10,10 @@ from qfraud.kits import ClientKit
 from qfraud.model_file import MODEL_FILE_NAME, read_model
 from qfraud.protocol.link import MEGABYTE, Address
 from qfraud.service import heartbeat_file, sole_use_of
+from qfraud_client.caches import ensure_kernel_cache
 from qfraud_client.settings import ClientSettings
 
 log = logging.getLogger(__name__)
-
-PREVIOUS_MODEL_FILE_NAME = "previous-model.qfraud"
 
 
 def take_part(
@@ -34,15 +33,16 @@ def take_part(
             log.info("%s has its model already; --overwrite would join another run", kit.name)
             return model
 
+        ensure_kernel_cache(folder / "cache")
         # These take seconds to import, during which the heartbeat should already show life.
         from qfraud_client.bank import bank_app
         from qfraud_client.connection import Connection
         from qfraud_client.node import Node
+        from qfraud_client.state import set_model_aside
 
         node = Node(Connection(kit, address, settings.max_message_mb * MEGABYTE), settings.patience)
         app = bank_app(kit.name, paths, test_paths, folder, settings, node.on_error)
-        if model.exists():
-            model.replace(folder / PREVIOUS_MODEL_FILE_NAME)
+        set_model_aside(folder)
         # As in a simulation, so that both give the same last digits.
         with threadpool_limits(1):
             node.run(app, model.exists)

@@ -69,8 +69,9 @@ class RollCall:
             while True:
                 exchange.collect(online)
                 online, now, have = self._online(only), time.monotonic(), len(exchange.answers)
-                if have + len(exchange.awaited & online) < self._quorum or now >= deadline:
-                    exchange.invite(online if have < self._quorum else set())
+                in_time = len(exchange.awaited & online) if now < deadline else 0
+                if have + in_time < self._quorum:
+                    exchange.invite(online)
                 expected = exchange.awaited & online
                 hopeless = have + len(expected) < self._quorum
                 if have >= self._quorum and (not expected or now >= deadline):

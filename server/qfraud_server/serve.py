@@ -28,6 +28,8 @@ def serve(
     if not (allowed := len(roster.current().names)) and settings.clients is None:
         raise InputError(f"the kit {kit} allows no client yet; add some, or give --clients")
     attendance, training = settings.among(allowed), TrainingSettings.pick(settings)
+    if (attendance.clients or 0) > allowed:
+        log.warning("The kit allows only %d of the %d clients so far", allowed, attendance.clients)
     grid = HubGrid(roster, settings.lost_after)
     api = FleetApi(grid, roster, settings.max_message_mb * MEGABYTE)
     with (

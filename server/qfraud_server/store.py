@@ -46,10 +46,10 @@ class RunStore:
         always does, so that a server which is restarted with the same command loses nothing.
         """
         self._path = folder / STORE_FILE_NAME
-        foreign = f"{folder} holds a model already; choose another --out, or add --overwrite"
-        has_model = (folder / MODEL_FILE_NAME).exists()
-        if has_model and not overwrite and not self._path.exists():
-            raise InputError(foreign)
+        if (folder / MODEL_FILE_NAME).exists() and not (overwrite or self._path.exists()):
+            raise InputError(
+                f"{folder} holds a model already; choose another --out, or add --overwrite"
+            )
         with self._errors_named():
             self._database = sqlite3.connect(self._path, timeout=30, isolation_level=None)
         try:

@@ -21,7 +21,8 @@ from qfraud_cli.main import main
 from qfraud_client.bank import own_rows
 from qfraud_client.settings import ClientSettings
 from qfraud_client.shard_file import read_shard, shard_bytes
-from qfraud_client.take_part import PREVIOUS_MODEL_FILE_NAME, take_part
+from qfraud_client.state import PREVIOUS_MODEL_FILE_NAME
+from qfraud_client.take_part import take_part
 from qfraud_lab.sample import SAMPLE_FRAUD_RATE, SAMPLE_PATH
 from qfraud_server.serve import serve
 from qfraud_server.settings import Attendance, ServerSettings

@@ -1,4 +1,4 @@
-"""Faults, on real processes. Each `processes` case is a small version of a `slow` one."""
+"""Faults, on real processes. Those marked `processes` are the short set."""
 
 import json
 import random
@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 from flwr.app import Message
 
+import qfraud
 from benchmarks.deployment.processes import LOOPBACK, wait_until
 from benchmarks.deployment.site import QFRAUD
 from benchmarks.deployment.stock import StockFlower
@@ -49,6 +50,13 @@ def assert_all_end_well(*processes):
     for process in processes:
         assert process.exit_code() == 0, process.output
         assert "Traceback" not in process.output
+
+
+def with_private_mounts():
+    launcher = "unshare", "--map-root-user", "--mount"
+    if not shutil.which("unshare") or subprocess.run([*launcher, "true"], check=False).returncode:
+        pytest.skip("this machine allows no private mounts")
+    return launcher
 
 
 def assert_good_model(site):
@@ -97,7 +105,7 @@ def test_killing_the_server_loses_no_round_and_changes_no_bit(new_site, clients,
             time.sleep(rng.uniform(0, 2))
         else:
             server.wait_for(r"Round \d+/")
-        time.sleep(rng.uniform(0, 0.25))
+        time.sleep(rng.uniform(0, 0.25 if kill < kills - 1 else 0.02))
         assert server.running
         server.kill()
         announced = [int(number) for number in re.findall(r"Round (\d+)/", server.output)]
@@ -113,7 +121,7 @@ def test_killing_the_server_loses_no_round_and_changes_no_bit(new_site, clients,
     assert_as_simulated(site)
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_a_killed_client_rejoins_at_once_and_misses_nothing(new_site):
     site = new_site(3, 120)
     server, banks = site.server(), start_clients(site)
@@ -170,7 +178,7 @@ def test_a_client_that_is_cut_off_or_frozen_is_left_behind_and_comes_back(
     assert numbers == list(range(1, len(numbers) + 1))
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_without_a_quorum_the_server_names_the_absent_and_gives_up(new_site):
     site = new_site(3, 2)
     site.client("bank-02").wait_for("No server at")
@@ -200,27 +208,44 @@ def test_a_disk_that_takes_no_more_stops_both_sides_and_loses_nothing(new_site):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "kilobytes, words", [(300, "run store"), (4700, "cannot write the results")]
+    "kilobytes, words", [(300, "run store"), (3500, "cannot write the results")]
 )
 def test_a_really_full_disk_loses_nothing(new_site, kilobytes, words):
     """The server gets a small file system of its own, which is copied out once it has stopped."""
     site = new_site(2, 20)
     small = site.root / "small"
     small.mkdir()
-    private = ["unshare", "--map-root-user", "--mount"]
-    if not shutil.which("unshare") or subprocess.run([*private, "true"], check=False).returncode:
-        pytest.skip("this machine allows no private mounts")
     script = (
         f'disk=$1 copy=$2; shift 2; mount -t tmpfs -o size={kilobytes}k tmpfs "$disk" && "$@"; '
         'code=$?; cp -r "$disk" "$copy"; exit $code'
     )
-    launcher = *private, "sh", "-c", script, "sh", small, site.run, *QFRAUD
+    launcher = *with_private_mounts(), "sh", "-c", script, "sh", small, site.run, *QFRAUD
     server, banks = site.server("--out", small, launcher=launcher), start_clients(site)
     assert server.exit_code() == 1
     assert re.search(f"{words}.*(disk is full|No space left)", server.output)
     assert "Traceback" not in server.output
     assert len(site.rounds()) == server.output.count("Round ") > 0
     assert_all_end_well(site.server(), *banks.values())
+    assert_as_simulated(site)
+
+
+@pytest.mark.slow
+def test_both_sides_need_to_write_nowhere_but_in_out(new_site):
+    site = new_site(1, 2)
+    script = (
+        'mount --bind "$1" "$1" && shift && '
+        'for place in / "$HOME" /tmp "$1"; do '
+        'mount -o remount,bind,ro "$(findmnt -nro TARGET -T "$place" | tail -n 1)" || exit 9; '
+        'done && shift && exec "$@"'
+    )
+
+    def confined_to(out):
+        out.mkdir(parents=True)
+        return *with_private_mounts(), "sh", "-c", script, "sh", out, qfraud.__file__, *QFRAUD
+
+    client = site.client("bank-01", launcher=confined_to(site.out("bank-01")))
+    assert_all_end_well(client, site.server(launcher=confined_to(site.run)))
+    assert list((site.out("bank-01") / "cache").rglob("*.nbi"))
     assert_as_simulated(site)
 
 

@@ -191,7 +191,9 @@ def test_a_client_with_a_column_to_spare_takes_part(caplog):
     assert "lack the columns 'zz', so they are not used" in caplog.text
 
 
-@pytest.mark.parametrize("limit", ["max_qubits", "max_rounds", "max_rows_per_round"])
+@pytest.mark.parametrize(
+    "limit", ["max_qubits", "max_features", "max_rounds", "max_rows_per_round"]
+)
 def test_a_client_holds_the_server_to_its_own_limits(limit):
     errors = []
     run([*good(0, 1), app_of(bank(2), errors, limits=Limits(**{limit: 3}))])

@@ -76,6 +76,9 @@ class FleetApi:
             response = Response(str(error), _STATUS.get(error.refusal, 401), headers, "text/plain")
         except (ClientDisconnect, TimeoutError):
             response = Response(status_code=408, headers={"connection": "close"})
+        except Exception as error:  # uvicorn's own log is off: strangers could fill it
+            log.error("A call to the hub failed: %r", error, exc_info=error)
+            response = Response(status_code=500, headers={"connection": "close"})
         await response(scope, receive, send)
 
     async def _respond(self, request: Request) -> Response:

@@ -63,6 +63,7 @@ class HubGrid(LocalGrid):
 
     def leave(self, box: Mailbox) -> None:
         box.session = None
+        log.info("%s has left", box.name)
 
     def hear_from(self, box: Mailbox) -> None:
         box.heard_at = time.monotonic()

@@ -58,8 +58,11 @@ def provision(root: Path, wanted: ProvisionSettings) -> kits.ServerCard:
             if name in wanted.replace:
                 (kit_folder(root, name) / kits.KEY).unlink(missing_ok=True)
             _admit(make_client_kit(kit_folder(root, name), name, authority), clients, revoked)
-        for name in sorted(set(wanted.client) - set(clients)):
-            log.warning("%s stays revoked; --replace would give it a new key", name)
+        for name in wanted.client:
+            if name not in clients:
+                log.warning("%s stays revoked; --replace would give it a new key", name)
+            elif not (kit_folder(root, name) / kits.KEY).exists():
+                log.info("%s keeps its key, which is not here; --replace would make another", name)
         changed = kits.ServerCard(clients=clients, revoked=revoked)
         if changed != card or not card_path.exists():
             changed.write(card_path)

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from qfraud.arrays import Floats
 from qfraud.data.features import CATEGORY_BUCKETS, Feature
+from qfraud.data.names import MAX_COLUMNS
 from qfraud.errors import QFraudError
 from qfraud.metrics import FINE_BINS, ScoreHistogram
 from qfraud.models.plan import Plan
@@ -14,6 +15,7 @@ from qfraud.options import Options
 from qfraud.protocol.status import ClientStatus
 from qfraud.settings import TrainingSettings
 
+ColumnNames = Annotated[tuple[str, ...], Field(max_length=MAX_COLUMNS)]
 Part = Literal["train", "validation", "test"]
 PARTS: tuple[Part, ...] = ("train", "validation", "test")
 
@@ -31,7 +33,7 @@ class CellCounts(Options):
     """For each column: cells that are filled, are text, are whole numbers; and distinct values."""
 
     kind: Literal["cell_counts"] = "cell_counts"
-    columns: tuple[str, ...]
+    columns: ColumnNames
 
     def shape(self) -> tuple[int, ...]:
         return len(self.columns), 4
@@ -41,7 +43,7 @@ class CountsBelow(Options):
     """For each column, how many numbers lie below each edge. The edges are the request's array."""
 
     kind: Literal["counts_below"] = "counts_below"
-    columns: tuple[str, ...]
+    columns: ColumnNames
     edges: int = Field(ge=1, le=4096)
 
     def shape(self) -> tuple[int, ...]:
@@ -52,7 +54,7 @@ class CategoryCounts(Options):
     """For each column and class, the rows in each hash bucket."""
 
     kind: Literal["category_counts"] = "category_counts"
-    columns: tuple[str, ...]
+    columns: ColumnNames
 
     def shape(self) -> tuple[int, ...]:
         return len(self.columns), 2, CATEGORY_BUCKETS
@@ -62,7 +64,7 @@ class Moments(Options):
     """For each class and feature: the count, sum and sum of squares of values cut at ±`limit`."""
 
     kind: Literal["moments"] = "moments"
-    features: tuple[Feature, ...]
+    features: tuple[Feature, ...] = Field(max_length=MAX_COLUMNS)
     limit: float = Field(gt=0)
 
     def shape(self) -> tuple[int, ...]:
@@ -90,7 +92,7 @@ Question = Annotated[
 class Columns(Options):
     """A bank's columns that may become features. Their names are all that is not a sum."""
 
-    names: tuple[str, ...]
+    names: ColumnNames
     time: str | None = None
 
 
