@@ -4,7 +4,8 @@ import numpy as np
 
 from benchmarks.engine import RECIPES, our_stepper, paper_network
 from benchmarks.measure import best_seconds, one_core, say
-from qfraud.backends import BackendChoice
+from qfraud.backends import BackendChoice, make_backend
+from qfraud.circuits import qfnn_circuit
 
 PROBABILITY, SHOTS = 0.02, 1024
 SCORED_ROWS, BATCH = 1000, 64
@@ -35,6 +36,7 @@ def run():
             turns=2,
         )
         report_steps(noise)
+        report_extrapolation(rows)
     growth = {"score": SCORED_ROWS / PEER_SCORED_ROWS, "step": BATCH / PEER_BATCH}
     ratios = {}
     for case, factor in growth.items():
@@ -76,3 +78,25 @@ def report_steps(noise):
             steppers[str(choice)] = our_stepper(network, weights, rows, np.zeros(BATCH), 0.001)
         for name, seconds in best_seconds(steppers, turns=3).items():
             say(f"{model} step, {name}: {1000 * seconds:.2f} ms")
+
+
+def report_extrapolation(rows):
+    """The mean error of QFNN's four readouts, over ten sets of random weights."""
+    circuit = qfnn_circuit()
+    weights = np.random.default_rng(0).uniform(-np.pi, np.pi, (10, circuit.weight_count))
+
+    def values(**choice):
+        program = make_backend(BackendChoice(**choice)).compile(circuit)
+        return np.array([program.run(own, rows) for own in weights])
+
+    exact = values()
+    for choice in (
+        {"noise": "depolarizing:0.01"},
+        {"noise": "depolarizing:0.01", "noise_after": "every"},
+        {"noise": "depolarizing:0.01", "shots": SHOTS},
+        {"noise": "FakeFez"},
+    ):
+        plain, mitigated = (
+            abs(values(backend="aer", zne=zne, **choice) - exact).mean() for zne in (False, True)
+        )
+        say(f"mean error of Z, {choice}: {plain:.4f}, and {mitigated:.4f} with ZNE")

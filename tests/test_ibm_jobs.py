@@ -188,7 +188,7 @@ def test_scoring_stops_waiting_and_picks_its_job_up_later(platform, tmp_path):
 @pytest.mark.parametrize(
     ("circuit", "choice", "cause"),
     [
-        (SMALL, {"ibm_max_shots": 2000}, "2,000 of 2,000 shots left, and this needs 1 and 2,048"),
+        (SMALL, {"ibm_max_shots": 2000}, "2,000 of 2,000 shots left, and this needs 2,048 shots"),
         (SMALL, {"ibm_max_jobs": 0}, "0 of 0 jobs"),
         (SMALL, {"ibm_real_rows": False}, "--ibm-real-rows"),
         (SMALL, {"ibm_device": "ibm_torino"}, f"no IBM device ibm_torino .* has {DEVICE}"),

@@ -79,6 +79,12 @@ def test_a_federation_mixes_backends_and_marks_the_fake_device_everywhere(files,
     assert {key: again[key] for key in summary} == summary
 
 
+def test_scoring_under_other_noise_than_in_training_warns_of_the_threshold(files, capsys):
+    for options in ([], ["--noise", "bit_flip:0.1"]):
+        assert main(["evaluate", str(files / "qae"), str(files / "judge.csv"), *options]) == 0
+        assert ("under other noise" in capsys.readouterr().err) == bool(options)
+
+
 def test_the_token_reaches_no_file_and_no_output(files, platform, tmp_path, capsys):
     platform.replies_to_lose = 1
     role = ["--ibm-device", DEVICE, "--ibm-ledger", tmp_path / "ledger", "--rounds", 1]

@@ -11,6 +11,7 @@ from qfraud_cli import arguments, console
 
 if TYPE_CHECKING:
     from qfraud.backends.program import Backend
+    from qfraud.detector import Detector
 
 _OF_TRAINING = {"ibm_round", "ibm_rows", "ibm_spsa", "ibm_spsa_wait"}
 
@@ -25,6 +26,13 @@ def backend_facts(backend: "Backend") -> dict[str, Any]:
     device = getattr(backend.base, "device", None)
     where = {} if device is None else {"device": device.name, "simulated": device.simulated}
     return {"backend": str(backend.choice), **where}
+
+
+def warn_of_other_noise(detector: "Detector") -> None:
+    """Noise shifts all scores, while the threshold stays where training put it."""
+    choice = detector.backend.choice
+    if choice.device or choice.noise != detector.model.card.settings.get("noise"):
+        console.log.warning("The threshold was chosen under other noise, so alerts may be off")
 
 
 def send_jobs(backend: "Backend", work: Callable[[], object], as_json: bool) -> bool:

@@ -71,9 +71,12 @@ def simulate(
     on_round: Callable[[RoundReport], None] = lambda report: None,
 ) -> Outcome:
     """Train with a client for each shard. The apps are those of a real deployment."""
+    choices = settings.choices(len(shards))
+    if settings.model == "qae" and len({(c.noise, c.readout_error) for c in choices}) > 1:
+        log.warning("Noise shifts qae's scores, so one threshold cannot suit all these clients")
     participants = [
         make_participant(shard.name, shard.rows, shard.test, choice, new_run=True)
-        for shard, choice in zip(shards, settings.choices(len(shards)), strict=True)
+        for shard, choice in zip(shards, choices, strict=True)
     ]
     clients = [build_client_app(participant, _stop_the_run) for participant in participants]
     outcomes: list[Outcome] = []

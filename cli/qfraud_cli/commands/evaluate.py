@@ -62,7 +62,10 @@ def _by_score(
         histogram = evaluate_files(detector, data, columns.label, columns.positive, fraud_rate)
         return histogram.figures(detector.threshold)
 
-    return evaluate() if device.send_jobs(detector.backend, evaluate, given.json) else None
+    if not device.send_jobs(detector.backend, evaluate, given.json):
+        return None
+    device.warn_of_other_noise(detector)
+    return evaluate()
 
 
 def _by_counts(

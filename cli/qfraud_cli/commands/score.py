@@ -36,6 +36,7 @@ def run(given: argparse.Namespace) -> None:
     rehearsal = partial(score_and_discard, detector, data, columns.id)
     if not device.send_jobs(detector.backend, rehearsal, given.json):
         return
+    device.warn_of_other_noise(detector)
     rows, alerts = score_files(detector, data, given.out, columns.id)
     if given.json:
         result = {"rows": rows, "alerts": alerts, "threshold": detector.threshold}

@@ -36,8 +36,8 @@ class Jobs:
             return None
         return (
             f"the budget has {jobs} of {max_jobs} jobs and {shots:,} of {max_shots:,} shots left, "
-            f"and this needs {len(executions)} and {sum(executions):,}; send fewer rows or shots, "
-            "or raise --ibm-max-jobs and --ibm-max-shots"
+            f"and this needs {sum(executions):,} shots in {len(executions)} job(s); send fewer "
+            "rows or shots, or raise --ibm-max-jobs and --ibm-max-shots"
         )
 
     def send(self, request: Request, tag: str = "") -> Entry:

@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 from plotly.offline import get_plotlyjs
 
+from qfraud.backends import BackendChoice
 from qfraud.models import describe
 from qfraud.protocol.questions import PARTS
 from qfraud.report import backends, figures
@@ -19,8 +20,11 @@ def report_page(outcome: Outcome, summary: Mapping[str, Any]) -> str:
         loader=jinja2.PackageLoader("qfraud.report", "."), autoescape=True
     )
     settings = card.settings | card.plan.recipe.model_dump(exclude_none=True)
-    if not card.settings.get("ibm_device"):
-        settings = {name: value for name, value in settings.items() if not name.startswith("ibm_")}
+    # The table of backends says who ran on what; of these settings, only changed ones are news.
+    for name, field in BackendChoice.model_fields.items():
+        if settings.get(name) == field.default:
+            settings.pop(name, None)
+    settings.pop("group", None)
     jobs = summary.get("device_jobs", [])
     return templates.get_template("page.html").render(
         title=describe(card.plan.model).title,
