@@ -1,5 +1,6 @@
 """Any other PennyLane device, through a plain QNode. Nothing is folded, so this is the slow way."""
 
+import warnings
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -34,7 +35,8 @@ class AnyDeviceBackend(Backend):
             raise InputError(f"unknown backend {name!r}; choose from {known}")
         gates = Gate("RY", (0,), feature(0)), Gate("CNOT", (0, 1))
         try:
-            self.compile(Circuit(2, gates, (Readout("z", (1,)),))).run([], [[1.0]])
+            with warnings.catch_warnings(action="ignore"):
+                self.compile(Circuit(2, gates, (Readout("z", (1,)),))).run([], [[1.0]])
         except Exception as error:  # each plugin has errors of its own
             what = (
                 "noisy circuits; use exact, aer or default.mixed" if choice.is_noisy else "circuits"
