@@ -171,7 +171,7 @@ services:
 
   bank-12:
     <<: *bank
-    command: --backend aer --noise depolarizing:0.02
+    command: --backend aer --noise-in training --noise depolarizing:0.02
     networks: [bank-12]
     volumes:
       - "${QFRAUD_OUT:-./runs/compose}/shards/bank-12:/shard:ro"
@@ -180,7 +180,7 @@ services:
 
   bank-13:
     <<: *bank
-    command: --backend aer --noise amplitude_damping:0.02
+    command: --backend aer --noise-in training --noise amplitude_damping:0.02
     networks: [bank-13]
     volumes:
       - "${QFRAUD_OUT:-./runs/compose}/shards/bank-13:/shard:ro"
@@ -189,7 +189,7 @@ services:
 
   bank-14:
     <<: *bank
-    command: --backend aer --noise phase_flip:0.01 --readout-error 0.01
+    command: --backend aer --noise-in training --noise phase_flip:0.01 --readout-error 0.01
     networks: [bank-14]
     volumes:
       - "${QFRAUD_OUT:-./runs/compose}/shards/bank-14:/shard:ro"

@@ -94,7 +94,7 @@ def test_ids_and_time_are_no_features_and_no_category_name_is_stored(model):
 
 def test_a_config_file_is_read_and_options_override_it(capsys, trained, tmp_path):
     (tmp_path / "a.toml").write_text(
-        'model = "qae"\ntrash-qubits = 2\nqubits = 4\nrounds = 9\nignore = "TransactionID"\nbank = "Channel"'
+        'model = "qae"\ntrash-qubits = 2\nrounds = 9\nignore = "TransactionID"\nbank = "Channel"'
     )
     result = run_json(
         capsys,
@@ -177,7 +177,7 @@ def test_bad_input_to_score_leaves_the_old_output(capsys, model, tmp_path, monke
     TABLE.assign(V1=TABLE.V1.astype(str).where(TABLE.index != 1400, "x")).to_csv(
         "late.csv", index=False
     )
-    for data, cause in [("lacking.csv", "feature columns 'v2'"), ("late.csv", "row 1401")]:
+    for data, cause in [("lacking.csv", "feature columns 'V2'"), ("late.csv", "row 1401")]:
         assert_refused(capsys, tmp_path, cause, "score", model, data, "--out", "out.csv")
     assert_refused(
         capsys, tmp_path, "one of the inputs", "score", model, "late.csv", "--out", "late.csv"

@@ -61,7 +61,7 @@ def test_a_saved_model_scores_a_dataframe_by_name(estimator, tmp_path):
     assert detector.score(TABLE[:1]) == pytest.approx(detector.score(TABLE)[0], abs=1e-12)
     assert detector.score(TABLE[:0]).shape == (0,)
     assert detector.evaluate(TABLE)["frauds"] == LABELS.sum()
-    with pytest.raises(InputError, match="lacks the model's feature columns 'v1'"):
+    with pytest.raises(InputError, match="lacks the model's feature columns 'V1'"):
         detector.score(TABLE.drop(columns="V1"))
     with pytest.raises(InputError, match="matched by name"):
         detector.score(FEATURES.to_numpy())

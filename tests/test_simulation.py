@@ -5,6 +5,7 @@ import pytest
 
 from qfraud.backends import make_backend
 from qfraud.detector import Detector
+from qfraud.metrics import ScoreHistogram
 from qfraud.protocol.questions import Briefing
 from qfraud.settings import TrainingSettings
 from qfraud.training.participant import Participant
@@ -100,3 +101,10 @@ def test_scores_are_calibrated_to_the_true_fraud_rate():
     )
     mean = 0.995 * scores[rows.labels == 0].mean() + 0.005 * scores[rows.labels == 1].mean()
     assert mean == pytest.approx(0.005, rel=0.25)
+
+
+def test_clients_under_different_noise_are_judged_on_one_scale():
+    settings = {"model": "qae", "rounds": 2, "group": [{"clients": 1, "noise": "bit_flip:0.05"}]}
+    outcome = simulate(UNEVEN, SimulationSettings.parse(settings))
+    noiseless = ScoreHistogram.of(Detector(outcome.model).score(TEST.frame), TEST.labels)
+    np.testing.assert_allclose(outcome.test.sums, noiseless.sums, atol=1e-9)

@@ -1,8 +1,8 @@
 """A whole federation on one machine."""
 
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -29,6 +29,7 @@ class Banks:
     shards: list[Shard]
     roles: Roles
     test_rows: str  # how they were chosen, in words
+    titles: Mapping[str, str] = field(default_factory=dict)  # of the columns, as in the file
 
 
 def load_banks(
@@ -54,7 +55,9 @@ def load_banks(
         how = f"the latest {share} by {roles.time!r}" if roles.time else f"a random {share}"
     if not 0 < test.labels.sum() < len(test):
         log.warning("The test rows (%s) are all of one class, so some figures are undefined", how)
-    return Banks(deal(rows, test, settings, bank, stream(settings.seed, "deal")), roles, how)
+    return Banks(
+        deal(rows, test, settings, bank, stream(settings.seed, "deal")), roles, how, data.titles
+    )
 
 
 def _read_test(data: Dataset, rows: Rows, roles: Roles, settings: SimulationSettings) -> Rows:
@@ -69,11 +72,15 @@ def simulate(
     shards: Sequence[Shard],
     settings: SimulationSettings,
     on_round: Callable[[RoundReport], None] = lambda report: None,
+    titles: Mapping[str, str] | None = None,
 ) -> Outcome:
     """Train with a client for each shard. The apps are those of a real deployment."""
     choices = settings.choices(len(shards))
-    if settings.model == "qae" and len({(c.noise, c.readout_error) for c in choices}) > 1:
-        log.warning("Noise shifts qae's scores, so one threshold cannot suit all these clients")
+    if len({(c.noise, c.noise_after, c.readout_error) for c in choices}) > 1:
+        # Each noise shifts the scores its own way, so their histograms would not add up.
+        log.info("The clients' noise differs, so validation and test rows are scored without it")
+        change = {"noise_in": "training"}
+        choices = [c.model_copy(update=change) if c.is_noisy else c for c in choices]
     participants = [
         make_participant(shard.name, shard.rows, shard.test, choice, new_run=True)
         for shard, choice in zip(shards, choices, strict=True)
@@ -83,7 +90,8 @@ def simulate(
     server = build_server_app(TrainingSettings.pick(settings), on_round, outcomes.append)
     run_in_process(server, clients)
     record = settings.model_dump(mode="json") | {"clients": len(shards)}
-    return replace(outcomes[0], model=outcomes[0].model.with_settings(record))
+    model = outcomes[0].model.with_settings(record).with_titles(titles or {})
+    return replace(outcomes[0], model=model)
 
 
 def _stop_the_run(error: Exception) -> NoReturn:

@@ -67,7 +67,8 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             seed = check_random_state(seed).randint(2**31)
         settings = TrainingSettings.parse(given | {"model": self._model, "seed": int(seed)})
 
-        frame = tidy_frame(self._table(X, fitting=True))
+        table = self._table(X, fitting=True)
+        frame = tidy_frame(table)
         y = column_or_1d(y, warn=True)
         check_classification_targets(y)
         check_consistent_length(frame, y)
@@ -79,7 +80,8 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         rows = Rows(frame, labels.astype(np.int8))
         alone = Participant("estimator", rows, rows.take(np.arange(0)), make_backend(backend))
         outcome = coordinate(alone, settings)
-        self.detector_ = Detector(outcome.model, backend)
+        titles = dict(zip(frame.columns, table.columns, strict=True))
+        self.detector_ = Detector(outcome.model.with_titles(titles), backend)
         self.threshold_ = self.detector_.threshold
         self.history_ = outcome.history
         return self

@@ -2,6 +2,7 @@
 
 import json
 import platform
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
@@ -46,6 +47,12 @@ class Model:
         """The same model, with more of its run on record."""
         card = self.card.model_copy(update={"settings": self.card.settings | settings})
         return replace(self, card=card)
+
+    def with_titles(self, titles: Mapping[str, str]) -> Self:
+        """The same model, which names its columns as the training table did."""
+        features = tuple(f.changed(title=titles.get(f.column)) for f in self.card.plan.features)
+        plan = self.card.plan.model_copy(update={"features": features})
+        return replace(self, card=self.card.model_copy(update={"plan": plan}))
 
     def to_bytes(self) -> bytes:
         blocks = describe(self.card.plan.model).blocks(self.card.plan).split(self.weights)

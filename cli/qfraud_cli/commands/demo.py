@@ -33,7 +33,7 @@ def run(given: argparse.Namespace) -> None:
     console.log.info("Real card transactions, from Worldline and ULB's Machine Learning Group")
     banks = load_banks([SAMPLE_PATH], [], settings)
     with console.round_progress() as on_round:
-        outcome = simulate(banks.shards, settings, on_round)
+        outcome = simulate(banks.shards, settings, on_round, banks.titles)
     summary = summarise(outcome, banks.test_rows)
     console.log.info("Training the alternatives")
     training = TrainingSettings.pick(settings)

@@ -42,6 +42,9 @@ class BackendChoice(Options):
         None, ge=1, le=MAX_JOB_EXECUTIONS, description="shots for each row, if not exact values"
     )
     shot_seed: int = Field(0, ge=0, lt=2**63, description="another value draws other shots")
+    noise_in: Literal["all", "training"] = Field(
+        "all", description="where noise and shots apply; validation and test may go without"
+    )
 
     zne: bool = Field(False, description="extrapolate to zero noise from folded gates")
     decoupling: bool = Field(False, description="dynamical decoupling of a device's idle qubits")
@@ -192,6 +195,7 @@ class BackendChoice(Options):
             self.noise and f"noise {self.noise}{every}",
             self.readout_error and f"readout error {self.readout_error:g}",
             self.shots and f"{self.shots} shots",
+            self.noise_in == "training" and "judged without noise",
             self.zne and "ZNE",
             self.decoupling and "decoupling",
             self.prune and f"pruned at {self.prune:g}",

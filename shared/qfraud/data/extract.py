@@ -21,7 +21,8 @@ class Extractor:
         self._all_numbers = all(feature.kind == "number" for feature in features)
 
     def require(self, columns: Collection[str], source: str) -> None:
-        if missing := [column for column in self.columns if column not in columns]:
+        lacking = (f.title or f.column for f in self._features if f.column not in columns)
+        if missing := list(dict.fromkeys(lacking)):
             raise InputError(f"{source} lacks the model's feature columns {listed(missing)}")
 
     def __call__(self, frame: pd.DataFrame) -> Floats:

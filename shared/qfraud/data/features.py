@@ -22,6 +22,7 @@ class Feature(Options):
     """
 
     column: str
+    title: str | None = None  # the column as the user spelled it, for messages
     kind: Literal["number", "lookup", "level"] = "number"
     log_unit: float | None = Field(None, gt=0)
     table: dict[Bucket, float] = Field(default_factory=dict)

@@ -14,8 +14,8 @@ _SPELLINGS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 class LabelReader:
     """Reads a column batch by batch, and checks that all the batches make two classes."""
 
-    def __init__(self, column: str, positive: str | None) -> None:
-        self._column = column
+    def __init__(self, column: str, positive: str | None, title: str | None = None) -> None:
+        self._column, self._title = column, title or column
         self._positive = None if positive is None else _class_name(positive)
         self._first_rows: dict[str, object] = {}
 
@@ -43,7 +43,7 @@ class LabelReader:
             raise self._error(f"holds {listed(found)}, but not the positive {self._positive!r}")
 
     def _error(self, problem: str) -> InputError:
-        return InputError(f"the label column {self._column!r} {problem}")
+        return InputError(f"the label column {self._title!r} {problem}")
 
 
 def _class_name(cell: object) -> str:

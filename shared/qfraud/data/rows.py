@@ -59,7 +59,7 @@ def read_rows(
         raise InputError(f"{data.name} has no column that could be a feature")
     wanted = list(dict.fromkeys([*usable, *also]))
     frame = data.read({*wanted, roles.label})
-    reader = LabelReader(roles.label, positive)
+    reader = LabelReader(roles.label, positive, data.titles[roles.label])
     labels = reader.read(frame)
     reader.check(both_classes=both_classes)
     rows = Rows(frame[wanted], labels, roles.time)

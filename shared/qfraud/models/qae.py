@@ -96,7 +96,9 @@ def _on_unit_scale(candidate: Candidate) -> bool:
     return abs(standard.centre) < standard.scale / 2 and 0.1 < standard.scale < 10
 
 
-def _narrow_enough(recipe: Recipe, settings: TrainingSettings, columns: int, constants: int) -> Recipe:
+def _narrow_enough(
+    recipe: Recipe, settings: TrainingSettings, columns: int, constants: int
+) -> Recipe:
     """If the kept qubits could hold every row whole, fidelity would be 1 for fraud too."""
     most = recipe.trash_qubits + (columns + constants - 1).bit_length() - 1
     if most <= recipe.trash_qubits:
