@@ -1,7 +1,8 @@
 """A round of training and validation over TLS: the hub beside stock SuperLink and SuperNodes.
 
 Both run the same ServerApp and ClientApp on the same shards, and store a checkpoint each round.
-A round's time is the gap between two checkpoints in the run store, so start-up is not in it.
+The hub's time is the mean gap between checkpoints. Stock Flower gets one round, timed from the
+moment its first node has the request, which leaves out a little. Start-up is in neither.
 """
 
 import sys
@@ -14,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.deployment.processes import Process
+from benchmarks.deployment.processes import Process, wait_until
 from benchmarks.deployment.site import Site, StoredRound
 from benchmarks.deployment.stock import StockFlower
 from benchmarks.measure import say
-from qfraud.backends import BACKENDS, BackendChoice
+from qfraud.backends import BackendChoice
 from qfraud.settings import TrainingSettings
 from qfraud_client.app import build_client_app
 from qfraud_client.participants import make_participant
@@ -28,7 +29,6 @@ from qfraud_server.store import RunStore
 
 CLIENTS, ROUNDS = 15, 500
 LARGER, LARGER_ROUNDS, LARGER_PROCESSES = (50, 150), 8, 5
-STOCK_ROUNDS = 2
 SETTLED_ROUND = 50  # memory is compared between this round and the last
 OTHER_BACKENDS = {"lightning.qubit": (), "aer": ("--noise", "depolarizing:0.01")}
 
@@ -41,13 +41,11 @@ def run() -> dict[str, float]:
         say(f"hub, {clients} clients: {_describe(_with_shared_processes(clients), clients)}")
     _memory_on_other_backends()
 
-    stock = _on_stock_flower()
-    if [r.report for r in stock] != [r.report for r in rounds[: len(stock)]]:
+    theirs, stock = _on_stock_flower()
+    if (stock.report, stock.clients) != (rounds[0].report, rounds[0].clients):
         raise AssertionError("stock Flower and the hub gave different losses")
-    say(
-        f"stock Flower, {CLIENTS} clients: {_mean_round(stock):.1f} s a round, with the same losses"
-    )
-    return {"round": _mean_round(stock) / ours}
+    say(f"stock Flower, {CLIENTS} clients: {theirs:.1f} s a round, with the same losses")
+    return {"round": theirs / ours}
 
 
 @contextmanager
@@ -75,12 +73,12 @@ def _watch_memory(server: Process, clients: Sequence[Process], site: Site) -> di
     while server.running and time.monotonic() < deadline:
         sizes["peak"] = np.maximum(sizes["peak"], [p.megabytes("VmHWM") for p in processes])
         done = server.output.count("Round ")
-        if SETTLED_ROUND <= done < site.settings.rounds:
-            now = done, np.array([process.megabytes() for process in processes])
-            sizes.setdefault("settled", now)
-            sizes["late"] = now
+        if done < site.settings.rounds:
+            sizes["late"] = done, np.array([process.megabytes() for process in processes])
+            if done >= SETTLED_ROUND:
+                sizes.setdefault("settled", sizes["late"])
         # The server is at its largest as it writes the report, just before it ends.
-        time.sleep(0.02 if done >= site.settings.rounds - 5 else 0.5)
+        time.sleep(0.02 if done >= site.settings.rounds else 0.25)
     _finish(processes)
     return sizes
 
@@ -113,20 +111,20 @@ def _with_shared_processes(clients: int) -> list[StoredRound]:
             processes.append(
                 site.start("nodes", sys.executable, "-m", module, site.address, *paths)
             )
-        peak = _watch_memory(processes[0], processes[1:], site)["peak"][0]
-        say(f"memory, server with {clients} clients: {peak:.0f} MB at most")
+        sizes = _watch_memory(processes[0], processes[1:], site)
+        peak, late = sizes["peak"][0], sizes["late"][1][0]
+        say(f"memory, server with {clients} clients: {peak:.0f} MB at most; {late:.0f} in rounds")
         return site.rounds()
 
 
 def _memory_on_other_backends() -> None:
-    backends = {name: options for name, options in OTHER_BACKENDS.items() if name in BACKENDS}
     with _site(CLIENTS, 2) as site:
         clients = [
             site.client(name, "--backend", backend, *options)
-            for name, (backend, options) in zip(site.names, backends.items(), strict=False)
+            for name, (backend, options) in zip(site.names, OTHER_BACKENDS.items(), strict=False)
         ]
         peaks = _watch_memory(site.server("--clients", len(clients)), clients, site)["peak"]
-        for backend, peak in zip(backends, peaks[1:], strict=True):
+        for backend, peak in zip(OTHER_BACKENDS, peaks[1:], strict=True):
             say(f"memory, client on {backend}: {peak:.0f} MB at most")
 
 
@@ -140,7 +138,7 @@ class _StoreOfThePlan(RunStore):
         raise _PlanStoredError
 
 
-def _on_stock_flower() -> list[StoredRound]:
+def _on_stock_flower() -> tuple[float, StoredRound]:
     """It takes up a run whose features are agreed: that alone would take it several minutes."""
     with _site(CLIENTS, ROUNDS) as site:
         settings = TrainingSettings.pick(site.settings)
@@ -152,8 +150,14 @@ def _on_stock_flower() -> list[StoredRound]:
             server = build_server_app(settings, print, print, store=store)
             run_in_process(server, [build_client_app(bank, print) for bank in banks])
 
-        flwr_run = StockFlower(site).run()
-        flwr_run.wait_for(f"Round {STOCK_ROUNDS}/", seconds=1800)
-        rounds = site.rounds()[:STOCK_ROUNDS]
-        _describe(rounds, CLIENTS)
-        return rounds
+        flower = StockFlower(site)
+        flwr_run = flower.run()
+        wait_until(
+            lambda: any("Receiving: train" in node.output for node in flower.nodes),
+            600,
+            lambda: f"the first request:\n{flwr_run.output}",
+        )
+        began = time.time()
+        flwr_run.wait_for("Round 1/", seconds=1800)
+        first = site.rounds()[0]
+        return first.finished_at - began, first
