@@ -1,0 +1,1 @@
+"""QTGNN's arithmetic: states, their topology, the loss, and attribution."""
