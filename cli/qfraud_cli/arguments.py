@@ -33,6 +33,7 @@ def add_settings(
             choices = [c for kind in kinds if get_origin(kind) is Literal for c in get_args(kind)]
             number = next((_PLACEHOLDERS[kind] for kind in (int, float) if kind in kinds), None)
             named = "COLUMN" if " column" in text else name.upper()
+            named = "FILE" if name == "accounts" else named
             options["metavar"] = "|".join(choices) or number or named
         if get_origin(field.annotation) is tuple:
             options["action"], text = "append", f"{text} (may be repeated)"

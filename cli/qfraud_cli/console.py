@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from qfraud.report.backends import JOB_COLUMNS, backend_rows, job_notes, job_rows
-from qfraud.report.labels import describe_rows, figure_rows, rounded
+from qfraud.report.labels import describe_rows, describe_whole_graph, figure_rows, rounded
 
 if TYPE_CHECKING:
     from qfraud.training.coordinator import RoundReport
@@ -83,6 +83,8 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 def print_figures(figures: Mapping[str, Any], which_rows: str) -> None:
     print(f"\nOn {plain(which_rows)}: {describe_rows(figures)}\n")
     print_table(figure_rows(figures))
+    if whole_graph := describe_whole_graph(figures):
+        print(f"\n{whole_graph}")
     print_backends(figures)
 
 

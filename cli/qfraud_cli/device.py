@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from qfraud.backends.program import Backend
     from qfraud.detector import Detector
 
-_OF_TRAINING = {"ibm_round", "ibm_rows", "ibm_spsa", "ibm_spsa_wait"}
+_OF_TRAINING = {"ibm_round", "ibm_rows", "ibm_spsa", "ibm_spsa_wait", "subgraphs"}
 
 
 def add_scoring_backend(parser: argparse.ArgumentParser) -> None:

@@ -18,6 +18,7 @@ from qfraud.errors import InputError
 from qfraud.seeds import stream
 from qfraud.settings import ColumnSettings
 from qfraud_client.app import build_client_app
+from qfraud_client.graph_files import own_graph_rows
 from qfraud_client.participants import make_participant
 from qfraud_client.settings import BankSettings
 from qfraud_client.shard_file import read_shard
@@ -34,7 +35,8 @@ def bank_app(
     settings: BankSettings,
     on_error: Callable[[Exception], None],
 ) -> ClientApp:
-    rows, test = own_rows(paths, test_paths, ColumnSettings.pick(settings))
+    read = own_graph_rows if settings.graph or settings.graph_options() else own_rows
+    rows, test = read(paths, test_paths, ColumnSettings.pick(settings))
     participant = make_participant(name, rows, test, BackendChoice.pick(settings), folder)
     log.info(
         "%s has %d rows to learn from and %d to test on, and runs on %s",

@@ -87,16 +87,10 @@ class DeviceWork:
 
     def check(self, weights: Floats, rows: Floats, rng: np.random.Generator) -> Request:
         """A sample of `rows` if the client allows it, and random probes otherwise."""
-        choice, circuit = self._choice, self.circuit
-        angles = self._network.blocks.split(weights)["circuit"]
+        choice = self._choice
         real_rows = choice.ibm_real_rows and len(rows) > 0
-        if real_rows:
-            sample = rng.choice(len(rows), min(choice.ibm_rows, len(rows)), replace=False)
-            self._network.scores(weights, rows[sample])
-            inputs = self._tap.inputs
-        else:
-            inputs = rng.uniform(-math.pi, math.pi, (choice.ibm_rows, circuit.input_count))
-        expected = self._tap.run(angles, inputs)
+        circuit, angles, inputs = self._sample(weights, rows if real_rows else None, rng)
+        expected = make_backend().compile(circuit).run(angles, inputs)
         gain = np.square(extrapolation_factors(choice.noise_scales)).sum()
         variances = gain * shot_variances(circuit, expected) / choice.ibm_shots
         notes = {
@@ -131,6 +125,20 @@ class DeviceWork:
         shifted = angles + SPSA_SHIFT * np.stack([direction, -direction])
         return self._request(shifted, self._tap.inputs, notes)
 
+    def _sample(
+        self, weights: Floats, rows: Floats | None, rng: np.random.Generator
+    ) -> tuple[Circuit, Floats, Floats]:
+        """The circuit to check, its weights, and its inputs for some `rows`, or else for probes."""
+        angles = self._network.blocks.split(weights)["circuit"]
+        if rows is None:
+            return self.circuit, angles, self._probes(rng)
+        sample = rng.choice(len(rows), min(self._choice.ibm_rows, len(rows)), replace=False)
+        self._network.scores(weights, rows[sample])
+        return self.circuit, angles, self._tap.inputs
+
+    def _probes(self, rng: np.random.Generator) -> Floats:
+        return rng.uniform(-math.pi, math.pi, (self._choice.ibm_rows, self.circuit.input_count))
+
     def _request(self, weights: Floats, inputs: Floats, notes: dict[str, Any]) -> Request:
         choice = self._choice
         scales = choice.noise_scales
@@ -138,6 +146,15 @@ class DeviceWork:
         return Request(
             self.circuit, weights, inputs, choice.ibm_shots, scales, choice.decoupling, notes=notes
         )
+
+
+def device_work(plan: Plan, choice: BackendChoice) -> DeviceWork:
+    if plan.graph is None:
+        return DeviceWork(plan, choice)
+
+    from qfraud_client.graph_device_work import GraphDeviceWork
+
+    return GraphDeviceWork(plan, choice)
 
 
 def gaps(check: Entry) -> dict[str, float]:

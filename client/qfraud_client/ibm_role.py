@@ -13,10 +13,11 @@ from qfraud.ibm.ledger import OPEN, Entry
 from qfraud.ibm.queue import JobQueue
 from qfraud.ibm.request import Request
 from qfraud.ibm.transpiling import check_fits
+from qfraud.models import describe
 from qfraud.protocol.questions import Briefing, Question, Scores, Update
 from qfraud.protocol.status import ClientStatus, DeviceJob
 from qfraud.seeds import stream
-from qfraud_client.device_work import DeviceWork, gaps, spsa_step
+from qfraud_client.device_work import device_work, gaps, spsa_step
 from qfraud_client.seeded import SeededParticipant
 
 log = logging.getLogger(__name__)
@@ -83,9 +84,9 @@ class IbmParticipant(SeededParticipant):
 
     def _join(self, briefing: Briefing) -> None:
         """At the start of a run, or after a restart within one, take up its jobs in the ledger."""
-        if briefing == self._briefing:
+        if briefing == self._briefing or self._is_a_variant(briefing):
             return
-        self._device_work = DeviceWork(self.work(briefing).plan, self._choice)
+        self._device_work = device_work(self.work(briefing).plan, self._choice)
         if (target := self._queue.device.target) is not None:
             check_fits(self._device_work.circuit, target)
         facts = self.name, self._choice.device, self._choice.shot_seed, briefing
@@ -95,6 +96,14 @@ class IbmParticipant(SeededParticipant):
             if entry.notes.get("run") == self._run:
                 self._keys[entry.notes["round"], entry.notes["purpose"]] = entry.key
                 self._queue.follow(entry)
+
+    def _is_a_variant(self, briefing: Briefing) -> bool:
+        """After its last round, a run may try other plans with the same weights."""
+        if self._briefing is None or self._briefing.plan is None:
+            return False
+        settings, plan = self._briefing.settings, self._briefing.plan
+        variants = describe(plan.model).variants(plan, settings)
+        return briefing.settings == settings and briefing.plan in variants
 
     def _send(self, briefing: Briefing, round_number: int, weights: Floats) -> None:
         """The weights are the server's, so that a probe carries nothing of this bank alone."""

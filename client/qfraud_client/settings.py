@@ -1,22 +1,28 @@
 """A bank's own settings. The server can change none of them."""
 
 import math
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
 from qfraud.backends.choice import BackendChoice
 from qfraud.data.names import MAX_COLUMNS
-from qfraud.models.plan import Plan
+from qfraud.graph_settings import MAX_GRAPH_QUBITS
 from qfraud.options import Options
 from qfraud.protocol.failures import LimitError
 from qfraud.protocol.link import DEFAULT_MESSAGE_MEGABYTES, DEFAULT_PORT, MEGABYTE
-from qfraud.settings import MAX_QUBITS, ColumnSettings
+from qfraud.settings import ColumnSettings
+
+if TYPE_CHECKING:
+    from qfraud.models.plan import Plan
 
 
 class Limits(Options):
     """The most that a server may ask of this bank."""
 
-    max_qubits: int = Field(MAX_QUBITS, ge=2, description="the most qubits that hold the data")
+    max_qubits: int = Field(
+        MAX_GRAPH_QUBITS, ge=2, description="the most qubits that hold the data"
+    )
     max_layers: int = Field(32, ge=1, description="the most repeats of the circuit's layer")
     max_features: int = Field(MAX_COLUMNS, ge=1, description="the most features in a model")
     max_rounds: int = Field(100_000, ge=1, description="the most rounds in a run")
@@ -27,7 +33,7 @@ class Limits(Options):
         DEFAULT_MESSAGE_MEGABYTES, ge=1, le=1024, description="the largest message, in MiB"
     )
 
-    def check_plan(self, plan: Plan) -> None:
+    def check_plan(self, plan: "Plan") -> None:
         recipe = plan.recipe
         self._check(
             max_features=len(plan.features),
@@ -57,7 +63,13 @@ class NodeSettings(Options):
     )
 
 
-class BankSettings(Limits, ColumnSettings, BackendChoice):
+class DataKind(Options):
+    graph: bool = Field(
+        False, description="read DATA as transfers, for qtgnn; --accounts implies it"
+    )
+
+
+class BankSettings(Limits, DataKind, ColumnSettings, BackendChoice):
     pass
 
 

@@ -14,14 +14,19 @@ import pyarrow.parquet
 
 from qfraud.data.rows import Rows
 from qfraud.errors import InputError
+from qfraud_client.graph_files import GRAPH_FILE_NAME, read_graph
 
 FORMAT_VERSION = 1
 _CARD_KEY = b"qfraud-shard"
+_UNIT = ":unit"  # the row's account or transfer, in the graph that lies beside the file
 
 
 def shard_bytes(rows: Rows, label: str) -> bytes:
     table = pa.Table.from_pandas(rows.frame.assign(**{label: rows.labels}), preserve_index=False)
-    card = {"format_version": FORMAT_VERSION, "label": label, "time": rows.time}
+    card: dict[str, object] = {"format_version": FORMAT_VERSION, "label": label, "time": rows.time}
+    if rows.graph is not None:
+        table = table.append_column(_UNIT, pa.array(rows.frame.index, pa.int64()))
+        card["graph"] = rows.graph.accounts, rows.graph.scores_transfers
     sink = pa.BufferOutputStream()
     table = table.replace_schema_metadata({_CARD_KEY: json.dumps(card)})
     pyarrow.parquet.write_table(table, sink, compression="zstd")
@@ -37,10 +42,17 @@ def read_shard(path: Path) -> Rows | None:
             raise InputError(f"{path} has a newer format than this qfraud reads; upgrade it")
         frame = file.read(use_threads=False).to_pandas(use_threads=False)
         labels, time = frame.pop(card["label"]).to_numpy(), card["time"]
+        units = frame.pop(_UNIT).to_numpy() if "graph" in card else None
     except (OSError, pa.ArrowException, KeyError, TypeError, json.JSONDecodeError):
         return None
     tidy = all(dtype in ("float64", "str") for dtype in frame.dtypes)
-    if not (tidy and np.isin(labels, (0, 1)).all() and (time is None or time in frame)):
+    classes = (0, 1) if units is None else (-1, 0, 1)
+    if not (tidy and np.isin(labels, classes).all() and (time is None or time in frame)):
         return None
+    if units is not None:
+        graph = read_graph(path.with_name(GRAPH_FILE_NAME), *card["graph"])
+        if ((units < 0) | (units >= graph.units)).any():
+            raise InputError(f"the shard {path} does not fit the graph beside it")
+        return Rows(frame.set_axis(units), labels.astype(np.int8), time, graph)
     frame.index = pd.RangeIndex(1, len(frame) + 1)
     return Rows(frame, labels.astype(np.int8), time)

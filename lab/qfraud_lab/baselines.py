@@ -1,6 +1,6 @@
 """What a federation has to beat, judged on the same test rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,9 @@ from qfraud.backends import make_backend
 from qfraud.data.extract import Extractor
 from qfraud.data.features import Feature
 from qfraud.data.rows import Rows
-from qfraud.detector import Detector
-from qfraud.metrics import ScoreHistogram
-from qfraud.protocol.questions import Briefing, ClassCounts, Part
+from qfraud.metrics import FINE_BINS, ScoreHistogram
+from qfraud.models import describe
+from qfraud.protocol.questions import PARTS, Briefing, ClassCounts, Part, Scores
 from qfraud.settings import TrainingSettings
 from qfraud.training.coordinator import coordinate
 from qfraud.training.participant import Participant
@@ -24,18 +24,30 @@ from qfraud_lab.sharding import Shard
 def one_bank_alone(shards: Sequence[Shard], settings: TrainingSettings) -> dict[str, Any]:
     """The same model, trained by the bank with the median number of frauds."""
     shard = sorted(shards, key=lambda shard: int(shard.rows.labels.sum()))[len(shards) // 2]
-    detector = Detector(coordinate(_participant(shard), settings).model)
-    test = Rows.stack([shard.test for shard in shards])
-    scores = detector.score_tidy(test.frame)
-    return ScoreHistogram.of(scores, test.labels, settings.fraud_rate).figures(detector.threshold)
+    model = coordinate(_participant(shard), settings).model
+    request = (
+        Briefing(settings, model.card.plan),
+        Scores(part="test", bins=FINE_BINS),
+        model.weights,
+    )
+    sums = np.sum([_participant(own).total(*request) for own in shards], axis=0)
+    return ScoreHistogram(sums, settings.fraud_rate).figures(model.card.threshold)
+
+
+def pooled_gnn(shards: Sequence[Shard], settings: TrainingSettings) -> dict[str, Any]:
+    """A classical graph network on the subgraphs and own features of QTGNN's default preset."""
+    from qfraud_lab.classical_gnn import gnn_scores
+
+    pooled, settings = _pooled(shards, settings), settings.model_copy(update={"preset": "default"})
+    plan = describe(settings.model).plan(settings, _survey(pooled["train"], settings))
+    return _judged(gnn_scores(plan, pooled, settings.seed), pooled, settings)
 
 
 def pooled_boosting(shards: Sequence[Shard], settings: TrainingSettings) -> dict[str, Any]:
     """Gradient boosting on all banks' training rows, stopped early on their validation rows."""
     from sklearn.ensemble import HistGradientBoostingClassifier
 
-    banks = [_participant(shard).parts(settings) for shard in shards]
-    pooled = {part: Rows.stack([bank[part] for bank in banks]) for part in banks[0]}
+    pooled = _pooled(shards, settings)
     extract = Extractor(_every_column(pooled["train"], settings))
     values = {part: extract(rows.frame) for part, rows in pooled.items()}
     # Without the penalty and the leaf size, a rare class makes single leaves blow up.
@@ -50,24 +62,40 @@ def pooled_boosting(shards: Sequence[Shard], settings: TrainingSettings) -> dict
         random_state=settings.seed % 2**32,
     )
 
-    def histogram(part: Part) -> ScoreHistogram:
-        scores: Floats = model.predict_proba(values[part])[:, 1]
-        return ScoreHistogram.of(scores, pooled[part].labels, settings.fraud_rate)
-
     # OpenMP's threads spin while they wait, which takes minutes on a busy machine.
     with threadpool_limits(1):
         held_out = {"X_val": values["validation"], "y_val": pooled["validation"].labels}
         model.fit(values["train"], pooled["train"].labels, **held_out)
-        return histogram("test").figures(histogram("validation").best_threshold())
+        scores = {part: model.predict_proba(values[part])[:, 1] for part in PARTS[1:]}
+    return _judged(scores, pooled, settings)
+
+
+def _pooled(shards: Sequence[Shard], settings: TrainingSettings) -> dict[Part, Rows]:
+    banks = [_participant(shard).parts(settings) for shard in shards]
+    return {part: Rows.stack([bank[part] for bank in banks]) for part in PARTS}
+
+
+def _judged(
+    scores: Mapping[Part, Floats], pooled: Mapping[Part, Rows], settings: TrainingSettings
+) -> dict[str, Any]:
+    validation, test = (
+        ScoreHistogram.of(scores[part], pooled[part].labels, settings.fraud_rate)
+        for part in PARTS[1:]
+    )
+    return test.figures(validation.best_threshold())
 
 
 def _participant(shard: Shard) -> Participant:
     return Participant(shard.name, shard.rows, shard.test, make_backend())
 
 
-def _every_column(rows: Rows, settings: TrainingSettings) -> list[Feature]:
+def _survey(rows: Rows, settings: TrainingSettings) -> Survey:
     everyone = _participant(Shard("pooled", rows, rows.take(np.arange(0))))
     counts = everyone.total(Briefing(settings), ClassCounts())
-    survey = Survey(everyone, Briefing(settings), counts[0])
+    return Survey(everyone, Briefing(settings), counts[0])
+
+
+def _every_column(rows: Rows, settings: TrainingSettings) -> list[Feature]:
+    survey = _survey(rows, settings)
     numbers = [candidate.unscaled() for candidate in survey.numbers(logs=False)]
     return numbers + [category.levels() for category in survey.categories()]

@@ -14,8 +14,8 @@ MAX_CLIENTS = 1000
 
 class ShardingSettings(Options):
     clients: int = Field(15, ge=1, le=MAX_CLIENTS, description="how many banks share the rows")
-    sharding: Literal["random", "label-skew", "size-skew"] = Field(
-        "random", description="how rows are dealt to the banks"
+    sharding: Literal["random", "label-skew", "size-skew", "community"] = Field(
+        "random", description="how rows, or a graph's accounts, are dealt to the banks"
     )
     alpha: float = Field(
         0.5, ge=0.001, le=1e6, description="the Dirichlet parameter of a skew; lower is more uneven"
@@ -26,7 +26,7 @@ class ShardingSettings(Options):
     def _one_way_to_deal(self) -> Self:
         if self.bank is not None and {"clients", "sharding"} & self.model_fields_set:
             raise ValueError("bank makes one client for each value; leave out clients and sharding")
-        if "alpha" in self.model_fields_set and self.sharding == "random":
+        if "alpha" in self.model_fields_set and not self.sharding.endswith("skew"):
             raise ValueError("alpha needs the sharding label-skew or size-skew")
         return self
 
@@ -58,6 +58,14 @@ def _group(given: Any) -> Group:
 class SimulationSettings(
     ColumnSettings, GroupSettings, BackendChoice, ShardingSettings, TrainingSettings
 ):
+    @model_validator(mode="after")
+    def _graph_options_need_a_graph(self) -> Self:
+        if not self.reads_graph:
+            self.refuse_graph_options(self.model)
+            if self.sharding == "community":
+                raise ValueError(f"{self.model} reads no graph, so it has no communities")
+        return self
+
     def choices(self, clients: int) -> list[BackendChoice]:
         """The groups take the first clients. Of the rest, only the last has the IBM role."""
         grouped = [BackendChoice.pick(own) for own in self.group for _ in range(own.clients)]

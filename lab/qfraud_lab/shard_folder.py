@@ -7,6 +7,7 @@ from pathlib import Path
 from qfraud.errors import InputError
 from qfraud.files import write_atomically
 from qfraud.service import sole_use_of
+from qfraud_client.graph_files import GRAPH_FILE_NAME, graph_bytes
 from qfraud_client.shard_file import shard_bytes
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.simulation import Banks
@@ -19,17 +20,26 @@ def write_shards(
 ) -> None:
     """The same shards again are no change. Others take their place only with `overwrite`."""
     for_server = {"clients": len(banks.shards), "seed": settings.seed}
+    graph_only = {"model", "learning"} if settings.reads_graph else set()
+    model = settings.model_dump(include=graph_only, exclude_none=True)
     rate = {} if settings.fraud_rate is None else {"fraud_rate": settings.fraud_rate}
-    lines = (f"{name} = {json.dumps(value)}\n" for name, value in (for_server | rate).items())
+    lines = (
+        f"{name} = {json.dumps(value)}\n" for name, value in (for_server | model | rate).items()
+    )
     files = {
         folder / shard.name / name: shard_bytes(rows, banks.roles.label)
         for shard in banks.shards
         for name, rows in ((DATA, shard.rows), (TEST, shard.test))
     }
+    for shard in banks.shards:
+        if shard.rows.graph is not None:
+            files[folder / shard.name / GRAPH_FILE_NAME] = graph_bytes(shard.rows.graph)
     files[folder / SERVER_CONFIG] = "".join(lines).encode()
 
     with sole_use_of(folder):
-        earlier = [path for name in (DATA, TEST) for path in folder.glob(f"bank-*/{name}")]
+        earlier = [
+            path for name in (DATA, TEST, GRAPH_FILE_NAME) for path in folder.glob(f"bank-*/{name}")
+        ]
         stale = [path for path in earlier if path not in files]
         kept = {path for path in files if path.is_file() and path.read_bytes() == files[path]}
         if not overwrite and (stale or any(path.exists() for path in files.keys() - kept)):

@@ -4,13 +4,14 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from qfraud.data.dataset import Dataset
 from qfraud.data.names import find_column, listed, log_left_out
 from qfraud.data.roles import Roles, find_roles
 from qfraud.data.rows import Rows, hold_out_test, read_rows
 from qfraud.errors import InputError
+from qfraud.model_file import Model
 from qfraud.seeds import stream
 from qfraud.settings import TrainingSettings
 from qfraud.training.coordinator import Outcome, RoundReport
@@ -29,6 +30,15 @@ class Banks:
     shards: list[Shard]
     roles: Roles
     test_rows: str  # how they were chosen, in words
+
+    def pooled(self) -> list[Shard]:
+        """The same rows, as one would see them who holds every bank's data."""
+        return self.shards
+
+    def other_figures(self, model: Model) -> dict[str, Any]:
+        """Those that no bank could work out, for the run's summary."""
+        return {}
+
     titles: Mapping[str, str] = field(default_factory=dict)  # of the columns, as in the file
 
 
@@ -36,6 +46,10 @@ def load_banks(
     paths: Sequence[Path], test_paths: Sequence[Path], settings: SimulationSettings
 ) -> Banks:
     """Read the files, hold out test rows unless `test_paths` has them, and deal the rows out."""
+    if settings.reads_graph:
+        from qfraud_lab.graph_banks import load_graph_banks
+
+        return load_graph_banks(paths, test_paths, settings)
     data = Dataset(paths, settings.id)
     roles = find_roles(data.columns, settings)
     bank = None if settings.bank is None else find_column(settings.bank, data.columns, "bank")
@@ -89,7 +103,7 @@ def simulate(
     outcomes: list[Outcome] = []
     server = build_server_app(TrainingSettings.pick(settings), on_round, outcomes.append)
     run_in_process(server, clients)
-    record = settings.model_dump(mode="json") | {"clients": len(shards)}
+    record = settings.model_dump(mode="json", exclude={"accounts"}) | {"clients": len(shards)}
     model = outcomes[0].model.with_settings(record).with_titles(titles or {})
     return replace(outcomes[0], model=model)
 

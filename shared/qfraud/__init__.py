@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from qfraud.detector import load as load
     from qfraud.estimators import QAEClassifier as QAEClassifier
     from qfraud.estimators import QFNNClassifier as QFNNClassifier
+    from qfraud.qtgnn.detector import GraphDetector as GraphDetector
 
 # Flower reads these when it is imported, and would otherwise call home.
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
@@ -20,6 +21,7 @@ os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"
 
 _HOMES = {
     "Detector": "detector",
+    "GraphDetector": "qtgnn.detector",
     "QAEClassifier": "estimators",
     "QFNNClassifier": "estimators",
     "QuantumLayer": "backends.torch_layer",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -121,4 +122,6 @@ class Detector:
 
 def load(path: str | Path, backend: BackendChoice | str = "exact") -> Detector:
     """The detector in a model file, or in a run's folder."""
-    return Detector(read_model(model_path(Path(path))), backend)
+    model = read_model(model_path(Path(path)))
+    detector: Detector = resolve_name(describe(model.card.plan.model).detector)(model, backend)
+    return detector

@@ -85,6 +85,11 @@ class ScoreHistogram:
         tied = np.flatnonzero((false == false[best]) & (true == true[best]))
         return float(self.edges[tied[len(tied) // 2]])
 
+    def threshold_for(self, share: float) -> float:
+        """The lowest edge at which at most `share` of the rows are alerts, or else the highest."""
+        alerts = self.alerts().sum(axis=0)
+        return float(self.edges[np.count_nonzero(alerts[:-1] > share * alerts[0])])
+
     def ranking(self) -> dict[str, float | None]:
         """The figures that need no threshold. None stands for one that is undefined."""
         rows, weights = self.counts.sum(axis=1), self.class_weights()

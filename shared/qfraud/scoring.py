@@ -1,5 +1,7 @@
 """Scoring and evaluating files, batch by batch, in memory that does not grow with them."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +10,44 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from qfraud.arrays import Floats
 from qfraud.data.cells import tidy_text
 from qfraud.data.dataset import Dataset
 from qfraud.data.roles import find_id
 from qfraud.detector import Detector
 from qfraud.files import atomic_file
 from qfraud.metrics import ScoreHistogram
+from qfraud.settings import ColumnSettings
+
+
+@dataclass(frozen=True)
+class Files:
+    """What the commands do with a detector and its data."""
+
+    detector: Detector
+    data: Dataset
+    columns: ColumnSettings
+
+    @staticmethod
+    def of(detector: Detector, data: Dataset, columns: ColumnSettings) -> "Files":
+        plan = detector.model.card.plan
+        if plan.graph is None:
+            columns.refuse_graph_options(plan.model)
+            return Files(detector, data, columns)
+
+        from qfraud.qtgnn.scoring import GraphFiles
+
+        return GraphFiles(detector, data, columns)
+
+    def write_scores(self, out: Path) -> tuple[int, int]:
+        return score_files(self.detector, self.data, out, self.columns.id)
+
+    def rehearse(self) -> None:
+        score_and_discard(self.detector, self.data, self.columns.id)
+
+    def histogram(self, fraud_rate: float | None) -> ScoreHistogram:
+        label, positive = self.columns.label, self.columns.positive
+        return evaluate_files(self.detector, self.data, label, positive, fraud_rate)
 
 
 def score_files(
@@ -22,24 +56,31 @@ def score_files(
     """Write each row's id, score and alert as CSV. Returns the numbers of rows and of alerts."""
     features = detector.extractor.columns
     key = _checked_id_column(detector, data, id_title)
-    title = _csv_text(pa.array(["row" if key is None else data.titles[key]]))[0]
     verbatim = [] if key is None else [key]
+
+    def batches() -> Iterator[tuple[Any, Floats]]:
+        for frame in data.batches({*features, *verbatim}, verbatim):
+            ids = pa.array(frame.index.to_numpy() if key is None else frame[key]).cast(pa.string())
+            if key in features:
+                frame[key] = pd.Series(tidy_text(ids).to_pandas().array, frame.index)
+            yield ids, detector.score_tidy(frame[features])
+
+    title = "row" if key is None else data.titles[key]
+    return write_scores(out, title, batches(), detector.threshold)
+
+
+def write_scores(
+    out: Path, title: str, batches: Iterable[tuple[Any, Floats]], threshold: float
+) -> tuple[int, int]:
+    """`batches` hold ids, as Arrow text, and their scores."""
     rows = alerts = 0
     with atomic_file(out) as file:
-        file.write(f"{title},score,alert\n".encode())
-        for frame in data.batches({*features, *verbatim}, verbatim):
-            if key is None:
-                ids = pc.cast(pa.array(frame.index.to_numpy()), pa.string())
-            else:
-                text = pa.array(frame[key], pa.string())
-                ids = _csv_text(text)
-                if key in features:
-                    frame[key] = pd.Series(tidy_text(text).to_pandas().array, frame.index)
-            scores = detector.score_tidy(frame[features])
-            flagged = scores >= detector.threshold
+        file.write(f"{_csv_text(pa.array([title]))[0]},score,alert\n".encode())
+        for ids, scores in batches:
+            flagged = scores >= threshold
             ends = pa.array(["0\n", "1\n"]).take(flagged.astype(np.int8))
-            lines = pc.binary_join_element_wise(ids, pc.cast(scores, pa.string()), ends, ",")
-            file.write("".join(lines.to_pylist()).encode())
+            cells = _csv_text(ids), pc.cast(scores, pa.string()), ends
+            file.write("".join(pc.binary_join_element_wise(*cells, ",").to_pylist()).encode())
             rows, alerts = rows + len(scores), alerts + int(flagged.sum())
     return rows, alerts
 

@@ -4,10 +4,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from qfraud.models import MODELS
+from qfraud.errors import InputError
+from qfraud.graph_settings import MAX_GRAPH_QUBITS, GraphSettings
+from qfraud.models import GRAPH_MODELS, MODELS
 from qfraud.options import Options, one_of
 
 MAX_QUBITS = 12
+GRAPH_COLUMN_SETTINGS = ("accounts", "source", "target", "amount")
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
 Weighting = Literal["rows", "equal"]
@@ -26,10 +29,24 @@ class ColumnSettings(Options):
     id: str | None = Field(None, description="the column that names each row (found by name)")
     ignore: Names = Field((), description="a column to leave out")
     keep: Names = Field((), description="a column to use although it looks like an id or a leak")
+    accounts: str | None = Field(None, description="a graph's file of accounts, and their labels")
+    source: str | None = Field(
+        None, description="the column of a transfer's sender (found by name)"
+    )
+    target: str | None = Field(None, description="the column of its receiver (found by name)")
+    amount: str | None = Field(None, description="the column of its amount (found by name)")
+
+    def graph_options(self) -> list[str]:
+        """Those that are given, and that only a graph has."""
+        return [name for name in GRAPH_COLUMN_SETTINGS if getattr(self, name) is not None]
+
+    def refuse_graph_options(self, model: str) -> None:
+        if given := self.graph_options():
+            raise InputError(f"{model} reads no graph, and has no use for --{given[0]}")
 
 
-class TrainingSettings(Options):
-    """What the server decides for everyone. The preset fills in whatever is left at None."""
+class CommonSettings(Options):
+    """Those of every model. The preset fills in whatever is left at None."""
 
     model: str = Field("qfnn", description=f"the model: {', '.join(MODELS)}")
     preset: Literal["default", "paper"] = Field(
@@ -37,11 +54,16 @@ class TrainingSettings(Options):
     )
     seed: int = Field(0, ge=0, lt=2**63, description="the same seed gives the same model")
     rounds: int | None = Field(None, ge=1, le=100_000, description="rounds of averaging")
-    qubits: int | None = Field(None, ge=2, le=MAX_QUBITS, description="qubits that hold the data")
+    qubits: int | None = Field(
+        None, ge=2, le=MAX_GRAPH_QUBITS, description="qubits that hold the data"
+    )
     layers: int | None = Field(None, ge=1, le=32, description="repeats of the circuit's layer")
     trash_qubits: int | None = Field(None, ge=1, description="qubits that qae discards")
     hidden_units: int | None = Field(
-        None, ge=0, le=1024, description="hidden units in the front end of qfnn's default preset"
+        None,
+        ge=0,
+        le=1024,
+        description="hidden units in qtgnn's head, or in default qfnn's front end",
     )
     local_steps: int | None = Field(
         None, ge=1, le=100_000, description="steps that each client takes in a round"
@@ -61,12 +83,29 @@ class TrainingSettings(Options):
 
     _known_model = field_validator("model")(one_of(MODELS))
 
+
+class TrainingSettings(GraphSettings, CommonSettings):
+    """What the server decides for everyone."""
+
+    @property
+    def reads_graph(self) -> bool:
+        return self.model in GRAPH_MODELS
+
     @model_validator(mode="after")
     def _suits_the_model(self) -> Self:
+        if self.alert_share is not None and self.learning != "unsupervised":
+            raise ValueError("alert_share is a setting of unsupervised learning only")
+        if not self.reads_graph:
+            for name in GraphSettings.model_fields:
+                if getattr(self, name) not in (None, ()):
+                    raise ValueError(f"{name} is a setting of the model qtgnn only")
+            if (self.qubits or 0) > MAX_QUBITS:
+                raise ValueError(f"{self.model} takes up to {MAX_QUBITS} qubits, not {self.qubits}")
         if self.trash_qubits is not None and self.model != "qae":
             raise ValueError("trash_qubits is a setting of the model qae only")
         if (self.trash_qubits or 1) >= (self.qubits or 4):
             raise ValueError(f"trash_qubits must be fewer than the {self.qubits or 4} qubits")
-        if self.hidden_units is not None and (self.model, self.preset) != ("qfnn", "default"):
-            raise ValueError("hidden_units is a setting of qfnn's default preset only")
+        has_hidden_units = self.reads_graph or (self.model, self.preset) == ("qfnn", "default")
+        if self.hidden_units is not None and not has_hidden_units:
+            raise ValueError("hidden_units is a setting of qtgnn and qfnn's default preset only")
         return self

@@ -1,4 +1,4 @@
-"""Train across 15 banks on the embedded card transactions, and compare with the alternatives."""
+"""Train across 15 banks on card transactions or a made-up graph, beside the alternatives."""
 
 import argparse
 
@@ -6,8 +6,7 @@ from qfraud.backends import BackendChoice
 from qfraud.report.labels import FIGURE_NAMES, describe_rows, rounded
 from qfraud.settings import TrainingSettings
 from qfraud_cli import arguments, console
-from qfraud_lab.sample import SAMPLE_FRAUD_RATE, SAMPLE_PATH
-from qfraud_lab.settings import SimulationSettings
+from qfraud_cli.samples import sample_banks, sample_settings
 
 _SHOWN = ("average_precision", "roc_auc", "precision", "recall", "f1")
 
@@ -21,24 +20,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(given: argparse.Namespace) -> None:
-    settings = arguments.read_settings(given, SimulationSettings, fraud_rate=SAMPLE_FRAUD_RATE)
+    settings = sample_settings(given)
 
     from qfraud.models import describe
     from qfraud.run_folder import check_run_folder, summarise, write_run_folder
-    from qfraud_lab.baselines import one_bank_alone, pooled_boosting
-    from qfraud_lab.simulation import load_banks, simulate
+    from qfraud_lab.baselines import one_bank_alone, pooled_boosting, pooled_gnn
+    from qfraud_lab.simulation import simulate
 
     if given.out:
         check_run_folder(given.out, given.overwrite)
-    console.log.info("Real card transactions, from Worldline and ULB's Machine Learning Group")
-    banks = load_banks([SAMPLE_PATH], [], settings)
+    banks = sample_banks(settings, [])
     with console.round_progress() as on_round:
         outcome = simulate(banks.shards, settings, on_round, banks.titles)
-    summary = summarise(outcome, banks.test_rows)
+    summary = summarise(outcome, banks.test_rows) | banks.other_figures(outcome.model)
+    if settings.reads_graph:
+        summary |= {"synthetic": True, "test_rows": f"a synthetic graph: {banks.test_rows}"}
     console.log.info("Training the alternatives")
     training = TrainingSettings.pick(settings)
-    alone, pooled = one_bank_alone(banks.shards, training), pooled_boosting(banks.shards, training)
+    together = banks.pooled()
+    alone, pooled = one_bank_alone(banks.shards, training), pooled_boosting(together, training)
     summary["baselines"] = {"one_bank_alone": alone, "pooled_gradient_boosting": pooled}
+    if settings.reads_graph:
+        summary["baselines"]["pooled_classical_gnn"] = pooled_gnn(together, training)
     if given.out:
         write_run_folder(given.out, outcome, summary)
     if given.json:
@@ -51,7 +54,12 @@ def run(given: argparse.Namespace) -> None:
         f"{title}, one bank alone": alone,
         "Gradient boosting, pooled": pooled,
     }
-    print(f"\nOn {banks.test_rows}: {describe_rows(summary)}\n")
+    if settings.reads_graph:
+        rivals["Classical GNN, pooled"] = summary["baselines"]["pooled_classical_gnn"]
+        rivals[f"{title}, {settings.clients} banks, scored on the whole graph"] = summary[
+            "whole_graph"
+        ]
+    print(f"\nOn {summary['test_rows']}: {describe_rows(summary)}\n")
     header = ["", *(FIGURE_NAMES[key] for key in _SHOWN)]
     rows = [[name, *(rounded(own[key]) for key in _SHOWN)] for name, own in rivals.items()]
     console.print_table([header, *rows])

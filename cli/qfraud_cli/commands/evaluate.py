@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from qfraud.backends import BackendChoice
 from qfraud.errors import InputError
-from qfraud.settings import ColumnSettings, TrainingSettings
+from qfraud.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings, TrainingSettings
 from qfraud_cli import arguments, console, device
 
 if TYPE_CHECKING:
@@ -26,7 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_json(parser)
     arguments.add_settings(parser, "weighting", TrainingSettings, only=["fraud_rate"])
     device.add_scoring_backend(parser)
-    arguments.add_settings(parser, "columns", ColumnSettings, only=["label", "positive", "id"])
+    roles = ["label", "positive", "id", "time", *GRAPH_COLUMN_SETTINGS]
+    arguments.add_settings(parser, "columns", ColumnSettings, only=roles)
 
 
 def run(given: argparse.Namespace) -> None:
@@ -56,11 +57,10 @@ def _by_score(
     columns: ColumnSettings,
     fraud_rate: float | None,
 ) -> dict[str, Any] | None:
-    from qfraud.scoring import evaluate_files
+    from qfraud.scoring import Files
 
     def evaluate() -> dict[str, Any]:
-        histogram = evaluate_files(detector, data, columns.label, columns.positive, fraud_rate)
-        return histogram.figures(detector.threshold)
+        return Files.of(detector, data, columns).histogram(fraud_rate).figures(detector.threshold)
 
     if not device.send_jobs(detector.backend, evaluate, given.json):
         return None

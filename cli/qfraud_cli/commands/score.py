@@ -1,12 +1,11 @@
-"""Write a score and an alert for each transaction."""
+"""Write a score and an alert for each transaction, or for each account of a graph."""
 
 import argparse
-from functools import partial
 from pathlib import Path
 
 from qfraud.backends import BackendChoice
 from qfraud.errors import InputError
-from qfraud.settings import ColumnSettings
+from qfraud.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings
 from qfraud_cli import arguments, console, device
 
 
@@ -15,7 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, type=Path, metavar="FILE", help="the CSV to write")
     arguments.add_json(parser)
     device.add_scoring_backend(parser)
-    arguments.add_settings(parser, "columns", ColumnSettings, only=["id"])
+    arguments.add_settings(
+        parser, "columns", ColumnSettings, only=["id", "time", *GRAPH_COLUMN_SETTINGS]
+    )
 
 
 def run(given: argparse.Namespace) -> None:
@@ -25,19 +26,20 @@ def run(given: argparse.Namespace) -> None:
     from qfraud.data.dataset import Dataset
     from qfraud.detector import load
     from qfraud.model_file import model_path
-    from qfraud.scoring import score_and_discard, score_files
+    from qfraud.scoring import Files
 
     detector, data = load(given.model_path, backend), Dataset(given.data, columns.id)
     inputs = [model_path(given.model_path), *given.data]
+    inputs += [path for path in [Path(columns.accounts or "")] if path.is_file()]
     if given.out.exists() and any(map(given.out.samefile, inputs)):
         raise InputError(f"--out {given.out} is one of the inputs; choose another file")
     if not given.out.resolve().parent.is_dir():
         raise InputError(f"cannot write {given.out}: there is no folder {given.out.parent}")
-    rehearsal = partial(score_and_discard, detector, data, columns.id)
-    if not device.send_jobs(detector.backend, rehearsal, given.json):
+    files = Files.of(detector, data, columns)
+    if not device.send_jobs(detector.backend, files.rehearse, given.json):
         return
     device.warn_of_other_noise(detector)
-    rows, alerts = score_files(detector, data, given.out, columns.id)
+    rows, alerts = files.write_scores(given.out)
     if given.json:
         result = {"rows": rows, "alerts": alerts, "threshold": detector.threshold}
         console.print_json(result | device.backend_facts(detector.backend))

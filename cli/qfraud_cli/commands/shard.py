@@ -6,8 +6,10 @@ from pathlib import Path
 from qfraud.errors import InputError
 from qfraud.settings import ColumnSettings, TrainingSettings
 from qfraud_cli import arguments, console
-from qfraud_lab.sample import SAMPLE_FRAUD_RATE, SAMPLE_PATH
+from qfraud_cli.samples import sample_banks, sample_settings
 from qfraud_lab.settings import ShardingSettings, SimulationSettings
+
+_FOR_SERVER = ("model", "seed", "fraud_rate", "learning")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--test", action="append", default=[], type=Path, metavar="FILE", help=text)
     arguments.add_config(parser)
     arguments.add_json(parser)
-    arguments.add_settings(parser, "for the server", TrainingSettings, only=("seed", "fraud_rate"))
+    arguments.add_settings(parser, "for the server", TrainingSettings, only=_FOR_SERVER)
     arguments.add_settings(parser, "clients", ShardingSettings)
     arguments.add_settings(parser, "columns", ColumnSettings)
 
@@ -27,18 +29,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(given: argparse.Namespace) -> None:
     if given.sample == bool(given.data):
         raise InputError("name either DATA or --sample")
-    defaults = {"fraud_rate": SAMPLE_FRAUD_RATE} if given.sample else {}
-    settings = arguments.read_settings(given, SimulationSettings, **defaults)
+    settings = (
+        sample_settings(given)
+        if given.sample
+        else arguments.read_settings(given, SimulationSettings)
+    )
 
     from qfraud_lab.shard_folder import SERVER_CONFIG, write_shards
     from qfraud_lab.simulation import load_banks
 
-    banks = load_banks(given.data or [SAMPLE_PATH], given.test, settings)
+    if given.sample:
+        banks = sample_banks(settings, given.test)
+    else:
+        banks = load_banks(given.data, given.test, settings)
     write_shards(given.out, banks, settings, given.overwrite)
     sizes = {
         shard.name: {
             "rows": len(shard.rows),
-            "frauds": int(shard.rows.labels.sum()),
+            "frauds": int((shard.rows.labels == 1).sum()),
             "test_rows": len(shard.test),
         }
         for shard in banks.shards

@@ -39,7 +39,7 @@ def run(given: argparse.Namespace) -> None:
     banks = load_banks(given.data, given.test, settings)
     with console.round_progress() as on_round:
         outcome = simulate(banks.shards, settings, on_round, banks.titles)
-    summary = summarise(outcome, banks.test_rows)
+    summary = summarise(outcome, banks.test_rows) | banks.other_figures(outcome.model)
     check_run_folder(given.out, given.overwrite)  # another run may have taken it meanwhile
     write_run_folder(given.out, outcome, summary)
     if given.json:

@@ -45,6 +45,9 @@ class BackendChoice(Options):
     noise_in: Literal["all", "training"] = Field(
         "all", description="where noise and shots apply; validation and test may go without"
     )
+    subgraphs: int = Field(
+        8, ge=2, le=65_536, description="subgraphs that qtgnn trains on in a round, gate by gate"
+    )
 
     zne: bool = Field(False, description="extrapolate to zero noise from folded gates")
     decoupling: bool = Field(False, description="dynamical decoupling of a device's idle qubits")

@@ -9,14 +9,14 @@ from qfraud.errors import InputError
 from qfraud.settings import ColumnSettings
 
 # Names are compared without their underscores. An earlier pattern wins over a later one.
-_LABELS = ["(is)?(fraud|fraudulent|laundering)|fraud(bool|flag|label)", "class|label|target"]
+LABELS = ["(is)?(fraud|fraudulent|laundering)|fraud(bool|flag|label)", "class|label|target"]
 _EVENT = "(transaction|trans|txn|tx|event)?"
-_TIMES = [
+TIMES = [
     f"{_EVENT}(timestamp|datetime|dt)|unixtime|transdatetranstime|createdat",
     f"{_EVENT}date",
     f"{_EVENT}time|step|timestep",
 ]
-_IDS = ["(transaction|trans|txn|tx)(id|no|num|number)", "id|uuid|(row|record)(id|no|num|number)"]
+IDS = ["(transaction|trans|txn|tx)(id|no|num|number)", "id|uuid|(row|record)(id|no|num|number)"]
 _OTHER_IDS = re.compile(
     r".*_id|unnamed:_\d+|_?index(_level_\d+_)?|row|name_?(orig|dest)|cc_?num"
     r"|(customer|client|user|account|card|node|order|payment)_?(id|no|num|number)"
@@ -39,7 +39,7 @@ def find_roles(columns: Sequence[str], settings: ColumnSettings) -> Roles:
     usable = [column for column in columns if column not in ignored]
     label = find_label(usable, settings.label)
     usable.remove(label)
-    time = _find(usable, settings.time, _TIMES, "time")
+    time = find_role(usable, settings.time, TIMES, "time")
     row_id = find_id(usable, settings.id)
 
     left_out = dict.fromkeys(ignored, "ignored")
@@ -47,31 +47,33 @@ def find_roles(columns: Sequence[str], settings: ColumnSettings) -> Roles:
         plain = column.replace("_", "")
         if column in kept or column == time:
             continue
-        if column == row_id or _OTHER_IDS.fullmatch(column) or _matches(plain, _IDS):
+        if column == row_id or _OTHER_IDS.fullmatch(column) or _matches(plain, IDS):
             left_out[column] = "an id"
-        elif _LEAKS.fullmatch(plain) or _matches(plain, _LABELS[:1]):
+        elif _LEAKS.fullmatch(plain) or _matches(plain, LABELS[:1]):
             left_out[column] = "known to give the label away"
-        elif time is not None and _matches(plain, _TIMES):
+        elif time is not None and _matches(plain, TIMES):
             left_out[column] = "a raw time"
     return Roles(label, time, row_id, left_out)
 
 
 def find_label(columns: Sequence[str], title: str | None) -> str:
-    label = _find(columns, title, _LABELS, "label")
+    label = find_role(columns, title, LABELS, "label")
     if label is None:
         raise InputError(f"found no label column among {listed(columns)}; name it with --label")
     return label
 
 
 def find_id(columns: Sequence[str], title: str | None) -> str | None:
-    return _find(columns, title, _IDS, "id")
+    return find_role(columns, title, IDS, "id")
 
 
 def _matches(plain: str, patterns: list[str]) -> bool:
     return any(re.fullmatch(pattern, plain) for pattern in patterns)
 
 
-def _find(columns: Sequence[str], title: str | None, patterns: list[str], role: str) -> str | None:
+def find_role(
+    columns: Sequence[str], title: str | None, patterns: list[str], role: str
+) -> str | None:
     if title is not None:
         return find_column(title, columns, role)
     for pattern in patterns:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from qfraud.data.labels import LabelReader
 from qfraud.data.roles import Roles
 from qfraud.data.times import times
 from qfraud.errors import InputError
+from qfraud.graph.transfers import TransferGraph
 
 log = logging.getLogger(__name__)
 
@@ -24,19 +25,27 @@ TEST_SHARE = 0.2
 @dataclass(frozen=True)
 class Rows:
     frame: pd.DataFrame  # tidy columns that may become features
-    labels: NDArray[np.int8]
+    labels: NDArray[np.int8]  # in a graph, -1 stands for none
     time: str | None = None  # the frame's time column
+    graph: TransferGraph | None = None  # whose units the frame's index numbers
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, chosen: NDArray[Any]) -> Self:
-        return type(self)(self.frame.iloc[chosen], self.labels[chosen], self.time)
+        return replace(self, frame=self.frame.iloc[chosen], labels=self.labels[chosen])
 
     @classmethod
     def stack(cls, parts: Sequence[Self]) -> Self:
         labels = np.concatenate([part.labels for part in parts])
-        return cls(pd.concat([part.frame for part in parts]), labels, parts[0].time)
+        graph = parts[0].graph if all(part.graph is parts[0].graph for part in parts) else None
+        return cls(pd.concat([part.frame for part in parts]), labels, parts[0].time, graph)
+
+    def labelled(self) -> Self:
+        return self if (self.labels >= 0).all() else self.take(self.labels >= 0)
+
+    def presumed_legitimate(self) -> Self:
+        return replace(self, labels=np.zeros_like(self.labels))
 
     def twins(self) -> NDArray[np.intp]:
         """A number for each row, in order of first appearance, which its exact copies share."""

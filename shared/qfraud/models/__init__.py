@@ -10,7 +10,9 @@ if TYPE_CHECKING:
 MODELS = {
     "qfnn": "qfraud.models.qfnn:Qfnn",
     "qae": "qfraud.models.qae:Qae",
+    "qtgnn": "qfraud.models.qtgnn:Qtgnn",
 }
+GRAPH_MODELS = ("qtgnn",)
 
 
 def describe(model: str) -> "Description":

@@ -41,6 +41,7 @@ class Blocks:
 class Description(ABC):
     title: ClassVar[str]
     networks: ClassVar[dict[str, str]]  # for each preset, "module:class"
+    detector: ClassVar[str] = "qfraud.detector:Detector"
 
     @abstractmethod
     def plan(self, settings: TrainingSettings, survey: Survey) -> Plan:
@@ -49,6 +50,10 @@ class Description(ABC):
     @abstractmethod
     def circuit(self, plan: Plan, *, ideal: bool = True) -> Circuit:
         """The circuit for an `ideal` simulator, or the one that hardware would run."""
+
+    def variants(self, plan: Plan, settings: TrainingSettings) -> list[Plan]:
+        """Plans that take the same weights. If there are several, validation F1 picks one."""
+        return []
 
     def blocks(self, plan: Plan) -> Blocks:
         return Blocks({"circuit": (self.circuit(plan).weight_count,)})

@@ -4,13 +4,16 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from qfraud.arrays import Floats
+from qfraud.arrays import Floats, Integers
 from qfraud.backends.program import Program
+from qfraud.graph.transfers import TransferGraph
 from qfraud.models.description import Blocks
 from qfraud.models.plan import Plan
 
 
 class Network(ABC):
+    rows_per_round: int | None = None  # if the backend is too slow for the recipe's
+
     def __init__(self, plan: Plan, blocks: Blocks, program: Program) -> None:
         self.plan = plan
         self.blocks = blocks
@@ -24,6 +27,14 @@ class Network(ABC):
         inputs = np.zeros((len(values), self.program.circuit.input_count))
         np.copyto(inputs[:, : values.shape[1]], values, where=~np.isnan(values))
         return inputs
+
+    def prepare_units(self, values: Floats, graph: TransferGraph | None, units: Integers) -> Floats:
+        """As `prepare`, for rows that may be `units` of a graph."""
+        return self.prepare(values)
+
+    def judge(self) -> "Network":
+        """The network that scores a bank's validation and test rows during a run."""
+        return self
 
     @abstractmethod
     def scores(self, weights: Floats, inputs: Floats) -> Floats:

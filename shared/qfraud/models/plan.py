@@ -2,9 +2,11 @@
 
 from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from qfraud.data.features import Feature
+from qfraud.graph_settings import MAX_GRAPH_QUBITS, GraphPlan
+from qfraud.models import GRAPH_MODELS
 from qfraud.options import Options
 from qfraud.settings import MAX_QUBITS, TrainingSettings, Weighting
 
@@ -12,7 +14,7 @@ from qfraud.settings import MAX_QUBITS, TrainingSettings, Weighting
 class Recipe(Options):
     """A preset's choices for one set of data, after the user's own."""
 
-    qubits: int = Field(4, ge=2, le=MAX_QUBITS)
+    qubits: int = Field(4, ge=2, le=MAX_GRAPH_QUBITS)
     layers: int = Field(1, ge=1, le=32)
     trash_qubits: int = Field(0, ge=0, lt=MAX_QUBITS)
     hidden_units: int = Field(0, ge=0, le=1024)
@@ -21,6 +23,8 @@ class Recipe(Options):
     batch_size: int = Field(ge=2)
     learning_rate: float = Field(gt=0)
     cosine_decay: bool = False
+    stall_decay: bool = False  # the rate is divided by the root of 1 + the rounds that stalled
+    tolerance: float = Field(0.0, ge=0)  # a shorter gradient ends the training
     weight_decay: float = Field(0.0, ge=0)
     # Fraud's share of a batch; at 0, the model learns from legitimate rows alone.
     fraud_share: float = Field(ge=0, lt=1)
@@ -28,6 +32,7 @@ class Recipe(Options):
     fraud_weight: float | None = Field(None, gt=0)
     logit_offset: float = 0.0  # undoes `fraud_weight`, and any down-sampling, in the score
     weighting: Weighting = "rows"
+    alert_share: float | None = Field(None, gt=0, lt=1)  # sets the threshold if F1 cannot
     # The validation figure, lower being better, that picks the round to keep.
     loss: Literal["log_loss", "balanced_squared_error", "mean_score_legitimate"]
 
@@ -41,3 +46,12 @@ class Plan(Options):
     preset: Literal["default", "paper"]
     recipe: Recipe
     features: tuple[Feature, ...] = Field(min_length=1)
+    graph: GraphPlan | None = None
+
+    @model_validator(mode="after")
+    def _suits_the_model(self) -> Self:
+        if (self.graph is None) == (self.model in GRAPH_MODELS):
+            raise ValueError(f"graph settings belong to {', '.join(GRAPH_MODELS)}, and to no other")
+        if self.graph is None and self.recipe.qubits > MAX_QUBITS:
+            raise ValueError(f"{self.model} takes up to {MAX_QUBITS} qubits")
+        return self

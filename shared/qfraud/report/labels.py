@@ -40,3 +40,11 @@ def describe_rows(figures: Mapping[str, Any]) -> str:
     if abs(rate - frauds / rows) > 1e-12:
         return f"{counted}, weighted to a fraud rate of {rate:.3%}"
     return f"{counted} ({rate:.3%})"
+
+
+def describe_whole_graph(figures: Mapping[str, Any]) -> str:
+    """Empty unless a graph's test rows were also scored with every bank's transfers in sight."""
+    if not (whole := figures.get("whole_graph")) or not whole["rows"]:
+        return ""
+    shown = (f"{FIGURE_NAMES[key]} {rounded(whole[key])}" for key in ("average_precision", "f1"))
+    return f"The same rows, scored on the whole graph: {', '.join(shown)}."

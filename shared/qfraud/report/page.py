@@ -10,7 +10,7 @@ from qfraud.backends import BackendChoice
 from qfraud.models import describe
 from qfraud.protocol.questions import PARTS
 from qfraud.report import backends, figures
-from qfraud.report.labels import describe_rows, figure_rows
+from qfraud.report.labels import describe_rows, describe_whole_graph, figure_rows
 from qfraud.training.coordinator import Outcome
 
 
@@ -20,6 +20,8 @@ def report_page(outcome: Outcome, summary: Mapping[str, Any]) -> str:
         loader=jinja2.PackageLoader("qfraud.report", "."), autoescape=True
     )
     settings = card.settings | card.plan.recipe.model_dump(exclude_none=True)
+    if card.plan.graph is not None:
+        settings |= card.plan.graph.model_dump(exclude={"scales"})
     # The table of backends says who ran on what; of these settings, only changed ones are news.
     for name, field in BackendChoice.model_fields.items():
         if settings.get(name) == field.default:
@@ -31,6 +33,7 @@ def report_page(outcome: Outcome, summary: Mapping[str, Any]) -> str:
         card=card,
         summary=summary,
         tested=describe_rows(summary),
+        whole_graph=describe_whole_graph(summary),
         figure_rows=figure_rows(summary),
         parts=zip(PARTS, outcome.class_counts.astype(int).tolist(), strict=True),
         columns=list(dict.fromkeys(feature.column for feature in card.plan.features)),

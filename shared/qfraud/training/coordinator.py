@@ -86,8 +86,8 @@ def coordinate(
     plan, judged_on = progress.plan, progress.judged_on
     briefing = Briefing(settings, plan)
 
-    def scores(weights: Floats, part: Part, bins: int) -> ScoreHistogram:
-        sums = federation.total(briefing, Scores(part=part, bins=bins), weights)
+    def scores(weights: Floats, part: Part, bins: int, plan: Plan = plan) -> ScoreHistogram:
+        sums = federation.total(Briefing(settings, plan), Scores(part=part, bins=bins), weights)
         return ScoreHistogram(sums, settings.fraud_rate)
 
     def judge(number: int, weights: Floats) -> tuple[Best, float | None]:
@@ -106,22 +106,35 @@ def coordinate(
         if best.number and best.rows != latest.rows:
             # Banks have come or gone, and losses on different rows do not compare.
             best, _ = judge(best.number, best.weights)
+        # No bank takes a step on a gradient that is shorter than the tolerance.
+        still = plan.recipe.tolerance and np.allclose(update.weights, progress.weights, 1e-12, 0)
         progress.weights = update.weights
         progress.best = latest if latest.loss <= best.loss else best
         report = RoundReport(number, plan.recipe.rounds, update.loss, latest.loss, precision)
         progress.history.append(report)
         on_progress(progress)
         on_round(report)
+        if still:
+            log.info("The gradient is below the tolerance, so round %d is the last", number)
+            break
 
     best = progress.best
+
+    def best_f1(variant: Plan) -> float:
+        histogram = scores(best.weights, judged_on, FINE_BINS, variant)
+        return float(histogram.figures(histogram.best_threshold())["f1"])
+
+    if len(variants := describe(plan.model).variants(plan, settings)) > 1:
+        plan = max(variants, key=best_f1)
+    judged, share = scores(best.weights, judged_on, FINE_BINS, plan), plan.recipe.alert_share
     card = ModelCard(
         plan=plan,
-        threshold=scores(best.weights, judged_on, FINE_BINS).best_threshold(),
+        threshold=judged.best_threshold() if share is None else judged.threshold_for(share),
         best_round=best.number,
         settings=settings.model_dump(mode="json"),
         versions=library_versions(),
     )
-    test = scores(best.weights, "test", FINE_BINS)
+    test = scores(best.weights, "test", FINE_BINS, plan)
     model = Model(card, best.weights)
     return Outcome(model, progress.history, progress.class_counts, test, federation.statuses())
 
@@ -131,7 +144,9 @@ def _agree_on_a_plan(federation: Federation, settings: TrainingSettings) -> Prog
     for _ in range(_SURVEY_TRIES):
         try:
             counts = federation.total(Briefing(settings), ClassCounts())
-            judged_on = _part_to_judge_on(counts)
+            judged_on = _part_to_judge_on(
+                counts[:, : 1 if settings.learning == "unsupervised" else 2]
+            )
             survey = Survey(federation, Briefing(settings), counts[0])
             plan = description.plan(settings, survey)
             weights = description.start(plan, survey, stream(settings.seed, "start"))
@@ -142,7 +157,7 @@ def _agree_on_a_plan(federation: Federation, settings: TrainingSettings) -> Prog
 
 
 def _part_to_judge_on(counts: Floats) -> Part:
-    for count, name in zip(counts[0], ("legitimate row", "fraud"), strict=True):
+    for count, name in zip(counts[0], ("legitimate row", "fraud"), strict=False):
         if count == 0:
             raise InputError(
                 f"no {name} is left to train on, once test and validation rows are held out"

@@ -37,7 +37,10 @@ class Participant:
         return Columns(names=tuple(sorted(self._rows.frame.columns)), time=self._rows.time)
 
     def status(self) -> ClientStatus:
-        return ClientStatus(name=self.name, backend=str(self.backend.choice))
+        backend = str(self.backend.choice)
+        if self._work is not None and (rows := self._work.network.rows_per_round):
+            backend += f", {rows} subgraphs a round, judged on exact"
+        return ClientStatus(name=self.name, backend=backend)
 
     def statuses(self) -> list[ClientStatus]:
         return [self.status()]
@@ -45,9 +48,11 @@ class Participant:
     def parts(self, settings: TrainingSettings) -> dict[Part, Rows]:
         if settings != self._settings:
             rng = stream(settings.seed, "validation", self.name)
-            held = hold_out_at_random(self._rows, settings.validation_share, rng)
-            train, validation = self._rows.take(~held), self._rows.take(held)
-            self._parts = {"train": train, "validation": validation, "test": self._test}
+            unlabelled = settings.learning == "unsupervised"
+            rows = self._rows.presumed_legitimate() if unlabelled else self._rows.labelled()
+            held = hold_out_at_random(rows, settings.validation_share, rng)
+            train, validation = rows.take(~held), rows.take(held)
+            self._parts = {"train": train, "validation": validation, "test": self._test.labelled()}
             self._settings, self._work = settings, None
         return self._parts
 
@@ -66,7 +71,7 @@ class Participant:
                 return statistics.moments(parts["train"], question)
             case questions.Scores(part=part, bins=bins):
                 work = self.work(briefing)
-                scores = work.network.scores(work.checked(array), work.inputs(part))
+                scores = work.network.judge().scores(work.checked(array), work.inputs(part))
                 return ScoreHistogram.of(scores, parts[part].labels, bins=bins).sums
             case _:
                 assert_never(question)
@@ -101,9 +106,10 @@ class _Work:
 
     def inputs(self, part: Part) -> Floats:
         if part not in self._inputs:
-            extract, frame = Extractor(self.plan.features), self._parts[part].frame
-            extract.require(frame.columns, f"the {part} data")
-            self._inputs[part] = self.network.prepare(extract(frame))
+            extract, rows = Extractor(self.plan.features), self._parts[part]
+            extract.require(rows.frame.columns, f"the {part} data")
+            values, units = extract(rows.frame), rows.frame.index.to_numpy()
+            self._inputs[part] = self.network.prepare_units(values, rows.graph, units)
         return self._inputs[part]
 
     def checked(self, weights: Floats | None) -> Floats:

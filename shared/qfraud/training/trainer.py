@@ -18,10 +18,16 @@ class Trainer:
     def __init__(self, network: Network) -> None:
         self.network = network
         self._recipe = network.plan.recipe
+        if network.rows_per_round is not None:
+            few = {"local_steps": 1, "batch_size": network.rows_per_round}
+            self._recipe = self._recipe.model_copy(update=few)
         self._rates, decays = network.pace()
         self._decays = self._recipe.weight_decay * decays
         # The steps taken, then the running means of the gradient and of its square.
-        self.state = np.zeros(1 + 2 * network.blocks.size)
+        # With `stall_decay`, then the running mean of the rounds' losses, and the stalls so far.
+        size = 1 + 2 * network.blocks.size
+        self.state = np.zeros(size + 2 * self._recipe.stall_decay)
+        self._adam, self._stalls = self.state[:size], self.state[size:]
 
     def step(
         self,
@@ -34,7 +40,8 @@ class Trainer:
     ) -> float:
         """Update `weights` in place from one batch, and return the batch's loss before that."""
         loss, gradient = self.network.loss_and_gradient(weights, inputs, labels, shares, rng)
-        _adamw(weights, gradient, self.state, rate, self._rates, self._decays)
+        if not (self._recipe.tolerance and np.linalg.norm(gradient) < self._recipe.tolerance):
+            _adamw(weights, gradient, self._adam, rate, self._rates, self._decays)
         return loss
 
     def round(
@@ -65,10 +72,19 @@ class Trainer:
         rate = recipe.learning_rate
         if recipe.cosine_decay:
             rate *= 0.5 + 0.5 * math.cos(math.pi * (number - 1) / recipe.rounds)
+        if recipe.stall_decay:
+            rate /= math.sqrt(1 + self._stalls[1])
         weights, loss = weights.copy(), 0.0
         for batch in batches:
             loss += self.step(weights, inputs[batch], batch_labels, shares, rate, rng)
+        if recipe.stall_decay:
+            self._note_stall(loss / steps)
         return Update(weights, float(rows) if recipe.weighting == "rows" else 1.0, loss / steps)
+
+    def _note_stall(self, loss: float) -> None:
+        """A round stalls if its loss is no lower than those of the last few."""
+        usual, stalls = self._stalls
+        self._stalls[:] = (usual + loss) / 2 if usual else loss, stalls + (0 < usual <= loss)
 
     def _batch_make_up(self, legitimate: int, frauds: int) -> tuple[Floats, Floats]:
         """Each place's label and share of the loss. Fraud is over-sampled, then weighted back."""

@@ -1,0 +1,1 @@
+"""Transfer graphs: reading them, and the subgraph around each account or transfer."""

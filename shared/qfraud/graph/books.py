@@ -1,0 +1,284 @@
+"""A table of transfers, and perhaps one of accounts, read as a graph with units to score."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from qfraud.arrays import Flags, Floats, Integers
+from qfraud.data.cells import numbers_or_nan, tidy_frame, tidy_text
+from qfraud.data.labels import LabelReader
+from qfraud.data.names import column_keys, listed, log_left_out
+from qfraud.data.roles import IDS, LABELS, TIMES, find_role, find_roles
+from qfraud.data.rows import Rows
+from qfraud.data.times import times
+from qfraud.errors import InputError
+from qfraud.graph.own_features import own_features
+from qfraud.graph.transfers import TransferGraph
+from qfraud.settings import ColumnSettings
+
+log = logging.getLogger(__name__)
+
+_PARTY = "(account|acct|node)?(id|no|number|name)?"
+_SOURCES = [f"(source|src|sender|from|payer|orig|origin|originator){_PARTY}|nameorig|txid1"]
+_TARGETS = [
+    f"(target|dst|dest|destination|receiver|to|payee|bene(ficiary)?){_PARTY}|namedest|txid2"
+]
+_AMOUNTS = ["(transaction|tx|base)?(amount|amt)", "amountpaid", "value|weight"]
+_ACCOUNTS = ["(account|acct|node)(id|no|number|name)?", *IDS, "name"]
+_LARGEST_AMOUNT = 1e15
+
+
+class Table(Protocol):
+    """As `Dataset`."""
+
+    name: str
+    columns: list[str]
+    titles: dict[str, str]
+
+    def read(self, wanted: Collection[str], verbatim: Collection[str] = ()) -> pd.DataFrame: ...
+
+
+class FrameTable:
+    """A user's DataFrame as a `Table`."""
+
+    def __init__(self, frame: pd.DataFrame, name: str) -> None:
+        if not isinstance(frame, pd.DataFrame):
+            raise InputError(f"columns are matched by name: pass a DataFrame, not {type(frame)}")
+        if frame.empty:
+            raise InputError(f"{name} has no rows")
+        self.name, self.columns = name, column_keys(frame.columns.tolist(), name)
+        self.titles = dict(zip(self.columns, map(str, frame.columns), strict=True))
+        self._frame = frame.set_axis(self.columns, axis=1).set_axis(range(1, len(frame) + 1))
+
+    def read(self, wanted: Collection[str], verbatim: Collection[str] = ()) -> pd.DataFrame:
+        frame = tidy_frame(self._frame, wanted)
+        for key in verbatim:  # through Arrow, which spells 7.0 as 7
+            cells = self._frame[key]
+            cells = cells if cells.dtype.kind in "fiu" else cells.astype("str")
+            frame[key] = pa.array(cells).cast(pa.string()).to_pandas().array
+        return frame
+
+
+@dataclass(frozen=True)
+class Books:
+    """Units are the first accounts of the graph, or else its transfers, in their table's order."""
+
+    graph: TransferGraph
+    names: pd.Index  # of the graph's accounts
+    cells: pd.DataFrame  # the units' own columns
+    label: str | None  # the column
+    labels: NDArray[np.int8]  # of the units; -1 for none
+    ids: pd.Series | None  # of the units, named by its column's title
+    banks: pd.Series | None  # indexed by account
+
+    def require_both_classes(self, hint: str = "") -> None:
+        if self.label is None:
+            raise InputError(
+                "found no label column; name it with --label, or a table of labelled accounts "
+                f"with --accounts{hint}"
+            )
+        if len(np.unique(self.labels[self.labels >= 0])) < 2:
+            raise InputError(f"the label column {self.label!r} needs both classes{hint}")
+
+    def rows(self, units: Integers | None = None) -> Rows:
+        """The units as the one who holds the whole graph sees them."""
+        units = np.arange(len(self.cells)) if units is None else units
+        return self.rows_in(self.graph, units, units)
+
+    def rows_in(self, view: TransferGraph, units: Integers, numbers: Integers) -> Rows:
+        """`numbers` are those of the units in `view`."""
+        frame = own_features(view, numbers)
+        frame = pd.concat([self.cells.iloc[units].set_axis(frame.index), frame], axis=1)
+        return Rows(frame, self.labels[units], graph=view)
+
+
+def read_books(
+    transfers: Table,
+    accounts: Table | None,
+    settings: ColumnSettings,
+    *,
+    scored: str | None = None,
+    features: Collection[str] | None = None,
+    labelled: bool = True,
+    bank: str | None = None,
+) -> Books:
+    """Unless a model says what is `scored`, that is accounts if only transfers have no label.
+
+    `features` are a model's columns; otherwise all that may be features are read.
+    """
+    usable = _not_ignored(transfers, accounts, settings)
+    roles = _transfer_roles(usable[0], settings)
+    spare = [column for column in usable[0] if column not in roles.values()]
+    key = None if accounts is None else _account_id(usable[1], accounts, settings)
+    if scored is None:
+        on_transfers = _label(spare, settings) and not _label(usable[1], settings)
+        scored = "transfer" if accounts is None or on_transfers else "account"
+    if scored == "account" and accounts is None:
+        raise InputError("the model scores accounts; name their table with --accounts")
+
+    of_accounts = scored == "account"
+    table = accounts if accounts is not None and of_accounts else transfers
+    columns = [column for column in usable[1] if column != key] if of_accounts else spare
+    label = _label(columns, settings) if labelled else None
+    if labelled and settings.label is not None and label is None:
+        find_role(columns, settings.label, LABELS, "label")
+    row_id = key if of_accounts else find_role(spare, None if key else settings.id, IDS, "id")
+    bank_table = accounts or transfers
+    if bank is not None:
+        bank = find_role(bank_table.columns, bank, [], "bank")
+    if features is None:
+        features = _feature_columns(
+            [c for c in columns if c not in (label, row_id, bank)], settings
+        )
+    elif missing := [column for column in features if column not in table.columns]:
+        raise InputError(f"{table.name} lacks the model's feature columns {listed(missing)}")
+
+    def read(own: Table, named: Sequence[str | None], ids: Sequence[str | None]) -> pd.DataFrame:
+        if own is table:
+            named, ids = [*named, *features, label], [*ids, row_id]
+        verbatim = {column for column in ids if column}
+        wanted = {column for column in (*named, bank if own is bank_table else None) if column}
+        return own.read(wanted | verbatim, verbatim)
+
+    ends = [roles["source"], roles["target"]]
+    moves = read(transfers, [roles["amount"], roles["time"]], ends)
+    listing = None if accounts is None else read(accounts, [], [key])
+    known = None if listing is None or accounts is None else _ids(listing[key], accounts.name)
+    names, sources, targets = _numbered(known, *(_ids(moves[end], transfers.name) for end in ends))
+    amounts = _amounts(moves, roles["amount"], transfers.name)
+    moments = _moments(moves, roles["time"], transfers.name)
+    graph = TransferGraph(len(names), sources, targets, amounts, moments, not of_accounts)
+
+    units = listing if listing is not None and of_accounts else moves
+    ids = None if row_id is None else units[row_id].rename(table.titles[row_id])
+    if row_id in features:
+        units[row_id] = tidy_text(pa.array(units[row_id], pa.string())).to_pandas().array
+    banks = None
+    if bank is not None:
+        banks = _senders_banks(moves[bank], graph) if listing is None else listing[bank]
+        banks = banks if listing is None else banks.reset_index(drop=True)
+    labels = _labels(units, label, settings.positive)
+    return Books(graph, names, units[list(features)], label, labels, ids, banks)
+
+
+def _not_ignored(
+    transfers: Table, accounts: Table | None, settings: ColumnSettings
+) -> tuple[list[str], list[str]]:
+    own = [] if accounts is None else accounts.columns
+    ignored = [find_role([*transfers.columns, *own], t, [], "ignored") for t in settings.ignore]
+    return [c for c in transfers.columns if c not in ignored], [c for c in own if c not in ignored]
+
+
+def _transfer_roles(columns: list[str], settings: ColumnSettings) -> dict[str, str | None]:
+    patterns = {"source": _SOURCES, "target": _TARGETS, "amount": _AMOUNTS, "time": TIMES}
+    roles = {
+        role: find_role(columns, getattr(settings, role), own, role)
+        for role, own in patterns.items()
+    }
+    for role in ("source", "target"):
+        if roles[role] is None:
+            raise InputError(
+                f"found no {role} account column among {listed(columns)}; name it with --{role}"
+            )
+    found = [column for column in roles.values() if column]
+    if len(set(found)) < len(found):
+        raise InputError("source, target, amount and time need a column each")
+    return roles
+
+
+def _account_id(columns: list[str], accounts: Table, settings: ColumnSettings) -> str:
+    if (key := find_role(columns, settings.id, _ACCOUNTS, "id")) is None:
+        raise InputError(f"found no id column in {accounts.name}; name it with --id")
+    return key
+
+
+def _label(columns: list[str], settings: ColumnSettings) -> str | None:
+    if settings.label is None:
+        return find_role(columns, None, LABELS, "label")
+    key = column_keys([settings.label], "--label")[0]
+    return key if key in columns else None
+
+
+def _feature_columns(columns: list[str], settings: ColumnSettings) -> list[str]:
+    """By the rules of a plain table. Its time would tell only how late a row is."""
+    keep = [key for key in column_keys(dict.fromkeys(settings.keep), "--keep") if key in columns]
+    roles = find_roles([*columns, ":"], ColumnSettings(label=":", keep=tuple(keep)))
+    left_out = roles.left_out | ({roles.time: "a raw time"} if roles.time else {})
+    log_left_out(left_out)
+    return [column for column in columns if column not in left_out]
+
+
+def _labels(units: pd.DataFrame, column: str | None, positive: str | None) -> NDArray[np.int8]:
+    if column is None:
+        return np.full(len(units), -1, np.int8)
+    reader = LabelReader(column, positive)
+    labels = reader.read(units)
+    if (labels >= 0).any():
+        reader.check(both_classes=False)
+    return labels
+
+
+def _refuse(bad: pd.Series | Flags, cells: pd.Series, problem: str) -> None:
+    if count := np.count_nonzero(bad):
+        others = f" (and {count - 1:,} more)" if count > 1 else ""
+        raise InputError(f"{problem} in column {cells.name!r}, row {cells[bad].index[0]}{others}")
+
+
+def _ids(cells: pd.Series, source: str) -> pd.Series:
+    """Compared as text, so that 007 is not 7."""
+    ids = cells.astype("str").str.strip()
+    _refuse(ids.isna() | (ids == ""), cells, f"{source} lacks an account id")
+    return ids
+
+
+def _numbered(
+    known: pd.Series | None, sources: pd.Series, targets: pd.Series
+) -> tuple[pd.Index, Integers, Integers]:
+    if known is not None and (twice := known.duplicated()).any():
+        _refuse(twice, known, f"the account id {known[twice].iloc[0][:60]!r} stands twice")
+    codes, names = pd.factorize(pd.concat([known, sources, targets]))
+    ends = codes[len(codes) - 2 * len(sources) :].astype(np.int64).reshape(2, -1)
+    if known is not None and len(names) > len(known):
+        if ends.min() >= len(known):
+            raise InputError(
+                f"no transfer names any of the accounts: transfers have ids such as "
+                f"{sources.iloc[0][:60]!r}, and accounts such as {known.iloc[0][:60]!r}"
+            )
+        log.info(
+            "%s accounts, such as %r, are not in the accounts' table, and count as other banks'",
+            *(f"{len(names) - len(known):,}", names[len(known)][:60]),
+        )
+    return names, ends[0], ends[1]
+
+
+def _amounts(moves: pd.DataFrame, column: str | None, source: str) -> Floats:
+    if column is None:
+        log.warning("%s has no amount column, so each transfer counts as 1", source)
+        return np.ones(len(moves))
+    amounts, cells = numbers_or_nan(moves[column]), moves[column]
+    _refuse(np.isnan(amounts), cells, f"{source} has a missing amount, or one that is no number,")
+    _refuse(amounts < 0, cells, f"{source} has a negative amount")
+    _refuse(amounts > _LARGEST_AMOUNT, cells, f"{source} has an amount above {_LARGEST_AMOUNT:g}")
+    return amounts + 0.0  # no -0.0, whose bits differ
+
+
+def _moments(moves: pd.DataFrame, column: str | None, source: str) -> Floats:
+    if column is None:
+        return np.zeros(len(moves))
+    moments = times(moves[column])
+    _refuse(np.isnan(moments), moves[column], f"{source} has a missing time")
+    return moments + 0.0
+
+
+def _senders_banks(cells: pd.Series, graph: TransferGraph) -> pd.Series:
+    """An account that sends nothing is at no bank of these."""
+    by_sender = cells.groupby(graph.sources)
+    several = by_sender.transform("nunique") > 1
+    _refuse(several, cells, "an account sends from two banks")
+    return by_sender.first()

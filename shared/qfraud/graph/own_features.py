@@ -1,0 +1,25 @@
+"""The columns that a bank works out for each scored account or transfer."""
+
+import numpy as np
+import pandas as pd
+
+from qfraud.arrays import Floats, Integers
+from qfraud.graph import walks
+from qfraud.graph.transfers import TransferGraph
+from qfraud.graph_settings import DERIVED, RECEIVER, TRANSFER_AMOUNT
+
+
+def own_features(graph: TransferGraph, units: Integers) -> pd.DataFrame:
+    """Indexed by unit. For a transfer, its sender's and its receiver's totals until then."""
+    seeds, times = graph.horizons(units, None)
+    # An account is totalled once, but a hub's transfers would each go over all earlier ones.
+    reach = walks.REACH if graph.scores_transfers else len(graph.events.others)
+    columns: dict[str, Floats] = {}
+    for prefix, accounts in zip((DERIVED, RECEIVER), seeds.T, strict=False):
+        totals = walks.totals(graph.events, np.ascontiguousarray(accounts), times, reach)
+        columns |= {prefix + name: own for name, own in zip(walks.TOTALS, totals.T, strict=True)}
+    loops = walks.loops(graph.events, seeds, times)
+    columns |= {DERIVED + name: own for name, own in zip(walks.LOOPS, loops.T, strict=True)}
+    if graph.scores_transfers:
+        columns[TRANSFER_AMOUNT] = graph.amounts[units]
+    return pd.DataFrame(columns, index=units)

@@ -1,0 +1,132 @@
+"""A trained QTGNN at work on a graph."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from qfraud.arrays import Flags, Floats, Integers, tiles
+from qfraud.circuits import Circuit
+from qfraud.data.names import column_key
+from qfraud.detector import Detector
+from qfraud.errors import InputError
+from qfraud.graph.books import Books, FrameTable, Table, read_books
+from qfraud.graph_settings import DERIVED
+from qfraud.metrics import ScoreHistogram
+from qfraud.models import describe
+from qfraud.qtgnn.attribution import Explanation, explain
+from qfraud.qtgnn.network import QtgnnNetwork
+from qfraud.settings import ColumnSettings, TrainingSettings
+
+_BATCH_ROWS = 1 << 14
+_RECORDED = ("source", "target", "amount", "time", "id", "label")
+
+
+class GraphDetector(Detector):
+    """`table` holds the transfers. There is a score for each, or else for each row of `accounts`.
+
+    Keywords such as `source="payer"` name the columns that are not found by themselves.
+    """
+
+    network: QtgnnNetwork
+
+    @property
+    def circuit(self) -> Circuit:
+        """That of a chain of accounts. Each subgraph has its own."""
+        return describe(self.model.card.plan.model).circuit(self.model.card.plan)
+
+    def score(
+        self, table: pd.DataFrame, accounts: pd.DataFrame | None = None, **columns: Any
+    ) -> Floats:
+        return np.concatenate([*self.batches(self._books(table, accounts, columns))])
+
+    def predict(
+        self, table: pd.DataFrame, accounts: pd.DataFrame | None = None, **columns: Any
+    ) -> Flags:
+        return self.score(table, accounts, **columns) >= self.threshold
+
+    def evaluate(
+        self,
+        table: pd.DataFrame,
+        accounts: pd.DataFrame | None = None,
+        *,
+        fraud_rate: float | None = None,
+        **columns: Any,
+    ) -> dict[str, Any]:
+        books = self._books(table, accounts, columns, labelled=True)
+        return self.histogram_of(books, fraud_rate).figures(self.threshold)
+
+    def explain(
+        self,
+        table: pd.DataFrame,
+        accounts: pd.DataFrame | None = None,
+        *,
+        row: object,
+        **columns: Any,
+    ) -> Explanation:
+        """`row` is an id, as `qfraud score` writes it: for transfers with none, a number from 1."""
+        return self.explain_in(self._books(table, accounts, columns), row)
+
+    def explain_in(self, books: Books, row: object) -> Explanation:
+        ids = pd.Series(books.cells.index) if books.ids is None else books.ids
+        units = np.flatnonzero(ids.astype("str").str.strip() == str(row).strip())
+        if len(units) != 1:
+            raise InputError(f"{len(units) or 'no'} rows have the id {str(row)!r}")
+        values = self.extractor(books.rows(units).frame)
+        return explain(self.network, self.model, books, int(units[0]), values)
+
+    def read(
+        self,
+        transfers: Table,
+        accounts: Table | None,
+        settings: ColumnSettings,
+        *,
+        labelled: bool = False,
+    ) -> Books:
+        """Columns have the roles that they had in training, unless `settings` say otherwise."""
+        columns = transfers.columns + (accounts.columns if accounts else [])
+        roles = {
+            role: getattr(settings, role) or self.recorded(role, columns) for role in _RECORDED
+        }
+        if roles["label"]:
+            roles["positive"] = self.positive(column_key(roles["label"]), settings.positive)
+        ignored = [own for own in self.model.card.settings.get("ignore", ()) if own]
+        ignored = [own for own in ignored if column_key(own) in columns]
+        return read_books(
+            transfers,
+            accounts,
+            settings.model_copy(update=roles | {"ignore": (*settings.ignore, *ignored)}),
+            scored=self.network.graph.scored,
+            features=[own for own in self.extractor.columns if not own.startswith(DERIVED)],
+            labelled=labelled,
+        )
+
+    def batches(self, books: Books, units: Integers | None = None) -> Iterator[Floats]:
+        units = np.arange(len(books.cells)) if units is None else units
+        for tile in tiles(len(units), max(_BATCH_ROWS, books.graph.accounts // 64)):
+            values = self.extractor(books.rows(units[tile]).frame)
+            inputs = self.network.prepare_units(values, books.graph, units[tile])
+            yield self.network.scores(self.model.weights, inputs)
+
+    def histogram_of(
+        self, books: Books, fraud_rate: float | None, units: Integers | None = None
+    ) -> ScoreHistogram:
+        """Of `units`, or else of all that have a label."""
+        fraud_rate = TrainingSettings.parse({"fraud_rate": fraud_rate}).fraud_rate
+        if units is None:
+            books.require_both_classes()
+            units = np.flatnonzero(books.labels >= 0)
+        scores = np.concatenate([np.empty(0), *self.batches(books, units)])
+        return ScoreHistogram.of(scores, books.labels[units], fraud_rate)
+
+    def _books(
+        self,
+        table: pd.DataFrame,
+        accounts: pd.DataFrame | None,
+        columns: dict[str, Any],
+        labelled: bool = False,
+    ) -> Books:
+        listing = None if accounts is None else FrameTable(accounts, "the table of accounts")
+        transfers = FrameTable(table, "the table of transfers")
+        return self.read(transfers, listing, ColumnSettings.parse(columns), labelled=labelled)
