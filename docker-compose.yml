@@ -57,13 +57,17 @@ services:
       folders: {condition: service_completed_successfully}
     working_dir: /work
     entrypoint: [sh, /opt/qfraud/prepare.sh]
-    environment: [QFRAUD_FILE, QFRAUD_MODEL, QFRAUD_ROUNDS, QFRAUD_SHARD_OPTIONS]
+    environment: [QFRAUD_FILE, QFRAUD_ACCOUNTS, QFRAUD_MODEL, QFRAUD_ROUNDS, QFRAUD_SHARD_OPTIONS]
     volumes:
       - "${QFRAUD_OUT:-./runs/compose}:/work"
-      # The file keeps its name, whose ending tells its format.
+      # Files keep their names, whose endings tell their format. LICENSE fills an unused mount.
       - type: bind
         source: "${QFRAUD_FILE:-./LICENSE}"
         target: "/input/${QFRAUD_FILE:-none}"
+        read_only: true
+      - type: bind
+        source: "${QFRAUD_ACCOUNTS:-./LICENSE}"
+        target: "/accounts/${QFRAUD_ACCOUNTS:-none}"
         read_only: true
 
   server:

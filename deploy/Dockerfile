@@ -40,7 +40,7 @@ COPY deploy/prepare.sh /opt/qfraud/
 RUN pip install --quiet --no-index --no-deps /opt/qfraud/wheel/*.whl
 # Kernels are compiled once, here. numba reads a cache only if it can write it, hence the volume.
 ENV NUMBA_CACHE_DIR=/var/cache/numba
-RUN qfraud demo --rounds 1 >/dev/null && qfraud demo --rounds 1 --model qae >/dev/null \
+RUN for model in qfnn qae qtgnn; do qfraud demo --rounds 1 --model $model >/dev/null || exit; done \
     && chmod -R a+rwX $NUMBA_CACHE_DIR
 VOLUME /var/cache/numba
 USER 1000:1000

@@ -4,15 +4,16 @@ set -euf
 
 banks=$(seq -f 'bank-%02g' 15)
 if [ -n "${QFRAUD_FILE:-}" ]; then set -- "/input/$QFRAUD_FILE"; else set -- --sample; fi
+if [ -n "${QFRAUD_ACCOUNTS:-}" ]; then set -- "$@" --accounts "/accounts/$QFRAUD_ACCOUNTS"; fi
 
 # shellcheck disable=SC2086  # the options and the names are lists of words
-qfraud shard "$@" --out shards --clients 15 ${QFRAUD_SHARD_OPTIONS:-}
+qfraud shard "$@" --out shards --clients 15 --model "${QFRAUD_MODEL:-qfnn}" ${QFRAUD_SHARD_OPTIONS:-}
 # shellcheck disable=SC2046,SC2086
 qfraud provision kits --host server $(printf -- '--client %s ' $banks) >/dev/null
 for bank in $banks; do mkdir -p "banks/$bank"; done
 
 {
-    cat shards/server.toml
+    grep -v '^model ' shards/server.toml
     echo "model = '${QFRAUD_MODEL:-qfnn}'"
     if [ -n "${QFRAUD_ROUNDS:-}" ]; then echo "rounds = '$QFRAUD_ROUNDS'"; fi
 } >settings/.server.toml
