@@ -1,6 +1,7 @@
 """Requests and replies as Flower records: JSON settings and arrays of numbers, never code."""
 
 import io
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -65,11 +66,16 @@ def unpack_array(record: ArrayRecord) -> Floats:
         return np.frombuffer(data, "<f8", offset=start).reshape(_npy_shape(data[:start])).copy()
 
 
+# numpy parses a header with `ast`, which two threads at once can crash in Python 3.11.
+_HEADER_PARSER = threading.Lock()
+
+
 @lru_cache(maxsize=16)
 def _npy_shape(header: bytes) -> tuple[int, ...]:
     file = io.BytesIO(header)
     np.lib.format.read_magic(file)
-    shape, by_column, dtype = np.lib.format.read_array_header_1_0(file)
+    with _HEADER_PARSER:
+        shape, by_column, dtype = np.lib.format.read_array_header_1_0(file)
     if by_column or dtype != "<f8":
         raise ValueError
     return shape
