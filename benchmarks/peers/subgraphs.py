@@ -55,12 +55,12 @@ def basis_places(qubits):
     return [sum(1 << qubits - 1 - qubit for qubit in own) for own in subspace(qubits).states]
 
 
-def apply_subgraph(work, row, start_is_trained=True):
+def apply_subgraph(work, row):
     """Queue the operations of `work`'s subgraph number `row`."""
     qubits = work.live.shape[1]
     space, wires = subspace(qubits), range(qubits)
     start = torch.zeros(1 << qubits, dtype=torch.complex128)
-    start[basis_places(qubits)] = work.start[row] if start_is_trained else work.start[row].detach()
+    start[basis_places(qubits)] = work.start[row]
     qml.StatePrep(start, wires)
     for layer in range(work.phi.shape[1]):
         for pair in np.flatnonzero(work.edges[row]):
@@ -82,11 +82,19 @@ def _z_matrix(qubit, qubits):
     return np.diag(1.0 - 2 * (np.arange(1 << qubits) >> qubits - 1 - qubit & 1))
 
 
-def bloch_vectors(work, row, device, start_is_trained=True):
-    """(qubits, 3)."""
+def bloch_vectors(work, row, device):
+    """(qubits, 3), with a backward pass that goes through the circuit once."""
+    mixed, axes = device.name == "default.mixed", (qml.X, qml.Y, qml.Z)
 
+    @qml.qnode(device, interface="torch", device_vjp=not mixed)
     def circuit():
-        apply_subgraph(work, row, start_is_trained)
-        return [qml.expval(axis(q)) for q in device.wires for axis in (qml.X, qml.Y, qml.Z)]
+        apply_subgraph(work, row)
+        if mixed:  # there, `expval` has NaN gradients wherever a probability is 0
+            return [qml.density_matrix(qubit) for qubit in device.wires]
+        return [qml.expval(axis(qubit)) for qubit in device.wires for axis in axes]
 
-    return torch.stack(qml.QNode(circuit, device, interface="torch")()).reshape(-1, 3)
+    values = torch.stack(circuit())
+    if not mixed:
+        return values.reshape(-1, 3)
+    paulis = torch.tensor(np.array([axis.compute_matrix() for axis in axes]))
+    return torch.einsum("qij,aji->qa", values, paulis).real
