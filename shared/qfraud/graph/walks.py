@@ -18,6 +18,7 @@ TOTALS = (
     *("sent", "received", "sent_sum", "received_sum", "payees", "payers", "counterparties"),
     *("mutual", "smallest_sent", "smallest_received", "largest_sent", "largest_received"),
     *("smallest", "largest", "typical", "spread", "active_for", "moments", "repeats"),
+    *("quickest_repeat", "largest_repeat", "quickest_pass_on"),
 )
 # A close tie is two accounts with more than one transfer between them.
 LOOPS = (
@@ -55,13 +56,32 @@ def _note_ways(events: Events, first: int, end: int, ways: Integers) -> None:
 
 
 @kernel
+def _note_pace(events: Events, first: int, end: int, latest: Floats, found: Floats) -> None:
+    """The last three TOTALS. `latest` is NaN for every account, before and after."""
+    received, largest = np.nan, 0.0
+    for event in range(first, end):
+        other, time = events.others[event], events.times[event]
+        found[0] = np.fmin(found[0], time - latest[other])
+        if not np.isnan(latest[other]):
+            largest = max(largest, events.amounts[event])
+        if events.sent[event]:
+            found[2] = np.fmin(found[2], time - received)
+        else:
+            received = time
+        latest[other] = time
+    found[1] = largest
+    for event in range(first, end):
+        latest[events.others[event]] = np.nan
+
+
+@kernel
 def totals(events: Events, accounts: Integers, times: Floats, reach: int) -> Floats:
     """(accounts, TOTALS). Counts and sums beyond `reach` are scaled up from those within it."""
     result = np.full((len(accounts), _TOTALS), np.nan)
-    ways = np.zeros(len(events.starts), np.int64)
+    ways, latest = np.zeros(len(events.starts), np.int64), np.full(len(events.starts), np.nan)
     for row in range(len(accounts)):
         own = result[row]
-        own[:8] = own[16:] = 0
+        own[:8] = own[16:19] = 0
         if accounts[row] < 0:
             continue
         first, end, count = _span(events, accounts[row], times[row], reach)
@@ -85,6 +105,7 @@ def totals(events: Events, accounts: Integers, times: Floats, reach: int) -> Flo
             own[5] += way & _IS_PAID != 0
             own[6] += way != 0
             own[7] += way & _BOTH == _BOTH
+        _note_pace(events, first, end, latest, own[19:])
         seen = end - first
         own[14] = math.expm1(logs / seen)
         own[15] = math.sqrt(max(squares / seen - (logs / seen) ** 2, 0))
