@@ -15,6 +15,8 @@ for bank in $banks; do mkdir -p "banks/$bank"; done
 {
     grep -v '^model ' shards/server.toml
     echo "model = '${QFRAUD_MODEL:-qfnn}'"
+    # The preset's eight qubits would take the noisy banks hours.
+    if [ "${QFRAUD_MODEL:-}" = qtgnn ]; then echo "qubits = 4"; fi
     if [ -n "${QFRAUD_ROUNDS:-}" ]; then echo "rounds = '$QFRAUD_ROUNDS'"; fi
 } >settings/.server.toml
 mv settings/.server.toml settings/server.toml

@@ -52,7 +52,8 @@ def test_summed_histograms_agree_with_scikit_learn_on_the_pooled_rows(seed, bank
     }
     for name, measure in rankings.items():
         assert found[name] == pytest.approx(reference(measure, binned), abs=1e-9)
-        assert found[name] == pytest.approx(reference(measure, scores), abs=2e-3)
+        # A tie with one heavily weighted row can cost a fraud its whole share, 1/200.
+        assert found[name] == pytest.approx(reference(measure, scores), abs=1 / 200)
     precision, recall, _ = reference(metrics.precision_recall_curve, binned)
     assert found["f1"] == pytest.approx(
         np.max(2 * precision * recall / (precision + recall + 1e-99))

@@ -63,7 +63,7 @@ def test_a_federation_mixes_backends_and_marks_the_fake_device_everywhere(files,
     summary = run(capsys, *command, tmp_path / "a")
     assert list(summary["backends"].values()) == [
         "lightning.qubit",
-        "aer, noise bit_flip:0.01, 99 shots",
+        "aer, noise bit_flip:0.01, 99 shots, judged without noise",
         "default.mixed, noise phase_damping:0.1",
         "exact",
         "exact, device FakeManila (simulated)",
