@@ -64,7 +64,7 @@ def test_a_federation_mixes_backends_and_marks_the_fake_device_everywhere(files,
     assert list(summary["backends"].values()) == [
         "lightning.qubit",
         "aer, noise bit_flip:0.01, 99 shots, judged without noise",
-        "default.mixed, noise phase_damping:0.1",
+        "default.mixed, noise phase_damping:0.1, judged without noise",
         "exact",
         "exact, device FakeManila (simulated)",
     ]
