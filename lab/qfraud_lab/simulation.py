@@ -30,6 +30,7 @@ class Banks:
     shards: list[Shard]
     roles: Roles
     test_rows: str  # how they were chosen, in words
+    titles: Mapping[str, str] = field(default_factory=dict)  # of the columns, as in the file
 
     def pooled(self) -> list[Shard]:
         """The same rows, as one would see them who holds every bank's data."""
@@ -38,8 +39,6 @@ class Banks:
     def other_figures(self, model: Model) -> dict[str, Any]:
         """Those that no bank could work out, for the run's summary."""
         return {}
-
-    titles: Mapping[str, str] = field(default_factory=dict)  # of the columns, as in the file
 
 
 def load_banks(
