@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from qfraud.arrays import Floats
 from qfraud.data.cells import tidy_text
 from qfraud.data.dataset import Dataset
 from qfraud.data.roles import find_id
+from qfraud.data.writer import csv_header, csv_lines
 from qfraud.detector import Detector
 from qfraud.files import atomic_file
 from qfraud.metrics import ScoreHistogram
@@ -75,12 +75,10 @@ def write_scores(
     """`batches` hold ids, as Arrow text, and their scores."""
     rows = alerts = 0
     with atomic_file(out) as file:
-        file.write(f"{_csv_text(pa.array([title]))[0]},score,alert\n".encode())
+        file.write(csv_header([title, "score", "alert"]))
         for ids, scores in batches:
             flagged = scores >= threshold
-            ends = pa.array(["0\n", "1\n"]).take(flagged.astype(np.int8))
-            cells = _csv_text(ids), pc.cast(scores, pa.string()), ends
-            file.write("".join(pc.binary_join_element_wise(*cells, ",").to_pylist()).encode())
+            file.write(csv_lines([ids, scores, flagged.astype(np.int8)]))
             rows, alerts = rows + len(scores), alerts + int(flagged.sum())
     return rows, alerts
 
@@ -108,14 +106,3 @@ def evaluate_files(
 def _checked_id_column(detector: Detector, data: Dataset, title: str | None) -> str | None:
     detector.extractor.require(data.columns, data.name)
     return find_id(data.columns, title or detector.recorded("id", data.columns))
-
-
-def _csv_text(cells: Any) -> Any:
-    """Cells that a spreadsheet shows as text: a leading ' stops a formula."""
-    cells = pc.fill_null(cells, "")
-    if not pc.any(pc.match_substring_regex(cells, r'^[\s=+@-]|[",;\t\r\n]')).as_py():
-        return cells
-    is_number = pc.match_substring_regex(cells, r"^[+-]?\d+(\.\d+)?$")
-    cells = pc.if_else(is_number, cells, pc.replace_substring_regex(cells, r"^(\s*[=+@-])", r"'\1"))
-    quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
-    return pc.if_else(pc.match_substring_regex(cells, r'[",;\t\r\n]'), quoted, cells)
