@@ -1,0 +1,93 @@
+"""The look of every picture. A figure is plotly's JSON as plain dicts, so plotly is not imported.
+
+Fonts, grids and backgrounds follow the reader's light or dark theme, in `assets/charts.js`.
+"""
+
+import html
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+Figure = dict[str, Any]
+Trace = dict[str, Any]
+
+# Each is readable on white and on near-black, and the first two differ for colour-blind readers.
+BLUE, ORANGE, GREEN, PURPLE = "#3b82e6", "#e8702a", "#1fa184", "#9669e0"
+PINK, GOLD, CYAN, GREY, RED = "#d9589b", "#c99a12", "#22a7c7", "#858d9b", "#e0474c"
+COLOURS = (BLUE, ORANGE, GREEN, PURPLE, PINK, GOLD, CYAN, GREY)
+
+
+def literal(text: str) -> str:
+    """For a user's text in a figure: plotly reads tags and `%{...}` in its labels."""
+    return html.escape(text, quote=False).replace("%{", "&#37;{")
+
+
+def line(
+    x: ArrayLike, y: ArrayLike, name: str = "", colour: str | None = None, **style: Any
+) -> Trace:
+    """`style` is that of plotly's line: `dash`, `shape`, `width`. One point is drawn as a dot."""
+    mode = "lines" if len(x) > 1 else "markers"  # type: ignore[arg-type]
+    drawn = {"color": colour, "width": 2} | style
+    return {"x": x, "y": y, "name": literal(name), "mode": mode, "line": drawn}
+
+
+def points(
+    x: ArrayLike, y: ArrayLike, name: str = "", colour: str | None = None, **style: Any
+) -> Trace:
+    """`style` is that of plotly's marker: `size`, `symbol`."""
+    marker = {"color": colour, "size": 8} | style
+    return {"x": x, "y": y, "name": literal(name), "mode": "markers", "marker": marker}
+
+
+def bars(x: ArrayLike, y: ArrayLike, name: str = "", colour: Any = None) -> Trace:
+    return {"type": "bar", "x": x, "y": y, "name": literal(name), "marker": {"color": colour}}
+
+
+def errors(above: ArrayLike, below: ArrayLike | None = None) -> Trace:
+    """Error bars, to join to a trace with `|`. They are distances from its y."""
+    lower = above if below is None else below
+    return {"error_y": {"array": above, "arrayminus": lower, "thickness": 1.2, "width": 3}}
+
+
+def heatmap(z: ArrayLike, x: ArrayLike | None = None, y: ArrayLike | None = None) -> Trace:
+    bar = {"thickness": 10, "outlinewidth": 0}
+    return {"type": "heatmap", "z": z, "x": x, "y": y, "colorscale": "Viridis", "colorbar": bar}
+
+
+def figure(title: str, x: str, y: str, traces: list[Trace], **layout: Any) -> Figure:
+    """`layout` is plotly's; an `xaxis` or a `yaxis` in it keeps its title."""
+    axes = {
+        axis: {"title": {"text": text}} | layout.pop(axis, {})
+        for axis, text in (("xaxis", x), ("yaxis", y))
+    }
+    base = {"title": {"text": title}, "colorway": COLOURS, "showlegend": len(traces) > 1}
+    return {"data": traces, "layout": base | axes | layout}
+
+
+def marked(chart: Figure, text: str, *, x: float | None = None, y: float | None = None) -> Figure:
+    """With a dotted, labelled line across it at `x`, or else at `y`."""
+    at, along, across = (y, "y", "x") if x is None else (x, "x", "y")
+    rule = {
+        "type": "line",
+        f"{along}0": at,
+        f"{along}1": at,
+        f"{across}0": 0,
+        f"{across}1": 1,
+        f"{across}ref": "paper",
+        "line": {"color": GREY, "dash": "dot", "width": 1.5},
+    }
+    label = {
+        along: at,
+        across: 1,
+        f"{across}ref": "paper",
+        "text": literal(text),
+        "showarrow": False,
+        "xanchor": "right" if x is None else "center",
+        "yanchor": "bottom",
+    }
+    layout = chart["layout"]
+    added = {
+        "shapes": [*layout.get("shapes", ()), rule],
+        "annotations": [*layout.get("annotations", ()), label],
+    }
+    return chart | {"layout": layout | added}
