@@ -1,6 +1,7 @@
 """A Flower grid whose nodes are threads of this process."""
 
 import os
+import time
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from uuid import uuid4
@@ -36,11 +37,18 @@ class _ThreadGrid(LocalGrid):
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
         pushed = {}
         for message in messages:
-            app, context = self._nodes[message.metadata.dst_node_id]
             set_message_id(message, key := uuid4().hex)
-            pushed[key] = self._pool.submit(app, message, context)
+            pushed[key] = self._pool.submit(self._answer, message)
         self._pending |= pushed
         return list(pushed)
+
+    def _answer(self, message: Message) -> Message:
+        """Timed here, so that the wait for a free thread does not count against a client."""
+        node, began = message.metadata.dst_node_id, time.monotonic()
+        app, context = self._nodes[node]
+        reply = app(message, context)
+        self.seconds_taken[node] = time.monotonic() - began
+        return reply
 
     def await_replies(self, message_ids: Collection[str], seconds: float | None) -> None:
         wait([self._pending[key] for key in message_ids], seconds)

@@ -10,6 +10,7 @@ from flwr.serverapp import Grid
 
 from qfraud.protocol import wire
 from qfraud.protocol.failures import NumbersError, UnreadableError, explain_failure
+from qfraud.watcher import watcher
 from qfraud_server.local_grid import LocalGrid
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,9 @@ class Directory:
         known = self._claimed | self.vouched()
         return sorted(known.get(node, f"node {node}") for node in nodes)
 
+    def name(self, node: int) -> str:
+        return self._claimed.get(node) or self.names([node])[0]
+
     def accept(self, node: int, name: str) -> None:
         if self._claimed.get(node) != name:
             if self.vouched().get(node, name) != name:
@@ -59,6 +63,7 @@ class Exchange(Generic[Answer]):
         self._topic, self._kind, self._content, self._read = topic, kind, content, read
         self._pending: dict[str, int] = {}
         self._retry_at: dict[int, float] = {}
+        self._asked_at: dict[int, float] = {}
         self.answered: set[int] = set()
         self.answers: dict[str, Answer] = {}
 
@@ -76,6 +81,8 @@ class Exchange(Generic[Answer]):
         ]
         if fresh:
             requests = [Message(self._content, n, self._kind, ttl=_TIME_TO_LIVE) for n in fresh]
+            self._asked_at |= dict.fromkeys(fresh, now)
+            watcher().asked(self._directory.names(fresh), self._topic)
             keys = self._grid.push_messages(requests)
             # SuperLink gives no key for a node that has just gone.
             self._pending |= {key: node for key, node in zip(keys, fresh, strict=False) if key}
@@ -91,10 +98,19 @@ class Exchange(Generic[Answer]):
             time.sleep(TICK_SECONDS)
         for reply in self._grid.pull_messages(list(self._pending)) if self._pending else ():
             node = self._pending.pop(reply.metadata.reply_to_message_id, None)
-            if node is not None and (problem := self._take(node, reply)):
-                (name,) = self._directory.names([node])
+            if node is None:
+                continue
+            problem = self._take(node, reply)
+            name = self._directory.name(node)
+            watcher().replied(name, self._kind, self._seconds_taken(node), problem)
+            if problem:
                 log.warning("%s is left out of %s: %s", name, self._topic, problem)
                 self._retry_at[node] = time.monotonic() + _RETRY_SECONDS
+
+    def _seconds_taken(self, node: int) -> float:
+        """Replies are collected in batches, so only a grid knows when each one came."""
+        timed = self._grid.seconds_taken if isinstance(self._grid, LocalGrid) else {}
+        return timed.get(node, time.monotonic() - self._asked_at[node])
 
     def _take(self, node: int, reply: Message) -> str | None:
         if reply.has_error():
@@ -112,5 +128,6 @@ class Exchange(Generic[Answer]):
 
     def close(self) -> None:
         """A reply that comes after this matches no request, and is dropped."""
+        watcher().step_closed()
         if isinstance(self._grid, LocalGrid):
             self._grid.withdraw(self._pending)

@@ -61,7 +61,7 @@ class GridFederation:
             status = wire.unpack_facts(content, ClientStatus)
             return status.model_copy(update={"name": wire.sender(content)})
 
-        answers = self._roll.ask("the last report", query(wire.STATUS_ACTION), RecordDict(), read)
+        answers = self._roll.ask("the status report", query(wire.STATUS_ACTION), RecordDict(), read)
         return list(answers.values())
 
     def total(self, briefing: Briefing, question: Question, array: Floats | None = None) -> Floats:

@@ -23,6 +23,7 @@ class LocalGrid(Grid):
         TaskIdentity.run_id, TaskIdentity.task_id = _RUN_ID, 1
         TaskIdentity.node_id = SUPERLINK_NODE_ID
         self._run = Run.create_empty(_RUN_ID)
+        self.seconds_taken: dict[int, float] = {}  # by each node, for its last reply
 
     def serve(self, app: ServerApp) -> None:
         # Threads within BLAS would fight the clients for cores, and change a sum's last digits.

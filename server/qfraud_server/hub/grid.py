@@ -29,6 +29,7 @@ class Mailbox:
     heard_at: float = 0.0
     lost: bool = False
     requests: dict[str, Message] = field(default_factory=dict)
+    asked_at: float = 0.0
     working_on: str | None = None
     wake: Callable[[], object] = lambda: None  # ends the node's long poll
 
@@ -84,6 +85,7 @@ class HubGrid(LocalGrid):
             if box.requests.pop(key, None) is not None:
                 del self._open[key]
                 self._replies[key] = reply
+                self.seconds_taken[box.node] = time.monotonic() - box.asked_at
                 self._awaited.discard(key)
                 if not self._awaited:
                     self._changed.notify_all()
@@ -117,6 +119,7 @@ class HubGrid(LocalGrid):
                 key, box = uuid4().hex, self._by_node[message.metadata.dst_node_id]
                 set_message_id(message, key)
                 box.requests[key], self._open[key] = message, box
+                box.asked_at = time.monotonic()
                 box.wake()
                 keys.append(key)
         return keys

@@ -25,6 +25,7 @@ from qfraud.protocol.status import ClientStatus
 from qfraud.seeds import stream
 from qfraud.settings import TrainingSettings
 from qfraud.training.survey import Survey
+from qfraud.watcher import watcher
 
 log = logging.getLogger(__name__)
 
@@ -83,6 +84,7 @@ def coordinate(
     progress = resume or _agree_on_a_plan(federation, settings)
     if resume is None:
         on_progress(progress)
+    watcher().planned(progress)
     plan, judged_on = progress.plan, progress.judged_on
     briefing = Briefing(settings, plan)
 
@@ -92,12 +94,15 @@ def coordinate(
 
     def judge(number: int, weights: Floats) -> tuple[Best, float | None]:
         histogram = scores(weights, judged_on, COARSE_BINS)
+        watcher().judged(number, histogram)
         figures, rows = histogram.ranking(), tuple(histogram.counts.sum(axis=1).tolist())
         loss = figures[plan.recipe.loss]
         judged = Best(number, weights, math.inf if loss is None else loss, rows)
         return judged, figures["average_precision"]
 
     for number in range(len(progress.history) + 1, plan.recipe.rounds + 1):
+        if watcher().wants_statuses():
+            watcher().statuses(federation.statuses())
         update = federation.train(briefing, number, progress.weights)
         if not np.isfinite(update.weights).all():
             raise QFraudError(f"round {number} gave weights that are not finite")
@@ -113,11 +118,13 @@ def coordinate(
         report = RoundReport(number, plan.recipe.rounds, update.loss, latest.loss, precision)
         progress.history.append(report)
         on_progress(progress)
+        watcher().round_ended(progress)
         on_round(report)
         if still:
             log.info("The gradient is below the tolerance, so round %d is the last", number)
             break
 
+    watcher().rounds_ended()
     best = progress.best
 
     def best_f1(variant: Plan) -> float:

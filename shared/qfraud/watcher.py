@@ -1,0 +1,60 @@
+"""Where a run tells of its course. As with logging, the teller need not know who listens."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from qfraud.metrics import ScoreHistogram
+    from qfraud.protocol.status import ClientStatus
+    from qfraud.training.coordinator import Progress
+
+
+class Watcher:
+    """This one ignores it all. None is ever told a number from a single client's rows."""
+
+    def planned(self, progress: "Progress") -> None:
+        """The features are agreed, or a run resumes."""
+
+    def wants_statuses(self) -> bool:
+        return False
+
+    def statuses(self, statuses: Sequence["ClientStatus"]) -> None:
+        """What the clients say of their backends and jobs."""
+
+    def judged(self, number: int, scores: "ScoreHistogram") -> None:
+        """The summed validation scores under the weights of round `number`."""
+
+    def round_ended(self, progress: "Progress") -> None:
+        """Its report is the last of the history."""
+
+    def rounds_ended(self) -> None:
+        """The threshold and the test rows are next."""
+
+    def asked(self, names: Collection[str], topic: str) -> None:
+        """A request has gone out."""
+
+    def replied(self, name: str, kind: str, seconds: float, problem: str | None) -> None:
+        """`kind` is the Flower message type. With a `problem`, the reply was refused."""
+
+    def step_closed(self) -> None:
+        """Those that have not replied by now are left out."""
+
+
+_NOBODY = Watcher()
+_current: ContextVar[Watcher] = ContextVar("watcher")
+
+
+def watcher() -> Watcher:
+    return _current.get(_NOBODY)
+
+
+@contextmanager
+def watching(listener: Watcher) -> Iterator[None]:
+    """For the runs that this thread coordinates within the block."""
+    token = _current.set(listener)
+    try:
+        yield
+    finally:
+        _current.reset(token)
