@@ -8,7 +8,17 @@ from importlib import import_module
 from qfraud.errors import QFraudError
 from qfraud_cli.console import plain, start_logging
 
-COMMANDS = ("demo", "simulate", "score", "evaluate", "provision", "shard", "server", "client")
+COMMANDS = (
+    "demo",
+    "simulate",
+    "score",
+    "evaluate",
+    "study",
+    "provision",
+    "shard",
+    "server",
+    "client",
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,0 +1,83 @@
+"""Pictures of measurements, in the report's style."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+from typing import Any
+
+from qfraud.report import style
+from qfraud.report.style import Figure, Trace
+from qfraud_lab.studies.findings import label
+from qfraud_lab.studies.measurements import Estimate, Measurements
+
+Series = Mapping[Any, Estimate]
+
+
+def curves(
+    title: str,
+    table: Measurements,
+    along: str,
+    figures: str | Sequence[str],
+    by: str | None = None,
+    where: Mapping[str, str | float] | None = None,
+    **layout: Any,
+) -> Figure:
+    """A line in its interval for each level of `by`, or else for each of `figures`."""
+    traces = []
+    found = _series(table, along, figures, by, where or {})
+    for (name, own), colour in zip(found.items(), cycle(style.COLOURS)):
+        traces += banded(own, name, colour)
+    y = label(figures) if isinstance(figures, str) else ""
+    return style.figure(title, label(along), y, traces, showlegend=len(found) > 1, **layout)
+
+
+def columns(
+    title: str,
+    table: Measurements,
+    along: str,
+    figures: str | Sequence[str],
+    by: str | None = None,
+    where: Mapping[str, str | float] | None = None,
+    **layout: Any,
+) -> Figure:
+    """As `curves`, with bars that lie on their side so that long names fit."""
+    traces = [
+        style.bars([own.mean for own in series.values()], [*map(str, series)], name)
+        | {"orientation": "h", "error_x": intervals(series)["error_y"]}
+        for name, series in _series(table, along, figures, by, where or {}).items()
+    ]
+    x = label(figures) if isinstance(figures, str) else ""
+    names = {"type": "category", "autorange": "reversed", "dtick": 1}
+    return style.figure(title, x, "", traces, yaxis=names, **layout)
+
+
+def banded(series: Series, name: str, colour: str, **line: Any) -> list[Trace]:
+    x, estimates = list(series), list(series.values())
+    edge = [own.mean + own.margin for own in estimates]
+    edge += [own.mean - own.margin for own in reversed(estimates)]
+    band = style.line(x + x[::-1], edge, name, colour, width=0) | {
+        "fill": "toself",
+        "fillcolor": colour,
+        "opacity": 0.15,
+        "hoverinfo": "skip",
+        "showlegend": False,
+    }
+    mean = style.line(x, [own.mean for own in estimates], name, colour, **line)
+    return [trace | {"legendgroup": name} for trace in (band, mean)]
+
+
+def intervals(series: Series) -> Trace:
+    return style.errors([own.margin for own in series.values()])
+
+
+def _series(
+    table: Measurements,
+    along: str,
+    figures: str | Sequence[str],
+    by: str | None,
+    where: Mapping[str, str | float],
+) -> dict[str, Series]:
+    names = [figures] if isinstance(figures, str) else figures
+    if by is None:
+        return {label(name): table.series(along, name, **where) for name in names}
+    levels = table.levels(by, **where)
+    return {str(own): table.series(along, names[0], **where, **{by: own}) for own in levels}

@@ -1,0 +1,59 @@
+"""What a user can set for a study, beside the settings of the runs in it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import Field
+
+from qfraud.errors import InputError
+from qfraud.options import Options
+from qfraud_lab.sample import SAMPLE_FRAUD_RATE
+from qfraud_lab.settings import SimulationSettings
+from qfraud_lab.studies import STUDIES
+
+# The others would be lost on runs that have no server, or are what the studies vary.
+TRAINING_SETTINGS = (
+    *("model", "preset", "seed", "rounds", "qubits", "layers", "local_steps", "batch_size"),
+    *("learning_rate", "fraud_rate", "category"),
+)
+
+
+class StudyOptions(Options):
+    """A study takes those that are None here only if its entry gives them a default."""
+
+    seeds: int = Field(3, ge=1, le=1000, description="repeats, with --seed and those after it")
+    rows: int | None = Field(
+        None, ge=10, description="train on all frauds and at most this many legitimate rows"
+    )
+    having: str | None = Field(None, description="use only the rows with a value in this column")
+    points: int | None = Field(None, ge=2, le=101, description="values in each sweep")
+    tries: int | None = Field(
+        None, ge=1, le=6, description="settings that each model tries on validation rows"
+    )
+
+
+_ALWAYS_TAKEN = ("seeds", "rows", "having")
+
+
+def study_settings(
+    name: str, given: Mapping[str, Any], *, embedded: bool
+) -> tuple[SimulationSettings, StudyOptions]:
+    """The study's own choices, then what the user has `given`."""
+    if name not in STUDIES:
+        raise InputError(f"unknown study {name!r}; choose from {', '.join(STUDIES)}")
+    entry = STUDIES[name]
+    for setting, value in entry.fixed.items():
+        if given.get(setting, value) != value:
+            raise InputError(f"{name} runs with {setting} {value}, not {given[setting]}")
+    for option in given.keys() & StudyOptions.model_fields.keys():
+        if option not in (*_ALWAYS_TAKEN, *entry.defaults):
+            raise InputError(f"{name} has no use for --{option}")
+    implied = {"model": "qtgnn"} if "accounts" in given else {}
+    values = {**implied, **entry.defaults, **given, **entry.fixed}
+    options = {own: values.pop(own) for own in StudyOptions.model_fields if own in values}
+    settings = SimulationSettings.parse(values)
+    if embedded and settings.accounts:
+        raise InputError("--accounts needs DATA, the transfers between those accounts")
+    if embedded and not settings.reads_graph:
+        settings = SimulationSettings.parse({"fraud_rate": SAMPLE_FRAUD_RATE} | values)
+    return settings, StudyOptions.parse(options)

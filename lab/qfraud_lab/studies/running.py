@@ -1,0 +1,62 @@
+"""Running a study by its name."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from pkgutil import resolve_name
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from qfraud_lab.sample import SAMPLE_PATH
+from qfraud_lab.settings import SimulationSettings
+from qfraud_lab.studies import STUDIES
+from qfraud_lab.studies.findings import FORMAT_VERSION, Findings
+from qfraud_lab.studies.options import StudyOptions
+from qfraud_lab.studies.study import Study
+from qfraud_lab.synthetic_graph import NOTICE, write_synthetic_graph
+
+_SAMPLE = (
+    "The embedded sample of card transactions, from Worldline and ULB's Machine Learning Group"
+)
+
+
+def run_study(
+    name: str,
+    paths: Sequence[Path],
+    settings: SimulationSettings,
+    options: StudyOptions,
+    folder: Path,
+) -> tuple[Findings, dict[str, Any]]:
+    """Write NAME.csv and NAME.html in `folder`. With no `paths`, the data is the embedded one."""
+    function, start = resolve_name(f"{__package__}.{STUDIES[name].function}"), time.process_time()
+    data = ", ".join(path.name for path in paths)
+    # The matrices are small, and on one thread the models' CPU times compare.
+    with TemporaryDirectory() as scratch, threadpool_limits(1):
+        if not paths and settings.reads_graph:
+            transfers, accounts = write_synthetic_graph(Path(scratch))
+            settings = settings.model_copy(update={"accounts": str(accounts)})
+            paths, data = [transfers], NOTICE
+        elif not paths:
+            paths, data = [SAMPLE_PATH], _SAMPLE
+        study = Study(paths, settings, options)
+        findings: Findings = function(study)
+    findings = replace(findings, method=[*findings.method, " ".join(study.notes)])
+    spread = f"Means over {options.seeds} seeds, with 95% intervals"
+    lead = f"{data}. {spread if options.seeds > 1 else 'One seed, so there are no intervals'}."
+    files = {"table": folder / f"{name}.csv", "page": folder / f"{name}.html"}
+    folder.mkdir(parents=True, exist_ok=True)
+    findings.write_table(files["table"])
+    findings.write_page(files["page"], lead)
+    return findings, {
+        "format_version": FORMAT_VERSION,
+        "study": name,
+        "data": lead,
+        "settings": settings.model_dump(mode="json", exclude_unset=True, exclude={"accounts"}),
+        "options": options.model_dump(exclude_none=True),
+        "cpu_seconds": time.process_time() - start,
+        "files": {kind: str(path) for kind, path in files.items()},
+        **findings.record(),
+    }

@@ -1,0 +1,139 @@
+"""What a study is given: its data, its settings and its seeds."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qfraud.data.names import find_column
+from qfraud.data.rows import TEST_SHARE, Rows, hold_out_at_random
+from qfraud.errors import InputError
+from qfraud.seeds import stream
+from qfraud_lab.settings import SimulationSettings
+from qfraud_lab.sharding import Shard, deal
+from qfraud_lab.simulation import Banks, load_banks
+from qfraud_lab.studies.options import StudyOptions
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One seed's runs. If its training rows are a sample, `settings` has their true fraud rate."""
+
+    shards: list[Shard]
+    settings: SimulationSettings
+    test_rate: float | None  # the fraud rate to weight test rows to, which are never sampled here
+
+    def changed(self, **changes: Any) -> "Trial":
+        """With other settings, which are checked like a user's."""
+        given = self.settings.model_dump(exclude_unset=True)
+        return replace(self, settings=SimulationSettings.parse(given | changes))
+
+    def pooled(self) -> "Trial":
+        """All rows in one place. For a graph, they must be those of the whole graph."""
+        parts = ([shard.rows for shard in self.shards], [shard.test for shard in self.shards])
+        return replace(self, shards=[Shard("pooled", *map(Rows.stack, parts))])
+
+
+@dataclass
+class Study:
+    paths: Sequence[Path]
+    settings: SimulationSettings
+    options: StudyOptions
+    notes: dict[str, None] = field(default_factory=dict)  # on the data, in order and each once
+
+    @cached_property
+    def banks(self) -> Banks:
+        """As `simulate` reads and deals them."""
+        banks = load_banks(self.paths, [], self.settings)
+        if self.options.having is None:
+            return banks
+        if self.settings.reads_graph:
+            raise InputError("--having is for tables; a graph needs all its transfers")
+        column = find_column(self.options.having, [*banks.shards[0].rows.frame.columns], "--having")
+        self.note(f"Only rows with a value in {self.options.having} are used.")
+
+        def filled(rows: Rows) -> Rows:
+            return rows.take(rows.frame[column].notna().to_numpy())
+
+        shards = [Shard(own.name, filled(own.rows), filled(own.test)) for own in banks.shards]
+        return replace(banks, shards=shards)
+
+    def note(self, sentence: str) -> None:
+        self.notes[sentence] = None
+
+    def seeded(self) -> Iterator[SimulationSettings]:
+        for number in range(self.options.seeds):
+            log.info("Seed %d of %d", number + 1, self.options.seeds)
+            seed = (self.settings.seed + number) % 2**63
+            yield self.settings.model_copy(update={"seed": seed})
+
+    def trials(self, shards: list[Shard] | None = None) -> Iterator[Trial]:
+        """The banks and test rows of `simulate`, the same for every seed."""
+        shards = shards or self.banks.shards
+        test = np.concatenate([shard.test.labels for shard in shards])
+        _require_both_classes(test)
+        self.note(
+            f"The test rows are {self.banks.test_rows}: {len(test):,}, of which {test.sum():,} are "
+            "fraud. Each seed has its own validation rows, start and batches. The intervals leave "
+            "out the chance in which rows are tested."
+        )
+        for settings in self.seeded():
+            yield self.sampled(Trial(shards, settings, settings.fraud_rate))
+
+    def random_trials(self, *, pooled: bool = False) -> Iterator[Trial]:
+        """The papers' protocol: each seed tests on a random fifth of each class."""
+        shards = self.banks.pooled()
+        whole = Rows.stack([own for shard in shards for own in (shard.rows, shard.test)]).labelled()
+        if self.settings.bank is not None and not pooled:
+            raise InputError("this study deals the rows out afresh for each seed; leave out --bank")
+        self.note(
+            f"Of {len(whole):,} rows, {whole.labels.sum():,} are fraud. Each seed tests on its own "
+            "random 20% of each class."
+        )
+        for settings in self.seeded():
+            held = _held_out(whole, stream(settings.seed, "test"))
+            _require_both_classes(whole.labels[held])
+            parts = whole.take(~held), whole.take(held)
+            rng = stream(settings.seed, "deal")
+            shards = [Shard("pooled", *parts)] if pooled else deal(*parts, settings, None, rng)
+            yield self.sampled(Trial(shards, settings, settings.fraud_rate))
+
+    def sampled(self, trial: Trial, most: int | None = None) -> Trial:
+        """With `most` legitimate rows to train and validate on, or --rows. Test rows all stay."""
+        most = most or self.options.rows
+        labels = np.concatenate([shard.rows.labels for shard in trial.shards])
+        legitimate, frauds = int((labels == 0).sum()), int((labels == 1).sum())
+        if most is None or legitimate <= most or not frauds:
+            return trial
+        if most == self.options.rows:
+            self.note(
+                f"Training and validation use every fraud and about {most:,} legitimate rows, "
+                "weighted back to the true fraud rate. No test row is left out."
+            )
+        shards = []
+        for shard in trial.shards:
+            draws = stream(trial.settings.seed, "sample", most, shard.name).random(len(shard.rows))
+            kept = (shard.rows.labels == 1) | (draws < most / legitimate)
+            shards.append(replace(shard, rows=shard.rows.take(kept)))
+        rate = trial.settings.fraud_rate or frauds / (frauds + legitimate)
+        return replace(trial, shards=shards).changed(fraud_rate=rate)
+
+
+def _held_out(rows: Rows, rng: np.random.Generator) -> Any:
+    if rows.graph is not None:  # accounts with equal totals are no copies of each other
+        rows = replace(rows, frame=rows.frame.index.to_frame(name="unit"))
+    return hold_out_at_random(rows, TEST_SHARE, rng)
+
+
+def _require_both_classes(labels: Any) -> None:
+    if not 0 < labels.sum() < len(labels):
+        raise InputError(
+            f"a study needs both classes among its test rows; of {len(labels):,}, "
+            f"{labels.sum():,} are fraud"
+        )

@@ -1,0 +1,81 @@
+"""Training many times over: the coordinator and participants of a real run, with no messages."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from qfraud.arrays import Floats
+from qfraud.backends import make_backend
+from qfraud.backends.program import Backend
+from qfraud.metrics import FINE_BINS, ScoreHistogram
+from qfraud.models.plan import Plan
+from qfraud.protocol.questions import Briefing, Columns, Part, Question, Scores, Update
+from qfraud.protocol.status import ClientStatus
+from qfraud.settings import TrainingSettings
+from qfraud.training.coordinator import Outcome, Progress, _agree_on_a_plan, coordinate
+from qfraud.training.participant import Participant
+from qfraud_lab.studies.study import Trial
+
+PLAIN_SUMS = (
+    "The banks' updates are added up in the clear, in one process. Secure sums give the same "
+    "totals, and take longer."
+)
+
+
+class PlainFederation:
+    """Adds up the participants' answers itself. It gives the model that `simulate` gives."""
+
+    def __init__(self, trial: Trial, backend: Callable[[], Backend] = make_backend) -> None:
+        self.settings = TrainingSettings.pick(trial.settings)
+        self.test_rate = trial.test_rate
+        self.participants: Sequence[Participant] = [
+            Participant(shard.name, shard.rows, shard.test, backend()) for shard in trial.shards
+        ]
+
+    def columns(self) -> Columns:
+        return self.participants[0].columns()
+
+    def statuses(self) -> list[ClientStatus]:
+        return [own.status() for own in self.participants]
+
+    def total(self, briefing: Briefing, question: Question, array: Floats | None = None) -> Floats:
+        answers = [own.total(briefing, question, array) for own in self.participants]
+        total: Floats = np.sum(answers, axis=0)
+        return total
+
+    def train(self, briefing: Briefing, round_number: int, weights: Floats) -> Update:
+        updates = [own.train(briefing, round_number, weights) for own in self.participants]
+        shares = np.array([update.share for update in updates])
+        averaged = np.average([update.weights for update in updates], 0, shares)
+        loss = np.average([update.loss for update in updates], 0, shares)
+        return Update(averaged, float(shares.sum()), float(loss))
+
+    def start(self, **recipe: Any) -> Progress:
+        """The agreed plan, with changes to its recipe that leave the weights' shapes alone."""
+        progress = _agree_on_a_plan(self, self.settings)
+        return with_recipe(progress, **recipe)
+
+    def run(
+        self, start: Progress | None = None, on_round: Callable[[Progress], None] = lambda _: None
+    ) -> Outcome:
+        """Train from `start`, which stays as it is. Optimisers keep their state under one plan."""
+        fresh = replace(start or self.start(), history=[])
+        outcome = coordinate(self, self.settings, resume=fresh, on_progress=on_round)
+        return replace(outcome, test=ScoreHistogram(outcome.test.sums, self.test_rate))
+
+    def histogram(
+        self, plan: Plan, weights: Floats, part: Part, bins: int = FINE_BINS
+    ) -> ScoreHistogram:
+        question = Scores(part=part, bins=bins)
+        sums = self.total(Briefing(self.settings, plan), question, weights)
+        return ScoreHistogram(sums, self.fraud_rate(part))
+
+    def fraud_rate(self, part: Part) -> float | None:
+        return self.test_rate if part == "test" else self.settings.fraud_rate
+
+
+def with_recipe(start: Progress, **changes: Any) -> Progress:
+    recipe = start.plan.recipe.model_copy(update=changes)
+    return replace(start, plan=start.plan.model_copy(update={"recipe": recipe}))
