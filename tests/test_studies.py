@@ -7,13 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.simulation import simulate
 from qfraud_lab.studies.findings import Findings
 from qfraud_lab.studies.measurements import Estimate, Measurements
-from qfraud_lab.studies.options import StudyOptions
-from qfraud_lab.studies.study import Study
 from qfraud_lab.studies.training import PlainFederation
+from tests.studies import study_of
 from tests.tables import run_command, run_json, transactions
 
 
@@ -22,11 +20,6 @@ def data(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     transactions().to_csv("data.csv", index=False)
     return tmp_path / "data.csv"
-
-
-def study_of(data, settings=None, **options):
-    settings = SimulationSettings(clients=3, rounds=3, **settings or {})
-    return Study([data], settings, StudyOptions(**options))
 
 
 @given(st.lists(st.integers(-1000, 1000), min_size=2, max_size=12, unique=True))

@@ -70,6 +70,11 @@ class CountMeter:
         every_wire = with_parity_readouts(circuit, tuple(range(circuit.wires)))
         self._program = detector.backend.compile(every_wire)
 
+    def features(self, inputs: Floats) -> Floats:
+        """Of rows that the detector's network has prepared."""
+        parities = self._program.run(self._detector.weights["circuit"], inputs)
+        return count_features(outcome_probabilities(parities))
+
     def measure(
         self, data: Dataset, label: str | None = None, positive: str | None = None
     ) -> tuple[Floats, NDArray[np.int8]]:
@@ -82,8 +87,7 @@ class CountMeter:
         for frame in data.batches({*detector.extractor.columns, column}):
             own = reader.read(frame)
             inputs = detector.network.prepare(detector.extractor(frame))[own >= 0]
-            parities = self._program.run(detector.weights["circuit"], inputs)
-            features.append(count_features(outcome_probabilities(parities)))
+            features.append(self.features(inputs))
             labels.append(own[own >= 0])
         reader.check(both_classes=True)
         return np.vstack(features), np.concatenate(labels)

@@ -12,6 +12,8 @@ class Entry(NamedTuple):
 
 
 _QFNN = {"model": "qfnn", "preset": "paper"}
+_QAE = {"model": "qae", "preset": "paper"}
+_SHORT = {"local_steps": 200, "seeds": 5}  # whole epochs end at the same fidelity
 
 STUDIES = {
     "qfnn-training": Entry(
@@ -19,5 +21,20 @@ STUDIES = {
     ),
     "qfnn-noise": Entry(
         "qfnn_noise:run", "QFNN-FFD's accuracy under six channels", _QFNN, {"points": 11}
+    ),
+    "qae-training": Entry("qae_training:run", "FiD-QAE's loss and fidelity by epoch", _QAE),
+    "qae-fidelity": Entry("qae_fidelity:run", "FiD-QAE's fidelities by class", _QAE, _SHORT),
+    "qae-thresholds": Entry("qae_thresholds:run", "FiD-QAE at each threshold", _QAE, _SHORT),
+    "qae-prevalence": Entry("qae_prevalence:run", "FiD-QAE at each fraud rate", _QAE, _SHORT),
+    "qae-qubits": Entry("qae_qubits:run", "FiD-QAE with three and four qubits", _QAE, _SHORT),
+    "qae-noise": Entry(
+        "qae_noise:run", "FiD-QAE's F1 under five channels", _QAE, _SHORT | {"points": 11}
+    ),
+    "qae-shots": Entry("qae_shots:run", "FiD-QAE's F1 against shots", _QAE, _SHORT | {"points": 6}),
+    "qae-hardware": Entry(
+        "qae_hardware:run",
+        "FiD-QAE's fidelity and entropy on a fake device",
+        _QAE,
+        _SHORT | {"seeds": 3, "device_rows": 120},
     ),
 }

@@ -10,6 +10,7 @@ from qfraud_lab.studies.findings import label
 from qfraud_lab.studies.measurements import Estimate, Measurements
 
 Series = Mapping[Any, Estimate]
+SHARE = {"range": [-0.03, 1.03]}  # an axis
 
 
 def curves(
@@ -25,7 +26,7 @@ def curves(
     traces = []
     found = _series(table, along, figures, by, where or {})
     for (name, own), colour in zip(found.items(), cycle(style.COLOURS)):
-        traces += banded(own, name, colour)
+        traces += banded(own, name, colour) if own else []
     y = label(figures) if isinstance(figures, str) else ""
     return style.figure(title, label(along), y, traces, showlegend=len(found) > 1, **layout)
 
@@ -48,6 +49,23 @@ def columns(
     x = label(figures) if isinstance(figures, str) else ""
     names = {"type": "category", "autorange": "reversed", "dtick": 1}
     return style.figure(title, x, "", traces, yaxis=names, **layout)
+
+
+def profiles(
+    title: str,
+    table: Measurements,
+    figures: Sequence[str],
+    by: str,
+    where: Mapping[str, str | float] | None = None,
+) -> Figure:
+    """For each of `figures`, which are shares, a bar for each level of `by`."""
+    traces = []
+    for case in table.cases(**where or {}):
+        estimates = table.estimates(case)
+        series = {label(own): estimates[own] for own in figures if own in estimates}
+        name, means = str(case[table.varied.index(by)]), [own.mean for own in series.values()]
+        traces.append(style.bars(list(series), means, name) | intervals(series))
+    return style.figure(title, "", "", traces, showlegend=True)
 
 
 def banded(series: Series, name: str, colour: str, **line: Any) -> list[Trace]:

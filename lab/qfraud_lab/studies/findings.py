@@ -9,12 +9,18 @@ import pandas as pd
 
 from qfraud.data.writer import write_csv
 from qfraud.files import write_atomically
+from qfraud.metrics import TOP_K
 from qfraud.report.document import Section, Table, html_page
 from qfraud.report.labels import FIGURE_NAMES
 from qfraud.report.style import Figure
 from qfraud_lab.studies.measurements import Measurements
 
 FORMAT_VERSION = 1
+_NAMES = {name: text.format(k=TOP_K) for name, text in FIGURE_NAMES.items()} | {
+    **{symbol: symbol for symbol in ("p", "τ", "κ")},
+    "cohens_d": "Cohen's d",
+    "cpu_seconds": "CPU seconds",
+}
 _LONGEST_SHOWN = 45  # a longer table is a curve's points, which the CSV has
 
 
@@ -67,7 +73,7 @@ class Findings:
 def label(name: str) -> str:
     """A figure's name for people."""
     plain = name.replace("_", " ")
-    return FIGURE_NAMES.get(name, plain[:1].upper() + plain[1:]).format(k=100)
+    return _NAMES.get(name, plain[:1].upper() + plain[1:])
 
 
 def _level(value: str | float) -> str:

@@ -27,6 +27,9 @@ class StudyOptions(Options):
     )
     having: str | None = Field(None, description="use only the rows with a value in this column")
     points: int | None = Field(None, ge=2, le=101, description="values in each sweep")
+    device_rows: int | None = Field(
+        None, ge=2, le=4000, description="rows that fit, and rows that test, on the fake device"
+    )
     tries: int | None = Field(
         None, ge=1, le=6, description="settings that each model tries on validation rows"
     )
@@ -47,7 +50,7 @@ def study_settings(
             raise InputError(f"{name} runs with {setting} {value}, not {given[setting]}")
     for option in given.keys() & StudyOptions.model_fields.keys():
         if option not in (*_ALWAYS_TAKEN, *entry.defaults):
-            raise InputError(f"{name} has no use for --{option}")
+            raise InputError(f"{name} has no use for --{option.replace('_', '-')}")
     implied = {"model": "qtgnn"} if "accounts" in given else {}
     values = {**implied, **entry.defaults, **given, **entry.fixed}
     options = {own: values.pop(own) for own in StudyOptions.model_fields if own in values}

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from qfraud.metrics import ScoreHistogram
+from qfraud.metrics import ScoreHistogram, legitimate_weight
 from qfraud.training.coordinator import Progress
-from qfraud_lab.studies.training import with_recipe
+from qfraud_lab.studies.training import PlainFederation, with_recipe
 
 THRESHOLD = 0.5
 PROTOCOL = (
@@ -16,8 +16,11 @@ PROTOCOL = (
 )
 
 
-def trainings(start: Progress) -> dict[str, Progress]:
-    return {"up-sampled": start, "as it comes": with_recipe(start, fraud_weight=1.0)}
+def trainings(banks: PlainFederation) -> dict[str, Progress]:
+    start = banks.start()
+    legitimate, frauds = start.class_counts[0]
+    true_weight = 1 / legitimate_weight(legitimate, frauds, banks.settings.fraud_rate)
+    return {"up-sampled": start, "as it comes": with_recipe(start, fraud_weight=true_weight)}
 
 
 def paper_figures(histogram: ScoreHistogram) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def run(study: Study) -> Findings:
 
     for trial in study.random_trials():
         banks = PlainFederation(trial)
-        for training, start in trainings(banks.start()).items():
+        for training, start in trainings(banks).items():
             follow(banks, training, start)
             banks.run(start, partial(follow, banks, training))
 

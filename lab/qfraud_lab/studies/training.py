@@ -72,6 +72,12 @@ class PlainFederation:
         sums = self.total(Briefing(self.settings, plan), question, weights)
         return ScoreHistogram(sums, self.fraud_rate(part))
 
+    def inputs(self, briefing: Briefing, part: Part) -> tuple[Floats, Floats]:
+        """The network's inputs for all banks' rows, and their labels."""
+        inputs = [own.work(briefing).inputs(part) for own in self.participants]
+        labels = [own.parts(self.settings)[part].labels for own in self.participants]
+        return np.vstack(inputs), np.concatenate(labels, dtype=float)
+
     def fraud_rate(self, part: Part) -> float | None:
         return self.test_rate if part == "test" else self.settings.fraud_rate
 

@@ -1,0 +1,87 @@
+"""FiD-QAE's Algorithm 3: logistic regression on fidelity and entropy, from a fake device."""
+
+import numpy as np
+
+from qfraud.arrays import Integers
+from qfraud.backends import BackendChoice
+from qfraud.detector import Detector
+from qfraud.errors import InputError
+from qfraud.fidelity_entropy import CountClassifier, CountMeter
+from qfraud.metrics import ScoreHistogram
+from qfraud.report import style
+from qfraud.report.style import Figure
+from qfraud.seeds import stream
+from qfraud_lab.studies import charts
+from qfraud_lab.studies.findings import Findings
+from qfraud_lab.studies.measurements import Measurements
+from qfraud_lab.studies.noise_sweep import Rescorer
+from qfraud_lab.studies.qae_protocol import REAL_RATE, protocol, trained
+from qfraud_lab.studies.study import Study
+
+_DEVICE, _SHOTS = "FakeTorino", 1024
+_ON_DEVICE = f"{_DEVICE} (simulated)"
+_BACKENDS = {
+    "no noise": BackendChoice(shots=_SHOTS),
+    "its noise, exact loading": BackendChoice(backend="aer", noise=_DEVICE, shots=_SHOTS),
+    _ON_DEVICE: BackendChoice(
+        backend="ibm", ibm_device=_DEVICE, ibm_max_shots=10**9, ibm_wait=3600
+    ),
+}
+_FIGURES = ("accuracy", "precision", "recall", "f1", "mcc", "roc_auc")
+_BALANCED = "test, half fraud"
+_METHOD = (
+    f"No real device is used. {_DEVICE} is a local simulation with the layout and calibration of "
+    f"the paper's device. Each row gets {_SHOTS:,} shots of all the SWAP test's wires. The "
+    "regression and Youden's threshold are fitted on as many validation frauds as legitimate rows. "
+    "The paper reports on the rows that it fits, so those are shown beside the test rows.",
+    f"'{_ON_DEVICE}' runs every gate, those that load the amplitudes too. That is slow, so it "
+    "scores a sample of the test rows, too few for a figure at the real rate. 'Exact loading' has "
+    "the same noise but for those gates, and scores all test rows.",
+)
+
+
+def run(study: Study) -> Findings:
+    table = Measurements("Algorithm 3", "backend", "rows")
+    most, drawn = (study.options.device_rows or 2) // 2, list[Figure]()
+    for run in trained(study):
+        seed, validation, test = run.banks.settings.seed, run.rows("validation"), run.rows("test")
+        fitted, sample = (_balanced(rows, most, seed) for rows in (validation, test))
+        for name, choice in _BACKENDS.items():
+            meter = CountMeter(Detector(run.model, choice.model_copy(update={"shot_seed": seed})))
+            tested = sample if name == _ON_DEVICE else np.arange(len(test.labels))
+            features = meter.features(np.vstack([validation.inputs[fitted], test.inputs[tested]]))
+            fitting, testing = np.split(features, [len(fitted)])
+            classifier = CountClassifier.fit(fitting, validation.labels[fitted])
+            own = ScoreHistogram.of(
+                classifier.scores(testing), test.labels[tested], test.fraud_rate
+            )
+            histograms = {
+                "fitted": ScoreHistogram.of(classifier.scores(fitting), validation.labels[fitted]),
+                _BALANCED: ScoreHistogram(own.sums, 0.5),
+                **({} if name == _ON_DEVICE else {f"test, {REAL_RATE}": own}),
+            }
+            for rows, histogram in histograms.items():
+                table.add((name, rows), histogram.figures(classifier.threshold), _FIGURES)
+            if len(drawn) < len(_BACKENDS):
+                drawn.append(_scatter(name, fitting, validation.labels[fitted]))
+
+    bars = charts.profiles("Test rows, half fraud", table, _FIGURES, "backend", {"rows": _BALANCED})
+    title = "FiD-QAE: fidelity and entropy on a fake device"
+    return Findings(title, [protocol(study), *_METHOD], [table], [bars, *drawn])
+
+
+def _balanced(rows: Rescorer, most: int, seed: int) -> Integers:
+    classes = [np.flatnonzero(rows.labels == label) for label in (0, 1)]
+    if not (each := min(most, *map(len, classes))):
+        raise InputError("Algorithm 3 needs both classes among the validation rows")
+    rng = stream(seed, "device rows")
+    return np.concatenate([rng.choice(own, each, replace=False) for own in classes])
+
+
+def _scatter(backend: str, features: np.ndarray, labels: np.ndarray) -> Figure:
+    traces = [
+        style.points(features[labels == label, 0], features[labels == label, 1], name, size=6)
+        for label, name in enumerate(("legitimate", "fraud"))
+    ]
+    title = f"The first seed's fitted rows: {backend}"
+    return style.figure(title, "Share of shots that read all zeros", "Entropy, bits", traces)
