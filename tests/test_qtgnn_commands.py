@@ -161,7 +161,8 @@ def test_shards_over_the_network_give_the_simulated_model(capsys, tmp_path):
 
 
 def test_a_bank_takes_part_with_its_own_files(tmp_path):
-    (model,) = deploy(tmp_path, {"a": ([Path("transfers.csv")], [])}, accounts="accounts.csv")
+    files = {"a": ([Path("transfers.csv")], [])}
+    (model,) = deploy(tmp_path, files, accounts="accounts.csv", allow_clear="all")
     assert model.card.plan.graph.scored == "account"
 
 

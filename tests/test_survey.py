@@ -30,7 +30,7 @@ def surveyed(table, banks=7, **settings):
 @given(st.lists(st.floats(-1e15, 1e15) | st.integers(-5, 5).map(float), min_size=1, max_size=200))
 def test_quantiles_are_within_their_stated_error(values):
     ordered = np.sort(values)
-    found = agree_quantiles(lambda edges: np.searchsorted(ordered, edges), np.array([len(values)]))
+    found = agree_quantiles(lambda edges: np.searchsorted(ordered, edges), 1)
     expected = np.quantile(values, LEVELS, method="inverted_cdf")
     np.testing.assert_allclose(found[0], expected, rtol=RELATIVE_ERROR, atol=2.0**-64)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.deployment.processes import LOOPBACK, Process, Processes, free_port
+from qfraud.secure_sum import SMALLEST_GROUP
 from qfraud_lab.sample import SAMPLE_FRAUD_RATE, SAMPLE_PATH
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.shard_folder import DATA, SERVER_CONFIG, TEST, write_shards
@@ -36,6 +37,7 @@ class Site(Processes):
         )
         self.banks = load_banks([SAMPLE_PATH], [], self.settings)
         self.names = [shard.name for shard in self.banks.shards]
+        self.consent = ("--allow-clear", "all") if clients < SMALLEST_GROUP else ()
         self.port = free_port()
         self.address = f"{LOOPBACK}:{self.port}"
         self.server_config = root / "shards" / SERVER_CONFIG
@@ -62,6 +64,7 @@ class Site(Processes):
 
     def client(self, name: str, *options: object, launcher: Sequence[object] = QFRAUD) -> Process:
         data, test = self.files(name)
+        options = (*self.consent, *options)
         return self.start(
             name,
             *(*launcher, "client", data, "--test", test, "--kit", self.kit(name)),

@@ -8,12 +8,16 @@ from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable, Mod
 
+from qfraud.arrays import Floats
 from qfraud.data.names import listed
 from qfraud.protocol import checks, wire
 from qfraud.protocol.failures import ColumnsError, UnreadableError, failure_of
-from qfraud.protocol.questions import Briefing, Columns
+from qfraud.protocol.questions import Briefing, Columns, answer_shape
+from qfraud.secure_sum.member import Member
+from qfraud.secure_sum.steps import Closing, Delivery, Invitation
 from qfraud.training.participant import Participant
-from qfraud_client.settings import Limits
+from qfraud_client.audit import auditing
+from qfraud_client.settings import Consent, Limits
 from qfraud_client.state import ClientState
 
 log = logging.getLogger(__name__)
@@ -36,22 +40,36 @@ def build_client_app(
     participant: Participant,
     on_error: Callable[[Exception], None],
     *,
+    consent: Consent | None = None,
     limits: Limits | None = None,
     state: ClientState | None = None,
 ) -> ClientApp:
     """A bank on its own machine has `limits` for the server, and a `state` on its disk."""
-    app = ClientApp(mods=[hiding_errors(on_error)])
+    hide, consent = hiding_errors(on_error), consent or Consent()
+    # A reply that cannot be written to the audit log does not leave.
+    app = ClientApp(mods=[hide, auditing(state.folder), hide] if state else [hide])
+    stored = (state.secrets(), state.keep_secrets) if state else ()
+    member = Member(participant.name, consent.min_group, *stored)
+    if state:
+        participant.ledger = state.ledger()
 
     def reply(content: RecordDict, message: Message) -> Message:
         return Message(wire.signed(content, participant.name), reply_to=message)
+
+    def masked(values: Floats, message: Message, topic: str | None = None) -> Message:
+        delivery = wire.unpack_step(message.content, Delivery)
+        return reply(wire.pack_masked(member.mask(delivery, values, topic)), message)
 
     @lru_cache(maxsize=1)
     def check_columns(agreed: Columns) -> None:
         _compare_columns(set(participant.columns().names), set(agreed.names))
 
-    def accepted(message: Message) -> tuple[Briefing, wire.Terms]:
+    def accepted(message: Message, *, is_update: bool) -> tuple[Briefing, wire.Terms]:
         briefing, terms = wire.unpack_briefing(message.content)
         check_columns(terms.columns)
+        if not wire.has_step(message.content):
+            consent.check_clear(briefing.settings, is_update=is_update)
+        participant.ledger.join(terms.run, briefing.settings, consent.max_epsilon)
         if limits and briefing.plan:
             limits.check_plan(briefing.plan)
         return briefing, terms
@@ -64,19 +82,35 @@ def build_client_app(
     def status(message: Message, context: Context) -> Message:
         return reply(wire.pack_facts(participant.status()), message)
 
+    @app.query(wire.GREET_ACTION)
+    def greet(message: Message, context: Context) -> Message:
+        return reply(wire.pack_step(member.greet()), message)
+
+    @app.query(wire.DEAL_ACTION)
+    def deal(message: Message, context: Context) -> Message:
+        dealt = member.deal(wire.unpack_step(message.content, Invitation))
+        return reply(wire.pack_step(dealt), message)
+
+    @app.query(wire.UNMASK_ACTION)
+    def unmask(message: Message, context: Context) -> Message:
+        revealed = member.reveal(wire.unpack_step(message.content, Closing))
+        return reply(wire.pack_step(revealed), message)
+
     @app.query(wire.SUM_ACTION)
     def answer(message: Message, context: Context) -> Message:
-        briefing, _ = accepted(message)
+        briefing, _ = accepted(message, is_update=False)
         question, array = wire.unpack_question(message.content)
         if limits:
-            limits.check_answer(question.shape())
+            limits.check_answer(answer_shape(briefing.settings, question))
         total = participant.total(briefing, question, array)
-        checks.check_answer(question, total)
+        checks.check_answer(briefing.settings, question, total)
+        if wire.has_step(message.content):
+            return masked(total.ravel(), message)
         return reply(wire.pack_numbers(total), message)
 
     @app.train()
     def train(message: Message, context: Context) -> Message:
-        briefing, terms = accepted(message)
+        briefing, terms = accepted(message, is_update=True)
         number, weights = wire.unpack_round(message.content), wire.unpack_numbers(message.content)
         if briefing.plan is None or not 1 <= number <= briefing.plan.recipe.rounds:
             raise UnreadableError(f"round {number} is not part of the request's plan")
@@ -86,6 +120,8 @@ def build_client_app(
         else:
             update = participant.train(briefing, number, weights)
         checks.check_update(update, briefing.plan.recipe.weighting)
+        if wire.has_step(message.content):
+            return masked(update.terms(weights), message, f"{terms.run} round {number}")
         return reply(wire.pack_update(update), message)
 
     @app.query(wire.MODEL_ACTION)

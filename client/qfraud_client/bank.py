@@ -42,7 +42,8 @@ def bank_app(
         "%s has %d rows to learn from and %d to test on, and runs on %s",
         *(name, len(rows), len(test), participant.status().backend),
     )
-    return build_client_app(participant, on_error, limits=settings, state=ClientState(folder))
+    state = ClientState(folder)
+    return build_client_app(participant, on_error, consent=settings, limits=settings, state=state)
 
 
 def own_rows(

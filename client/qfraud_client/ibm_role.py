@@ -17,6 +17,7 @@ from qfraud.models import describe
 from qfraud.protocol.questions import Briefing, Question, Scores, Update
 from qfraud.protocol.status import ClientStatus, DeviceJob
 from qfraud.seeds import stream
+from qfraud_client.audit import note_sending
 from qfraud_client.device_work import device_work, gaps, spsa_step
 from qfraud_client.seeded import SeededParticipant
 
@@ -30,7 +31,7 @@ class IbmParticipant(SeededParticipant):
         self, name: str, rows: Rows, test: Rows, backend: Backend, state_folder: Path | None
     ) -> None:
         super().__init__(name, rows, test, backend)
-        self._choice = backend.choice
+        self._choice, self._folder = backend.choice, state_folder
         self._queue = JobQueue(self._choice, state_folder)
         if not self._queue.connect():
             log.warning("%s trains without its device until IBM Quantum answers", name)
@@ -86,6 +87,8 @@ class IbmParticipant(SeededParticipant):
         """At the start of a run, or after a restart within one, take up its jobs in the ledger."""
         if briefing == self._briefing or self._is_a_variant(briefing):
             return
+        if briefing.settings.epsilon and self._choice.ibm_real_rows:
+            raise InputError("ibm_real_rows does not go with epsilon: those rows get no noise")
         self._device_work = device_work(self.work(briefing).plan, self._choice)
         if (target := self._queue.device.target) is not None:
             check_fits(self._device_work.circuit, target)
@@ -117,6 +120,10 @@ class IbmParticipant(SeededParticipant):
             notes = request.notes | {"run": self._run, "round": round_number}
             request = replace(request, purpose=f"{self._run} {round_number}", notes=notes)
             self._keys[round_number, request.notes["purpose"]] = request.key
+            if self._folder and not self._choice.ibm_dry_run:
+                size, real = request.weights.nbytes + request.inputs.nbytes, notes["real_rows"]
+                facts = {"to": self._queue.device.name, "from_rows": real, "round": round_number}
+                note_sending(self._folder, "device_job", size, **facts)
             self._queue.submit(request)
 
     def _entries(self) -> list[Entry]:

@@ -1,7 +1,7 @@
 """A bank's own settings. The server can change none of them."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
@@ -9,12 +9,41 @@ from qfraud.backends.choice import BackendChoice
 from qfraud.data.names import MAX_COLUMNS
 from qfraud.graph_settings import MAX_GRAPH_QUBITS
 from qfraud.options import Options
-from qfraud.protocol.failures import LimitError
+from qfraud.protocol.failures import ClearError, LimitError
 from qfraud.protocol.link import DEFAULT_MESSAGE_MEGABYTES, DEFAULT_PORT, MEGABYTE
-from qfraud.settings import ColumnSettings
+from qfraud.secure_sum import MAX_MEMBERS, SMALLEST_GROUP
+from qfraud.settings import ColumnSettings, TrainingSettings
 
 if TYPE_CHECKING:
     from qfraud.models.plan import Plan
+
+_MASKED_BYTES = 16
+
+
+class Consent(Options):
+    """How well hidden this bank's numbers must be."""
+
+    allow_clear: Literal["nothing", "updates", "all"] = Field(
+        "nothing", description="what this bank will send without a mask, if the server asks"
+    )
+    min_group: int = Field(
+        SMALLEST_GROUP, ge=2, le=MAX_MEMBERS, description="the fewest banks in a sum that it joins"
+    )
+    max_epsilon: float | None = Field(
+        None, gt=0, description="demand differential privacy, with at most this ε over all runs"
+    )
+
+    def check_clear(self, settings: TrainingSettings, *, is_update: bool) -> None:
+        if self.allow_clear == "all" or (self.allow_clear == "updates" and is_update):
+            return
+        # A bank is not told how many there are. If no setting explains the request, too few do.
+        explained = settings.secure_sums is False or (is_update and not settings.masks_updates(3))
+        clients = SMALLEST_GROUP if explained or settings.secure_sums else 2
+        what, why = settings.needs_in_the_clear(clients) or ("all", "")
+        raise ClearError(
+            f"the server asks for this bank's {'update' if is_update else 'statistics'} without "
+            f"a mask{why and f', as {why}'}; if the bank agrees to that, add --allow-clear {what}"
+        )
 
 
 class Limits(Options):
@@ -44,7 +73,7 @@ class Limits(Options):
         )
 
     def check_answer(self, shape: tuple[int, ...]) -> None:
-        self._check(max_message_mb=math.ceil(8 * math.prod(shape) / MEGABYTE))
+        self._check(max_message_mb=math.ceil(_MASKED_BYTES * math.prod(shape) / MEGABYTE))
 
     def _check(self, **asked: int) -> None:
         over = [
@@ -69,7 +98,7 @@ class DataKind(Options):
     )
 
 
-class BankSettings(Limits, DataKind, ColumnSettings, BackendChoice):
+class BankSettings(Consent, Limits, DataKind, ColumnSettings, BackendChoice):
     pass
 
 

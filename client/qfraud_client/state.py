@@ -1,4 +1,6 @@
-"""What a client keeps on its own disk: a checkpoint of its last round, and the final model."""
+"""What a client keeps on its own disk: a checkpoint of its last round, its secrets for the sum
+in progress, its privacy ledger, and the final model.
+"""
 
 import hashlib
 import json
@@ -7,24 +9,32 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import safetensors.numpy
+from pydantic import BaseModel
 
 from qfraud.arrays import Floats
 from qfraud.errors import InputError
 from qfraud.files import write_atomically
 from qfraud.model_file import MODEL_FILE_NAME, read_model
+from qfraud.privacy.ledger import Book, Ledger
 from qfraud.protocol.checks import check_update
 from qfraud.protocol.failures import StorageError, UnreadableError
 from qfraud.protocol.questions import Briefing, Update
+from qfraud.secure_sum.member import Secrets
 from qfraud.training.participant import Participant
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_FILE_NAME = "checkpoint.safetensors"
 PREVIOUS_MODEL_FILE_NAME = "previous-model.qfraud"
+SECRETS_FILE_NAME = "sum-secrets.json"
+LEDGER_FILE_NAME = "privacy-ledger.json"
 FORMAT_VERSION = 1
+
+Stored = TypeVar("Stored", bound=BaseModel)
 
 
 def set_model_aside(folder: Path) -> None:
@@ -42,7 +52,7 @@ class _Checkpoint:
 
 class ClientState:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self._model_path = folder / MODEL_FILE_NAME
         self._path = folder / CHECKPOINT_FILE_NAME
         self._last = _read_checkpoint(self._path) if self._path.exists() else None
@@ -65,7 +75,7 @@ class ClientState:
         # Before it is stored: an optimiser that has seen NaN would spoil every later round.
         check_update(update, briefing.plan.recipe.weighting)
         checkpoint = _Checkpoint(run, request, update, optimiser.copy())
-        with self._writing():
+        with writing_to(self.folder):
             write_atomically(self._path, _checkpoint_bytes(checkpoint), 0o600)
         self._last = checkpoint
         log.info("Round %d/%d: loss %.4g", number, briefing.plan.recipe.rounds, update.loss)
@@ -73,29 +83,51 @@ class ClientState:
 
     def keep_model(self, model_file: bytes) -> None:
         """It gets its name only once it has been read back, since that name ends the client."""
-        offered = self._folder / f".{MODEL_FILE_NAME}.offered"
-        with self._writing():
+        offered = self.folder / f".{MODEL_FILE_NAME}.offered"
+        with writing_to(self.folder):
             write_atomically(offered, model_file)
         try:
             read_model(offered)
         except InputError as error:
             offered.unlink()
             raise UnreadableError(f"the server's model is refused: {error}") from None
-        with self._writing():
+        with writing_to(self.folder):
             if self._model_path.exists() and self._model_path.read_bytes() != model_file:
-                set_model_aside(self._folder)
+                set_model_aside(self.folder)
             offered.replace(self._model_path)
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def secrets(self) -> Secrets:
+        return self._read(SECRETS_FILE_NAME, Secrets, "move it away to join with new keys")
+
+    def keep_secrets(self, secrets: Secrets) -> None:
+        self._write(SECRETS_FILE_NAME, secrets)
+
+    def ledger(self) -> Ledger:
+        book = self._read(LEDGER_FILE_NAME, Book, "restore it, since it is the record of ε spent")
+        return Ledger(book, lambda book: self._write(LEDGER_FILE_NAME, book))
+
+    def _read(self, name: str, kind: type[Stored], remedy: str) -> Stored:
+        path = self.folder / name
         try:
-            yield
-        except (OSError, InputError) as error:
-            reason = getattr(error, "strerror", None) or error
-            raise StorageError(
-                f"cannot write to {self._folder}: {reason}. The last checkpoint is kept; "
-                "if the disk is full, make room and give the same command again"
-            ) from None
+            return kind.model_validate_json(path.read_bytes()) if path.exists() else kind()
+        except (OSError, ValueError):
+            raise InputError(f"{path} is damaged, or has a newer format; {remedy}") from None
+
+    def _write(self, name: str, record: BaseModel) -> None:
+        with writing_to(self.folder):
+            write_atomically(self.folder / name, record.model_dump_json().encode(), 0o600)
+
+
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, InputError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise StorageError(
+            f"cannot write to {folder}: {reason}. The last checkpoint is kept; "
+            "if the disk is full, make room and give the same command again"
+        ) from None
 
 
 def _checkpoint_bytes(checkpoint: _Checkpoint) -> bytes:

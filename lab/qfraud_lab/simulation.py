@@ -17,6 +17,7 @@ from qfraud.settings import TrainingSettings
 from qfraud.training.coordinator import Outcome, RoundReport
 from qfraud_client.app import build_client_app
 from qfraud_client.participants import make_participant
+from qfraud_client.settings import Consent
 from qfraud_lab.grid import run_in_process
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.sharding import Shard, deal
@@ -98,7 +99,10 @@ def simulate(
         make_participant(shard.name, shard.rows, shard.test, choice, new_run=True)
         for shard, choice in zip(shards, choices, strict=True)
     ]
-    clients = [build_client_app(participant, _stop_the_run) for participant in participants]
+    # One person owns every shard here, and so agrees to whatever the settings need.
+    clear, _ = settings.needs_in_the_clear(len(shards)) or ("nothing", "")
+    consent = Consent(allow_clear=clear)
+    clients = [build_client_app(own, _stop_the_run, consent=consent) for own in participants]
     outcomes: list[Outcome] = []
     server = build_server_app(TrainingSettings.pick(settings), on_round, outcomes.append)
     run_in_process(server, clients)

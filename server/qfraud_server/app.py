@@ -9,7 +9,7 @@ from flwr.serverapp import Grid, ServerApp
 from qfraud.protocol import wire
 from qfraud.settings import TrainingSettings
 from qfraud.training.coordinator import Outcome, RoundReport, coordinate
-from qfraud_server.federation import GridFederation, query
+from qfraud_server.federation import GridFederation
 from qfraud_server.roll_call import RollCall
 from qfraud_server.settings import Attendance
 from qfraud_server.store import RunStore
@@ -34,6 +34,11 @@ def build_server_app(
     @app.main()
     def main(grid: Grid, context: Context) -> None:
         roll = RollCall(grid, attendance or _everyone(grid))
+        if clear := settings.needs_in_the_clear(roll.clients):
+            what, why = clear
+            seen = "update" if what == "updates" else "statistics and updates"
+            needed = f"; each client needs --allow-clear {what}" if store else ""
+            log.warning("The server will see each bank's %s, as %s%s", seen, why, needed)
         if store is None:
             on_finish(coordinate(GridFederation(roll), settings, on_round))
             return
@@ -62,14 +67,14 @@ def _train(
     saved = store.load()
     if saved:
         log.info("Resuming run %s after round %d", store.run, len(saved.progress.history))
-    roll.gather(saved.clients if saved else ())
-    federation = GridFederation(roll, store.run, saved.columns if saved else None)
+    roll.gather(saved.standing.present if saved else ())
+    federation = GridFederation(roll, store.run, saved.standing if saved else None, store)
     return coordinate(
         federation,
         settings,
         on_round,
         resume=saved.progress if saved else None,
-        on_progress=lambda progress: store.save(progress, federation.columns(), federation.present),
+        on_progress=lambda progress: store.save(progress, federation.standing),
     )
 
 
@@ -77,7 +82,7 @@ def _hand_over(roll: RollCall, store: RunStore) -> None:
     model_file, owed = store.model(), store.owed_the_model()
     assert model_file is not None
     content = wire.pack_model(model_file)
-    if absent := roll.deliver(query(wire.MODEL_ACTION), content, owed, store.note_receipt):
+    if absent := roll.deliver(wire.query(wire.MODEL_ACTION), content, owed, store.note_receipt):
         log.warning(
             "%s did not confirm the model; the same command offers it again",
             ", ".join(sorted(absent)),

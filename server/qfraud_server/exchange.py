@@ -16,6 +16,7 @@ from qfraud_server.local_grid import LocalGrid
 log = logging.getLogger(__name__)
 
 Answer = TypeVar("Answer")
+Content = RecordDict | Callable[[str], RecordDict]  # the same for all, or by the client's name
 
 TICK_SECONDS = 0.25
 _POLL_SECONDS = 1.0  # each look at a SuperLink is a call over HTTP
@@ -56,7 +57,7 @@ class Exchange(Generic[Answer]):
         directory: Directory,
         topic: str,
         kind: str,
-        content: RecordDict,
+        content: Content,
         read: Callable[[RecordDict], Answer],
     ) -> None:
         self._directory, self._grid = directory, directory.grid
@@ -80,7 +81,12 @@ class Exchange(Generic[Answer]):
             if self._retry_at.get(node, now) <= now
         ]
         if fresh:
-            requests = [Message(self._content, n, self._kind, ttl=_TIME_TO_LIVE) for n in fresh]
+            content, names = self._content, self._directory.known()
+            own = [content(names[node]) if callable(content) else content for node in fresh]
+            requests = [
+                Message(records, node, self._kind, ttl=_TIME_TO_LIVE)
+                for node, records in zip(fresh, own, strict=True)
+            ]
             self._asked_at |= dict.fromkeys(fresh, now)
             watcher().asked(self._directory.names(fresh), self._topic)
             keys = self._grid.push_messages(requests)

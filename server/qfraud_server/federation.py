@@ -1,120 +1,119 @@
 """The banks behind a Flower grid."""
 
 import logging
+import math
 from collections import Counter
-from types import SimpleNamespace
-from typing import cast
+from dataclasses import dataclass, field
 
 import numpy as np
-from flwr.app import ConfigRecord, Message, MessageType, RecordDict
-from flwr.serverapp import Grid
-from flwr.serverapp.strategy import FedAvg
+from flwr.app import ConfigRecord, MessageType, RecordDict
 
 from qfraud.arrays import Floats
 from qfraud.data.names import listed
-from qfraud.errors import QFraudError
 from qfraud.protocol import checks, wire
-from qfraud.protocol.questions import (
-    BanksChangedError,
-    Briefing,
-    ClassCounts,
-    Columns,
-    Question,
-    Update,
-)
+from qfraud.protocol.questions import Briefing, Columns, Question, Update, answer_shape
 from qfraud.protocol.status import ClientStatus
 from qfraud_server.roll_call import RollCall
+from qfraud_server.secure_sums import Journal, Request, SecureSums, Sum
+from qfraud_server.strategies import Aggregator
 
 log = logging.getLogger(__name__)
-logging.getLogger("flwr").setLevel(logging.WARNING)
-
-# A strategy that saw the real grid would wait without a limit for a node that left as it counted.
-# It writes the request for this one node, and the roll call sends that to all.
-_ONE_NODE = cast(Grid, SimpleNamespace(get_node_ids=lambda: [0]))
 
 
-def query(action: str) -> str:
-    return f"{MessageType.QUERY}.{action}"
+@dataclass
+class Standing:
+    """What a federation must remember from one round to the next."""
+
+    columns: Columns | None = None
+    present: list[str] = field(default_factory=list)  # in the last round, or else in the survey
+    momenta: Floats = field(default_factory=lambda: np.empty(0))  # of the strategy
 
 
 class GridFederation:
-    def __init__(self, roll: RollCall, run: str = "", columns: Columns | None = None) -> None:
-        """`columns` are those agreed before, in a run that resumes."""
-        self._roll, self._run, self._columns = roll, run, columns
-        self._strategy = FedAvg(min_train_nodes=0, min_available_nodes=0)
-        self._dropouts: set[str] = set()
-        self.present: list[str] = []  # who took part in the last round, or else in the survey
+    def __init__(
+        self,
+        roll: RollCall,
+        run: str = "",
+        standing: Standing | None = None,
+        journal: Journal | None = None,
+    ) -> None:
+        self._roll, self._run, self._journal = roll, run, journal or Journal()
+        self._secure = SecureSums(roll, self._journal)
+        self.standing = standing or Standing()
 
     def columns(self) -> Columns:
-        if self._columns is None:
+        if self.standing.columns is None:
             offers = self._roll.ask(
                 "the list of columns",
-                query(wire.COLUMNS_ACTION),
+                wire.query(wire.COLUMNS_ACTION),
                 RecordDict(),
                 lambda content: wire.unpack_facts(content, Columns),
             )
-            self._columns = _most_common(offers)
-        return self._columns
+            self.standing.columns = _most_common(offers)
+        return self.standing.columns
 
     def statuses(self) -> list[ClientStatus]:
         def read(content: RecordDict) -> ClientStatus:
             status = wire.unpack_facts(content, ClientStatus)
             return status.model_copy(update={"name": wire.sender(content)})
 
-        answers = self._roll.ask("the status report", query(wire.STATUS_ACTION), RecordDict(), read)
-        return list(answers.values())
+        kind = wire.query(wire.STATUS_ACTION)
+        return list(self._roll.ask("the status report", kind, RecordDict(), read).values())
 
     def total(self, briefing: Briefing, question: Question, array: Floats | None = None) -> Floats:
-        def read(content: RecordDict) -> Floats:
-            answer = wire.unpack_numbers(content, question.shape())
-            checks.check_answer(question, answer)
-            return answer
-
-        # The survey's sums are compared with each other, so all must be over the same banks.
-        opens_survey = isinstance(question, ClassCounts)
-        in_survey = briefing.plan is None and not opens_survey
-        answers = self._roll.ask(
+        settings, shape = briefing.settings, answer_shape(briefing.settings, question)
+        request = Request(
             f"the sum of {question.kind.replace('_', ' ')}",
-            query(wire.SUM_ACTION),
+            wire.query(wire.SUM_ACTION),
             wire.pack_question(self._config(briefing), question, array),
-            read,
-            only=set(self.present) if in_survey else None,
-            reserves=self._dropouts if opens_survey else (),
+            math.prod(shape),
         )
-        if opens_survey:
-            self.present = list(answers)
-        elif in_survey and (gone := set(self.present) - set(answers)):
-            self._dropouts |= gone
-            raise BanksChangedError(f"{listed(sorted(gone))} dropped out of the survey")
-        total = np.zeros(question.shape())
-        for answer in answers.values():
-            total += answer
-        checks.check_answer(question, total)
-        return total
+
+        def read(content: RecordDict) -> Floats:
+            answer = wire.unpack_numbers(content, shape)
+            checks.check_answer(settings, question, answer)
+            return answer.ravel()
+
+        if settings.masks_sums(self._roll.clients):
+            total = self._secure.total(request)
+        elif isinstance(kept := self._journal.sum_for(request.digest), Sum):
+            total = kept
+        else:
+            answers = self._roll.ask(request.topic, request.kind, request.content, read)
+            total = Sum(sum(answers.values(), np.zeros(request.size)), list(answers))
+            self._journal.keep_sum(request.digest, total)
+        if briefing.plan is None:
+            self.standing.present = total.survivors
+        checks.check_answer(settings, question, total.values.reshape(shape))
+        return total.values.reshape(shape)
 
     def train(self, briefing: Briefing, round_number: int, weights: Floats) -> Update:
         assert briefing.plan
-        weighting = briefing.plan.recipe.weighting
+        settings, weighting = briefing.settings, briefing.plan.recipe.weighting
+        standing, topic = self.standing, f"round {round_number}"
+        aggregator = Aggregator(
+            settings, round_number, weights, self._config(briefing), standing.momenta
+        )
+        content = aggregator.request.content
 
         def read(content: RecordDict) -> Update:
             update = wire.unpack_update(content, weights.shape)
             checks.check_update(update, weighting)
             return update
 
-        (request,) = self._strategy.configure_train(
-            round_number, wire.pack_array(weights), self._config(briefing), _ONE_NODE
-        )
-        updates = self._roll.ask(f"round {round_number}", MessageType.TRAIN, request.content, read)
-        self.present = list(updates)
-        share = sum(update.share for update in updates.values())
-        if not share:
-            raise QFraudError("no client has rows to train on")
-        # Packed afresh, so that the strategy sees nothing that has not been checked.
-        replies = [Message(wire.pack_update(u), reply_to=request) for u in updates.values()]
-        arrays, metrics = self._strategy.aggregate_train(round_number, replies)
-        assert arrays is not None
-        assert metrics is not None
-        return Update(wire.unpack_array(arrays), share, float(np.asarray(metrics["loss"])))
+        if settings.masks_updates(self._roll.clients):
+            size = len(weights) + Update.EXTRA_TERMS
+            total = self._secure.total(Request(topic, MessageType.TRAIN, content, size))
+            updates, standing.present = [Update.mean_of(total.values, weights)], total.survivors
+            checks.check_update(updates[0], "rows")
+        else:
+            answers = self._roll.ask(topic, MessageType.TRAIN, content, read)
+            updates, standing.present = list(answers.values()), list(answers)
+        if not (share := sum(update.share for update in updates)):
+            return Update(weights, 0.0, 0.0)
+        combined, loss = aggregator.combine(updates)
+        standing.momenta = aggregator.momenta()
+        return Update(combined, share, loss)
 
     def _config(self, briefing: Briefing) -> ConfigRecord:
         return wire.pack_briefing(briefing, wire.Terms(self._run, self.columns()))

@@ -10,7 +10,7 @@ from flwr.app import RecordDict
 from flwr.serverapp import Grid
 
 from qfraud.errors import QFraudError
-from qfraud_server.exchange import TICK_SECONDS, Answer, Directory, Exchange
+from qfraud_server.exchange import TICK_SECONDS, Answer, Content, Directory, Exchange
 from qfraud_server.settings import Attendance
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,8 @@ class RollCall:
         assert attendance.clients
         assert attendance.quorum
         self._grid, self._directory, self._rules = grid, Directory(grid), attendance
-        self._clients, self._quorum = attendance.clients, attendance.quorum
+        self.clients, self.quorum = attendance.clients, attendance.quorum
+        self.patience = attendance.patience
 
     def gather(self, regulars: Collection[str] = ()) -> None:
         """Wait for all clients or, in a run that resumes, for the `regulars` of its last round."""
@@ -36,7 +37,7 @@ class RollCall:
                 missing = {node for node in missing if vouched[node] in regulars}
                 wanted = len(online) + len(missing)
             else:
-                wanted = len(regulars) or self._clients
+                wanted = len(regulars) or self.clients
             if len(online) >= wanted:
                 return
             state = f"{len(online)} of {wanted} clients are here; {self._waiting_for(missing)}"
@@ -46,35 +47,41 @@ class RollCall:
             reminder.say(logging.INFO, state)
             time.sleep(TICK_SECONDS)
 
+    def present(self) -> set[str] | None:
+        """Who could start on a request now; None if one of them has yet to say its name."""
+        online, known = self._online(), self._directory.known()
+        return {known[node] for node in online} if online <= known.keys() else None
+
     def ask(
         self,
         topic: str,
         kind: str,
-        content: RecordDict,
+        content: Content,
         read: Callable[[RecordDict], Answer],
         *,
         only: Collection[str] | None = None,
-        reserves: Collection[str] = (),
+        fewest: int = 0,
     ) -> dict[str, Answer]:
         """The answers in order of name, because the order of a sum changes its last digits.
 
-        `reserves` are asked only to make up a quorum. If `only` some are asked, and they cannot
-        make one, their answers come back all the same.
+        It waits for a quorum, or for the `fewest` that will do. If `only` some are asked, and
+        they cannot make that many, their answers come back all the same.
         """
+        fewest = fewest or self.quorum
         deadline, short_since = time.monotonic() + self._rules.round_deadline, math.inf
         slow, short = _Reminder(first_after=_REMINDER_SECONDS), _Reminder(first_after=0)
         with closing(Exchange(self._directory, topic, kind, content, read)) as exchange:
             online = self._online(only)
-            exchange.invite(online - self._nodes(reserves))
+            exchange.invite(online)
             while True:
                 exchange.collect(online)
                 online, now, have = self._online(only), time.monotonic(), len(exchange.answers)
                 in_time = len(exchange.awaited & online) if now < deadline else 0
-                if have + in_time < self._quorum:
+                if have + in_time < fewest:
                     exchange.invite(online)
                 expected = exchange.awaited & online
-                hopeless = have + len(expected) < self._quorum
-                if have >= self._quorum and (not expected or now >= deadline):
+                hopeless = have + len(expected) < fewest
+                if have >= fewest and (not expected or now >= deadline):
                     break
                 if hopeless and only is not None:
                     break
@@ -85,7 +92,7 @@ class RollCall:
                 short_since = min(short_since, now)
                 missing = (set(self._directory.known()) | exchange.awaited) - exchange.answered
                 state = (
-                    f"{topic} has {have} of the {self._quorum} replies that make a quorum; "
+                    f"{topic} has {have} of the {fewest} replies that make a quorum; "
                     + self._waiting_for(missing)
                 )
                 if (left := short_since + self._rules.patience - now) <= 0:
@@ -110,7 +117,7 @@ class RollCall:
                 limit = max(self._rules.handover_wait, self._rules.round_deadline if busy else 0)
                 if not (left or busy) or time.monotonic() - began >= limit:
                     return left
-                reminder.say(logging.INFO, f"The model is ready for {_listed(sorted(left))}")
+                reminder.say(logging.INFO, f"The model is ready for {listed_names(sorted(left))}")
                 exchange.collect(online)
                 for name in exchange.answers.keys() - receipts:
                     on_receipt(name)
@@ -124,16 +131,16 @@ class RollCall:
         return {node for node, name in self._directory.known().items() if name in names}
 
     def _waiting_for(self, nodes: Iterable[int]) -> str:
-        return f"waiting for {_listed(self._directory.names(nodes)) or 'more to join'}"
+        return f"waiting for {listed_names(self._directory.names(nodes)) or 'more to join'}"
 
     def _report_absent(self, topic: str, absent: set[int], online: set[int]) -> None:
         for nodes, why in ((absent & online, "past the deadline"), (absent - online, "gone")):
             if nodes:
-                names = _listed(self._directory.names(nodes))
+                names = listed_names(self._directory.names(nodes))
                 log.warning("Closed %s without %s (%s)", topic, names, why)
 
 
-def _listed(names: list[str]) -> str:
+def listed_names(names: list[str]) -> str:
     rest = len(names) - _NAMES_SHOWN
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
 

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from qfraud.options import Options
 from qfraud.protocol.link import DEFAULT_MESSAGE_MEGABYTES, DEFAULT_PORT
+from qfraud.secure_sum import SMALLEST_GROUP
 from qfraud.settings import TrainingSettings
 
 MAX_CLIENTS = 1000
@@ -22,7 +23,9 @@ class Attendance(Options):
         description="how many clients to wait for (default: all that the kit allows)",
     )
     quorum: int | None = Field(
-        None, ge=1, description="the fewest clients that make a round (default: two thirds)"
+        None,
+        ge=1,
+        description="the fewest clients that make a round (default: two thirds, and at least 3)",
     )
     join_wait: float = Field(
         900, ge=0, le=_WEEK, description="seconds to wait for all clients before a quorum will do"
@@ -46,7 +49,7 @@ class Attendance(Options):
     def among(self, available: int) -> "Attendance":
         """With nothing left open, where `available` clients could come."""
         clients = self.clients or available
-        quorum = self.quorum or -(-2 * clients // 3)
+        quorum = self.quorum or max(-(-2 * clients // 3), min(clients, SMALLEST_GROUP))
         chosen = Attendance.pick(self).model_dump() | {"clients": clients, "quorum": quorum}
         return Attendance.parse(chosen)
 

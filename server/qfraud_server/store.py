@@ -4,7 +4,7 @@ import json
 import secrets
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,27 +18,31 @@ from qfraud.model_file import MODEL_FILE_NAME
 from qfraud.models.plan import Plan
 from qfraud.protocol.failures import StorageError
 from qfraud.protocol.questions import Columns
+from qfraud.secure_sum.collector import Sealed
 from qfraud.settings import TrainingSettings
 from qfraud.training.coordinator import Best, Progress, RoundReport
+from qfraud_server.federation import Standing
+from qfraud_server.secure_sums import Journal, Sum
 
 STORE_FILE_NAME = "run.sqlite"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _TABLES = {
     "facts": "name TEXT PRIMARY KEY, value NOT NULL",
     "rounds": "number INTEGER PRIMARY KEY, finished_at REAL, report TEXT, clients TEXT",
     "clients": "name TEXT PRIMARY KEY, has_model INTEGER NOT NULL DEFAULT 0",
 }
+# Those since the last checkpoint: sealed, and later with their values. Format 1 lacked the table.
+_SUMS = "request TEXT PRIMARY KEY, survivors TEXT NOT NULL, sealed TEXT, total BLOB"
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     progress: Progress
-    columns: Columns
-    clients: list[str]  # those of the last round
+    standing: Standing
 
 
-class RunStore:
+class RunStore(Journal):
     def __init__(self, folder: Path, settings: TrainingSettings, overwrite: bool = False) -> None:
         """Take up the run in `folder`, or begin one.
 
@@ -66,7 +70,9 @@ class RunStore:
         # With a write-ahead log, a reader never holds up a round.
         self._rows("PRAGMA journal_mode = WAL")
         self._rows("PRAGMA synchronous = FULL")
+        self._rows(f"CREATE TABLE IF NOT EXISTS sums ({_SUMS})")
         if version:
+            self._rows(f"PRAGMA user_version = {FORMAT_VERSION}")
             changes = _changes(json.loads(self._fact("settings")), settings)
             # Until features are agreed there is nothing to lose, and a setting may be the cause.
             if changes and not overwrite and self._fact("plan") is not None:
@@ -77,16 +83,18 @@ class RunStore:
             if not changes and not (overwrite and self.model() is not None):
                 return
         with self._transaction() as database:
-            for table, columns in _TABLES.items():
+            for table, columns in (_TABLES | {"sums": _SUMS}).items():
                 database.execute(f"DROP TABLE IF EXISTS {table}")
                 database.execute(f"CREATE TABLE {table} ({columns})")
             database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             self._set(run=secrets.token_hex(8), settings=settings.model_dump_json())
 
-    def save(self, progress: Progress, columns: Columns, clients: Sequence[str]) -> None:
+    def save(self, progress: Progress, standing: Standing) -> None:
         """One transaction: a round is in the store whole, or not at all."""
-        best = progress.best
+        best, columns, clients = progress.best, standing.columns, standing.present
+        assert columns
         with self._transaction() as database:
+            database.execute("DELETE FROM sums")
             if progress.history:
                 report = progress.history[-1]
                 row = report.number, time.time(), json.dumps(vars(report)), json.dumps(clients)
@@ -103,6 +111,7 @@ class RunStore:
                 best_weights=_to_bytes(best.weights),
                 best=json.dumps([best.number, best.loss, best.rows]),
                 present=json.dumps(clients),
+                momenta=_to_bytes(standing.momenta),
             )
             names = [(name,) for name in clients]
             database.executemany("INSERT OR IGNORE INTO clients (name) VALUES (?)", names)
@@ -123,10 +132,31 @@ class RunStore:
                 [RoundReport(**json.loads(report)) for (report,) in reports],
             )
             columns = Columns.model_validate_json(facts["columns"])
-            return Checkpoint(progress, columns, json.loads(facts["present"]))
+            momenta = _from_bytes(facts.get("momenta", b""))
+            return Checkpoint(progress, Standing(columns, json.loads(facts["present"]), momenta))
+
+    def sum_for(self, request: str) -> Sealed | Sum | None:
+        for _, survivors, sealed, total in self._rows(
+            "SELECT * FROM sums WHERE request = ?", request
+        ):
+            with self._errors_named():
+                if sealed:
+                    return Sealed.model_validate_json(sealed)
+                return Sum(_from_bytes(total), json.loads(survivors))
+        return None
+
+    def keep_sum(self, request: str, state: Sealed | Sum) -> None:
+        row: tuple[str, str | None, bytes | None]
+        if isinstance(state, Sealed):
+            row = json.dumps(state.closing.survivors), state.model_dump_json(), None
+        else:
+            row = json.dumps(state.survivors), None, _to_bytes(state.values)
+        with self._transaction() as database:
+            database.execute("REPLACE INTO sums VALUES (?, ?, ?, ?)", (request, *row))
 
     def finish(self, model_file: bytes) -> None:
-        with self._transaction():
+        with self._transaction() as database:
+            database.execute("DELETE FROM sums")
             self._set(model=model_file)
 
     def model(self) -> bytes | None:

@@ -1,5 +1,6 @@
 """Detection figures from score histograms, which add up over banks and over batches."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Self
@@ -11,10 +12,12 @@ from qfraud.arrays import Floats
 
 FINE_BINS = 16_384  # for thresholds and reported figures
 COARSE_BINS = 1024  # for following the rounds
+NOISY_BINS = 48  # under differential privacy, where each bin has noise of its own
 TOP_K = 100
 
 _LOGIT_RANGE = 18.0
 _SMALLEST = 1e-15
+LARGEST_LOG_LOSS = -math.log(_SMALLEST)
 _EXTRAS = 3  # after each class's bins: its sums of log loss, score and squared error
 
 

@@ -8,6 +8,7 @@ from qfraud.errors import InputError
 from qfraud.graph_settings import MAX_GRAPH_QUBITS, GraphSettings
 from qfraud.models import GRAPH_MODELS, MODELS
 from qfraud.options import Options, one_of
+from qfraud.privacy.settings import PrivacySettings
 
 MAX_QUBITS = 12
 GRAPH_COLUMN_SETTINGS = ("accounts", "source", "target", "amount")
@@ -84,7 +85,7 @@ class CommonSettings(Options):
     _known_model = field_validator("model")(one_of(MODELS))
 
 
-class TrainingSettings(GraphSettings, CommonSettings):
+class TrainingSettings(PrivacySettings, GraphSettings, CommonSettings):
     """What the server decides for everyone."""
 
     @property
@@ -101,6 +102,8 @@ class TrainingSettings(GraphSettings, CommonSettings):
                     raise ValueError(f"{name} is a setting of the model qtgnn only")
             if (self.qubits or 0) > MAX_QUBITS:
                 raise ValueError(f"{self.model} takes up to {MAX_QUBITS} qubits, not {self.qubits}")
+        if self.epsilon is not None:
+            self._suits_differential_privacy()
         if self.trash_qubits is not None and self.model != "qae":
             raise ValueError("trash_qubits is a setting of the model qae only")
         if (self.trash_qubits or 1) >= (self.qubits or 4):
@@ -109,3 +112,15 @@ class TrainingSettings(GraphSettings, CommonSettings):
         if self.hidden_units is not None and not has_hidden_units:
             raise ValueError("hidden_units is a setting of qtgnn and qfnn's default preset only")
         return self
+
+    def _suits_differential_privacy(self) -> None:
+        if self.reads_graph:
+            raise ValueError(
+                f"{self.model} takes no epsilon: one transfer is in the subgraphs of many "
+                "accounts, so clipping each account's gradient would not bound what it gives away"
+            )
+        if self.batch_size is not None:
+            raise ValueError("with epsilon, a batch is a Poisson sample; set sampling_rate instead")
+        if self.hidden_units or self.weighting == "rows":
+            name = "hidden_units" if self.hidden_units else "weighting by rows"
+            raise ValueError(f"{name} does not go with epsilon")

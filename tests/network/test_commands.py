@@ -113,7 +113,7 @@ def test_shard_repeats_itself_and_replaces_other_shards_only_when_asked(tmp_path
 @given(st.integers(1, 1000))
 def test_the_default_quorum_is_the_fewest_that_make_two_thirds(clients):
     quorum = Attendance().among(clients).quorum
-    assert 3 * (quorum - 1) < 2 * clients <= 3 * quorum
+    assert quorum == clients if clients <= 3 else 3 * (quorum - 1) < 2 * clients <= 3 * quorum
 
 
 def test_a_quorum_that_cannot_be_met_is_refused():

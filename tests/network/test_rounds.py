@@ -1,4 +1,7 @@
-"""Both apps on the in-process grid, with clients that fail and a server that stops."""
+"""Both apps on the in-process grid, with clients that fail and a server that stops.
+
+Answers are in the clear here, so that a test can spoil them.
+"""
 
 import sqlite3
 import threading
@@ -21,7 +24,7 @@ from qfraud.protocol.questions import Scores, Update
 from qfraud.settings import TrainingSettings
 from qfraud.training.participant import Participant
 from qfraud_client.app import build_client_app
-from qfraud_client.settings import Limits
+from qfraud_client.settings import Consent, Limits
 from qfraud_client.state import CHECKPOINT_FILE_NAME, ClientState
 from qfraud_lab import grid
 from qfraud_lab.sample import SAMPLE_PATH
@@ -32,7 +35,7 @@ from qfraud_server.settings import Attendance
 from qfraud_server.store import STORE_FILE_NAME, RunStore
 from tests.network.support import assert_same_model, model_in
 
-SETTINGS = TrainingSettings(rounds=4, local_steps=2)
+SETTINGS = TrainingSettings(rounds=4, local_steps=2, secure_sums=False)
 TWO_OF_THREE = Attendance(clients=3, quorum=2, patience=0, handover_wait=0)
 
 
@@ -47,6 +50,7 @@ def bank(place, kind=Participant, change=lambda rows: rows):
 
 
 def app_of(participant, errors=None, **options):
+    options.setdefault("consent", Consent(allow_clear="all"))
     return build_client_app(participant, (errors if errors is not None else []).append, **options)
 
 
@@ -136,7 +140,7 @@ def test_a_reply_in_the_name_of_a_node_that_the_grid_vouches_for_is_dropped(capl
     assert_same_model(outcome.model, without_the_third_banks_updates().model)
 
 
-def test_a_bank_that_spoils_the_survey_is_left_out_of_all_of_it(caplog):
+def test_a_bank_that_spoils_the_survey_is_left_out_of_that_sum(caplog):
     def negative(message, reply):
         content = wire.pack_numbers(-1 - wire.unpack_numbers(reply.content))
         return Message(wire.signed(content, "bank-03"), reply_to=message)
@@ -144,8 +148,9 @@ def test_a_bank_that_spoils_the_survey_is_left_out_of_all_of_it(caplog):
     spoiler = tampering(*good(2), lambda message: asks(message, "counts_below"), negative)
     outcome = run([*good(0, 1), spoiler])
     assert "a count is negative" in caplog.text
-    assert outcome.model.card.plan == undisturbed(0, 1).model.card.plan
-    assert outcome.model.card.plan != undisturbed(0, 1, 2).model.card.plan
+    features, expected = outcome.model.card.plan.features, undisturbed(0, 1, 2).model.card.plan
+    for found, wanted in zip(features, expected.features, strict=True):
+        assert found.scale == pytest.approx(wanted.scale, rel=0.2)
 
 
 def test_a_client_checks_its_own_update_and_keeps_its_checkpoint_clean(tmp_path, caplog):
@@ -319,7 +324,7 @@ def test_a_finished_run_is_replaced_only_when_asked(tmp_path):
 
 def test_a_damaged_or_newer_file_is_named_and_left_alone(tmp_path):
     with closing(sqlite3.connect(tmp_path / STORE_FILE_NAME)) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 99")
     with pytest.raises(InputError, match="newer format"):
         RunStore(tmp_path, SETTINGS)
     for name in (STORE_FILE_NAME, CHECKPOINT_FILE_NAME):

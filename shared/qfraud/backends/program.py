@@ -32,6 +32,21 @@ class Program(ABC):
         """The values, and their pullback, whose second result is None unless `by_inputs`."""
         return self._differentiate(*self._checked(weights, inputs), by_inputs)
 
+    def row_gradients(self, weights: Floats, inputs: Floats, by_values: Floats) -> Floats:
+        """Each row's own gradient by the weights, (rows, weights), by the parameter-shift rule.
+
+        On a folded circuit, two shifted folds give ∂M/∂θ, and so that weight's slope in every row.
+        """
+        uses = [gate for gate in self.circuit.gates if gate.angle and gate.angle.source == "weight"]
+        plain = all(g.angle and abs(g.angle.scale) == 1 and g.name[0] != "C" for g in uses)
+        if not plain or len(uses) > len(weights):
+            raise InputError("each weight must be the angle of one plain rotation")
+        gradients = np.empty((len(weights), len(inputs)))
+        for slopes, shift in zip(gradients, np.eye(len(weights)) * np.pi / 2, strict=True):
+            change = self.run(weights + shift, inputs) - self.run(weights - shift, inputs)
+            slopes[:] = np.einsum("bk,bk->b", change, by_values) / 2
+        return gradients.T
+
     @abstractmethod
     def _run(self, weights: Floats, inputs: Floats) -> Floats: ...
 

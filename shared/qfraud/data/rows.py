@@ -49,9 +49,12 @@ class Rows:
 
     def twins(self) -> NDArray[np.intp]:
         """A number for each row, in order of first appearance, which its exact copies share."""
+        return pd.factorize(self.fingerprints())[0]
+
+    def fingerprints(self) -> NDArray[np.uint64]:
         columns = self.frame[sorted(self.frame.columns)]
         hashes = pd.util.hash_pandas_object(columns, index=False, categorize=False)
-        return pd.factorize(hashes.to_numpy())[0]
+        return np.asarray(hashes, np.uint64)
 
 
 def read_rows(

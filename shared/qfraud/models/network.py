@@ -6,6 +6,7 @@ import numpy as np
 
 from qfraud.arrays import Floats, Integers
 from qfraud.backends.program import Program
+from qfraud.errors import InputError
 from qfraud.graph.transfers import TransferGraph
 from qfraud.models.description import Blocks
 from qfraud.models.plan import Plan
@@ -51,6 +52,18 @@ class Network(ABC):
     ) -> tuple[float, Floats]:
         """The rows' losses, summed with the weights `shares`, and its gradient by `weights`."""
 
+    def clipped_gradient(
+        self, weights: Floats, inputs: Floats, labels: Floats, bound: float
+    ) -> Floats:
+        """The sum of the rows' gradients, each cut to a length of at most `bound`."""
+        raise InputError(f"{self.plan.model} does not train under differential privacy")
+
     def pace(self) -> tuple[Floats, Floats]:
         """For each weight, its factors on the learning rate and on the weight decay."""
         return np.ones(self.blocks.size), np.zeros(self.blocks.size)
+
+
+def clip_factors(bound: float, *pieces: Floats) -> Floats:
+    """For each row of the gradient that `pieces` make side by side, what cuts it to `bound`."""
+    lengths = np.sqrt(sum(np.einsum("bi,bi->b", piece, piece) for piece in pieces))
+    return np.asarray(bound / np.maximum(lengths, bound))

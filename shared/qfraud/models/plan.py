@@ -32,6 +32,9 @@ class Recipe(Options):
     fraud_weight: float | None = Field(None, gt=0)
     logit_offset: float = 0.0  # undoes `fraud_weight`, and any down-sampling, in the score
     weighting: Weighting = "rows"
+    # Under differential privacy: each row's chance to be in a step, and its longest gradient.
+    sampling_rate: float | None = Field(None, gt=0, le=1)
+    clip_norm: float | None = Field(None, gt=0)
     alert_share: float | None = Field(None, gt=0, lt=1)  # sets the threshold if F1 cannot
     # The validation figure, lower being better, that picks the round to keep.
     loss: Literal["log_loss", "balanced_squared_error", "mean_score_legitimate"]

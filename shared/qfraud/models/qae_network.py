@@ -3,7 +3,7 @@
 import numpy as np
 
 from qfraud.arrays import Floats
-from qfraud.models.network import Network
+from qfraud.models.network import Network, clip_factors
 
 _ANCHOR = 10.0
 
@@ -24,6 +24,12 @@ class QaeNetwork(Network):
     ) -> tuple[float, Floats]:
         fidelities, pullback = self.program.differentiate(weights, inputs)
         return float(shares @ (1 - fidelities[:, 0])), -pullback(shares[:, None])[0]
+
+    def clipped_gradient(
+        self, weights: Floats, inputs: Floats, labels: Floats, bound: float
+    ) -> Floats:
+        gradients = self.program.row_gradients(weights, inputs, -np.ones((len(inputs), 1)))
+        return clip_factors(bound, gradients) @ gradients
 
 
 class AnchoredQaeNetwork(QaeNetwork):

@@ -9,7 +9,7 @@ import numpy as np
 from qfraud.arrays import Floats, tiles
 from qfraud.backends.program import Program
 from qfraud.models.description import Blocks
-from qfraud.models.network import Network
+from qfraud.models.network import Network, clip_factors
 from qfraud.models.plan import Plan
 from qfraud.models.ramps import Ramps
 
@@ -36,6 +36,13 @@ class PaperQfnnNetwork(Network):
         errors = 0.5 - 0.5 * values[:, 0] - labels
         weighted = shares * errors
         return float(weighted @ errors), -pullback(weighted[:, None])[0]
+
+    def clipped_gradient(
+        self, weights: Floats, inputs: Floats, labels: Floats, bound: float
+    ) -> Floats:
+        by_values = labels - self.scores(weights, inputs)
+        gradients = self.program.row_gradients(weights, inputs, by_values[:, None])
+        return clip_factors(bound, gradients) @ gradients
 
 
 class HybridQfnnNetwork(Network):
@@ -99,6 +106,30 @@ class HybridQfnnNetwork(Network):
         by["ramp_bias"] = by_sums.sum(axis=0)
         by["ramps"] = self._ramps.gradient(inputs, gain * by_sums)
         return float(loss), self.blocks.join(by)
+
+    def clipped_gradient(
+        self, weights: Floats, inputs: Floats, labels: Floats, bound: float
+    ) -> Floats:
+        if self._has_hidden_layer:
+            return super().clipped_gradient(weights, inputs, labels, bound)
+        block, angles = self.blocks.split(weights), self.angles(weights, inputs)
+        values, pullback = self.program.differentiate(block["circuit"], angles, by_inputs=True)
+        errors = (_sigmoid(values @ block["readout"] + block["readout_bias"]) - labels)[:, None]
+        by_values = errors * block["readout"]
+        _, by_angles = pullback(by_values)
+        assert by_angles is not None
+        rows = {
+            "circuit": self.program.row_gradients(block["circuit"], angles, by_values),
+            "readout": errors * values,
+            "readout_bias": errors,
+            "ramp_bias": by_angles,
+        }
+        # A row's gradient by the ramps is an outer product, whose length is its factors' product.
+        by_ramps = by_angles * self._ramps.lengths(inputs)[:, None]
+        factors = clip_factors(bound, by_ramps, *rows.values())
+        by = {name: factors @ own for name, own in rows.items()}
+        by["ramps"] = self._ramps.gradient(inputs, by_angles * factors[:, None])
+        return self.blocks.join(by)
 
     def pace(self) -> tuple[Floats, Floats]:
         rates, decays = super().pace()

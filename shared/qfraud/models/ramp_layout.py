@@ -36,5 +36,6 @@ class RampLayout:
         self.size = len(parents)
         self.starts = np.array(starts, np.int64)
         self.parents = np.array(parents, np.int64)
+        self.depths = np.array(depths, np.int64)
         self.order = np.argsort(depths, kind="stable")  # parents before their children
         self.is_ramp = self.parents >= 0

@@ -7,7 +7,7 @@ import numpy as np
 from qfraud.arrays import Floats, Integers
 from qfraud.data.features import Feature
 from qfraud.jit import kernel
-from qfraud.models.ramp_layout import PINNED, RampLayout
+from qfraud.models.ramp_layout import NO_PARENT, PINNED, RampLayout
 
 
 class Ramps:
@@ -32,6 +32,15 @@ class Ramps:
 
     def gradient(self, positions: Floats, by_outputs: Floats) -> Floats:
         return _gradient(by_outputs, self._layout.parents, self._layout.order, positions)
+
+    def lengths(self, positions: Floats) -> Floats:
+        """Of each row's gradient of one output by the weights."""
+        slots = positions.astype(np.intp)
+        depths = np.append(self._layout.depths, 0)
+        # The ramps nearer the centre than a value are climbed whole, and the next one in part.
+        height = depths[slots] + (positions - slots) * (depths[slots + 1] - depths[slots])
+        own_slot = self._layout.parents[slots] == NO_PARENT
+        return np.asarray(np.sqrt((height // 1 + (height % 1) ** 2 + own_slot).sum(axis=1)))
 
 
 @kernel

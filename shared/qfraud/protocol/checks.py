@@ -8,7 +8,7 @@ from qfraud.arrays import Floats
 from qfraud.metrics import ScoreHistogram
 from qfraud.protocol.failures import NumbersError
 from qfraud.protocol.questions import Moments, Question, Scores, Update
-from qfraud.settings import Weighting
+from qfraud.settings import TrainingSettings, Weighting
 
 MAX_WEIGHT = 1e6
 MAX_ROWS = 1e10
@@ -28,9 +28,11 @@ def check_update(update: Update, weighting: Weighting) -> None:
         raise NumbersError("the loss is not finite, or out of range")
 
 
-def check_answer(question: Question, answer: Floats) -> None:
+def check_answer(settings: TrainingSettings, question: Question, answer: Floats) -> None:
     """For one bank's answer, and for the sum of all."""
     _check_size(answer, MAX_SUM, "the sums")
+    if settings.epsilon:
+        return  # noise makes some counts negative
     match question:
         case Scores():
             counts = ScoreHistogram(answer).counts

@@ -15,6 +15,9 @@ class Failure(IntEnum):
     BAD_NUMBERS = 104
     STORAGE = 105
     UNREADABLE = 106
+    IN_THE_CLEAR = 107
+    BAD_GROUP = 108
+    BUDGET_SPENT = 109
 
 
 class ColumnsError(InputError):
@@ -23,6 +26,18 @@ class ColumnsError(InputError):
 
 class LimitError(InputError):
     """The request is more than the bank has agreed to do."""
+
+
+class ClearError(InputError):
+    """The server asks for numbers without masks, and the bank has not agreed to that."""
+
+
+class GroupError(QFraudError):
+    """A step of a secure sum would leave the bank's numbers less hidden than it demands."""
+
+
+class BudgetError(QFraudError):
+    """An answer would overspend the budget of differential privacy."""
 
 
 class NumbersError(QFraudError):
@@ -44,6 +59,9 @@ _FAILURES: dict[Failure, tuple[type[Exception], str]] = {
     Failure.BAD_NUMBERS: (NumbersError, "its numbers were not finite, or out of range"),
     Failure.STORAGE: (StorageError, "it cannot write to its disk"),
     Failure.UNREADABLE: (UnreadableError, "it cannot read the request"),
+    Failure.IN_THE_CLEAR: (ClearError, "it answers only under masks; see its --allow-clear"),
+    Failure.BAD_GROUP: (GroupError, "it refuses this group; see its --min-group"),
+    Failure.BUDGET_SPENT: (BudgetError, "its privacy budget is spent"),
     Failure.BAD_DATA: (InputError, "its data or settings are at fault"),
     Failure.INTERNAL: (Exception, "it met an error"),
 }

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from qfraud.errors import InputError
 
-VERSION = "1"
+VERSION = "2"
 DEFAULT_PORT = 9092
 MEGABYTE = 1 << 20
 DEFAULT_MESSAGE_MEGABYTES = 64

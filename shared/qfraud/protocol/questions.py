@@ -1,14 +1,15 @@
 """All that the server can ask of a bank. Each answer is an array that is only ever summed."""
 
+import math
 from dataclasses import dataclass
-from typing import Annotated, Literal, Protocol
+from typing import Annotated, ClassVar, Literal, Protocol, Self
 
+import numpy as np
 from pydantic import Field
 
 from qfraud.arrays import Floats
 from qfraud.data.features import CATEGORY_BUCKETS, Feature
 from qfraud.data.names import MAX_COLUMNS
-from qfraud.errors import QFraudError
 from qfraud.metrics import FINE_BINS, ScoreHistogram
 from qfraud.models.plan import Plan
 from qfraud.options import Options
@@ -89,6 +90,11 @@ Question = Annotated[
 ]
 
 
+def answer_shape(settings: TrainingSettings, question: Question) -> tuple[int, ...]:
+    """A noisy answer is flat, and ends with the variance of its noise."""
+    return (math.prod(question.shape()) + 1,) if settings.epsilon else question.shape()
+
+
 class Columns(Options):
     """A bank's columns that may become features. Their names are all that is not a sum."""
 
@@ -110,9 +116,17 @@ class Update:
     share: float  # the weight of these weights in the average
     loss: float
 
+    EXTRA_TERMS: ClassVar = 2
 
-class BanksChangedError(QFraudError):
-    """A bank has dropped out since ClassCounts, so the sums since then do not fit together."""
+    def terms(self, start: Floats) -> Floats:
+        """What a bank adds to the sum, for a round that began at the weights `start`."""
+        return self.share * np.append(self.weights - start, [1.0, self.loss])
+
+    @classmethod
+    def mean_of(cls, terms: Floats, start: Floats) -> Self:
+        share = float(terms[-2])
+        mean = terms / (share or 1)
+        return cls(start + mean[:-2], share, float(mean[-1]))
 
 
 class Federation(Protocol):
@@ -123,7 +137,7 @@ class Federation(Protocol):
     def statuses(self) -> list[ClientStatus]: ...
 
     def total(self, briefing: Briefing, question: Question, array: Floats | None = None) -> Floats:
-        """The sum of the banks' answers."""
+        """The sum of the answers of the banks that are there, which may differ each time."""
 
     def train(self, briefing: Briefing, round_number: int, weights: Floats) -> Update:
         """The average of the banks' updates after one round from `weights`."""

@@ -49,4 +49,5 @@ class DeviceJob(Options):
 class ClientStatus(Options):
     name: str = Field(max_length=64)
     backend: str = Field(max_length=400)
+    epsilon_spent: float | None = Field(None, ge=0)
     device_jobs: tuple[DeviceJob, ...] = Field((), max_length=1000)

@@ -1,5 +1,6 @@
 """Requests and replies as Flower records: JSON settings and arrays of numbers, never code."""
 
+import hashlib
 import io
 import threading
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from tokenize import TokenError
 from typing import Any, TypeVar
 
 import numpy as np
-from flwr.app import Array, ArrayRecord, ConfigRecord, MetricRecord, RecordDict
+from flwr.app import Array, ArrayRecord, ConfigRecord, MessageType, MetricRecord, RecordDict
 from pydantic import TypeAdapter
 
 from qfraud.arrays import Floats
@@ -18,6 +19,7 @@ from qfraud.models.plan import Plan
 from qfraud.protocol.failures import UnreadableError
 from qfraud.protocol.questions import Briefing, Columns, Question, Update
 from qfraud.protocol.status import ClientStatus
+from qfraud.secure_sum.steps import Step
 from qfraud.settings import TrainingSettings
 
 # Flower's strategies know these keys.
@@ -29,12 +31,16 @@ ARRAYS, CONFIG, METRICS, SHARE, ROUND = (
     "server-round",
 )
 
-QUERY_ACTIONS = ("columns", "status", "sum", "model")
-COLUMNS_ACTION, STATUS_ACTION, SUM_ACTION, MODEL_ACTION = QUERY_ACTIONS
+VALUES, STEP, MASKED = "values", "step", "masked"
+
+QUERY_ACTIONS = ("columns", "status", "sum", "model", "greet", "deal", "unmask")
+COLUMNS_ACTION, STATUS_ACTION, SUM_ACTION, MODEL_ACTION = QUERY_ACTIONS[:4]
+GREET_ACTION, DEAL_ACTION, UNMASK_ACTION = QUERY_ACTIONS[4:]
 
 _NPY_START = 10  # the magic string, the version and the header's length
 
 Facts = TypeVar("Facts", Columns, ClientStatus)
+AnyStep = TypeVar("AnyStep", bound=Step)
 
 
 @dataclass(frozen=True)
@@ -54,14 +60,18 @@ def _reading(what: str) -> Iterator[None]:
         raise UnreadableError(f"the message lacks a readable {what}") from None
 
 
+def query(action: str) -> str:
+    return f"{MessageType.QUERY}.{action}"
+
+
 def pack_array(array: Floats) -> ArrayRecord:
-    return ArrayRecord({"values": Array(np.ascontiguousarray(array, np.float64))})
+    return ArrayRecord({VALUES: Array(np.ascontiguousarray(array, np.float64))})
 
 
 def unpack_array(record: ArrayRecord) -> Floats:
     """Unlike `np.load`, this allocates nothing on the word of the array's header."""
     with _reading("array"):
-        data = record["values"].data
+        data = record[VALUES].data
         start = _NPY_START + int.from_bytes(data[_NPY_START - 2 : _NPY_START], "little")
         return np.frombuffer(data, "<f8", offset=start).reshape(_npy_shape(data[:start])).copy()
 
@@ -146,16 +156,53 @@ def unpack_update(content: RecordDict, shape: tuple[int, ...]) -> Update:
     return Update(unpack_numbers(content, shape), share, loss)
 
 
+def pack_step(step: Step, beside: RecordDict | None = None) -> RecordDict:
+    return RecordDict({**(beside or {}), STEP: ConfigRecord({STEP: step.model_dump_json()})})
+
+
+def has_step(content: RecordDict) -> bool:
+    return STEP in content
+
+
+def unpack_step(content: RecordDict, kind: type[AnyStep]) -> AnyStep:
+    with _reading("step of a secure sum"):
+        return kind.model_validate_json(str(content.config_records[STEP][STEP]))
+
+
+def pack_masked(vector: bytes) -> RecordDict:
+    return RecordDict({MASKED: ConfigRecord({MASKED: vector})})
+
+
+def is_masked(content: RecordDict) -> bool:
+    return content.keys() - {"sender"} == {MASKED}
+
+
+def unpack_masked(content: RecordDict) -> bytes:
+    with _reading("masked vector"):
+        return _bytes(content.config_records[MASKED][MASKED])
+
+
+def digest(content: RecordDict) -> str:
+    """Tells one question, or one round, from all others."""
+    hashed = hashlib.sha256(repr(sorted(content.config_records[CONFIG].items())).encode())
+    if ARRAYS in content:
+        hashed.update(content.array_records[ARRAYS][VALUES].data)
+    return hashed.hexdigest()
+
+
 def pack_model(model_file: bytes) -> RecordDict:
     return RecordDict({CONFIG: ConfigRecord({"model": model_file})})
 
 
 def unpack_model(content: RecordDict) -> bytes:
     with _reading("model"):
-        model_file = content.config_records[CONFIG]["model"]
-        if not isinstance(model_file, bytes):
-            raise TypeError
-    return model_file
+        return _bytes(content.config_records[CONFIG]["model"])
+
+
+def _bytes(value: object) -> bytes:
+    if not isinstance(value, bytes):
+        raise TypeError
+    return value
 
 
 def signed(content: RecordDict, name: str) -> RecordDict:

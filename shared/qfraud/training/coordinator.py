@@ -9,12 +9,13 @@ import numpy as np
 
 from qfraud.arrays import Floats
 from qfraud.errors import InputError, QFraudError
-from qfraud.metrics import COARSE_BINS, FINE_BINS, ScoreHistogram
+from qfraud.metrics import COARSE_BINS, FINE_BINS, NOISY_BINS, ScoreHistogram
 from qfraud.model_file import Model, ModelCard, library_versions
 from qfraud.models import describe
 from qfraud.models.plan import Plan
+from qfraud.privacy.denoising import Denoised
+from qfraud.privacy.plans import private_plan
 from qfraud.protocol.questions import (
-    BanksChangedError,
     Briefing,
     ClassCounts,
     Federation,
@@ -29,15 +30,14 @@ from qfraud.watcher import watcher
 
 log = logging.getLogger(__name__)
 
-_SURVEY_TRIES = 20
-
 
 @dataclass(frozen=True)
 class RoundReport:
     number: int
     rounds: int
-    training_loss: float
-    validation_loss: float
+    # Differential privacy spends nothing on these three.
+    training_loss: float | None
+    validation_loss: float | None
     validation_average_precision: float | None
 
 
@@ -81,6 +81,9 @@ def coordinate(
     on_progress: Callable[[Progress], None] = lambda progress: None,
 ) -> Outcome:
     """`on_progress` gets what `resume` takes: once the plan is agreed, and after each round."""
+    private = settings.epsilon is not None
+    if private:
+        federation = Denoised(federation)
     progress = resume or _agree_on_a_plan(federation, settings)
     if resume is None:
         on_progress(progress)
@@ -89,10 +92,13 @@ def coordinate(
     briefing = Briefing(settings, plan)
 
     def scores(weights: Floats, part: Part, bins: int, plan: Plan = plan) -> ScoreHistogram:
-        sums = federation.total(Briefing(settings, plan), Scores(part=part, bins=bins), weights)
+        question = Scores(part=part, bins=NOISY_BINS if private else bins)
+        sums = federation.total(Briefing(settings, plan), question, weights)
         return ScoreHistogram(sums, settings.fraud_rate)
 
     def judge(number: int, weights: Floats) -> tuple[Best, float | None]:
+        if private:
+            return Best(number, weights), None
         histogram = scores(weights, judged_on, COARSE_BINS)
         watcher().judged(number, histogram)
         figures, rows = histogram.ranking(), tuple(histogram.counts.sum(axis=1).tolist())
@@ -104,18 +110,23 @@ def coordinate(
         if watcher().wants_statuses():
             watcher().statuses(federation.statuses())
         update = federation.train(briefing, number, progress.weights)
+        if not update.share and private:
+            log.warning("The privacy budget is spent, so round %d was the last", number - 1)
+            break
+        if not update.share:
+            raise QFraudError("no client has rows to train on")
         if not np.isfinite(update.weights).all():
             raise QFraudError(f"round {number} gave weights that are not finite")
         latest, precision = judge(number, update.weights)
-        best = progress.best
-        if best.number and best.rows != latest.rows:
-            # Banks have come or gone, and losses on different rows do not compare.
-            best, _ = judge(best.number, best.weights)
+        # Losses on different rows do not compare. Nor can the best round be judged again: the
+        # two sums would differ by just the banks that have come or gone.
+        if latest.loss <= progress.best.loss or latest.rows != progress.best.rows:
+            progress.best = latest
         # No bank takes a step on a gradient that is shorter than the tolerance.
         still = plan.recipe.tolerance and np.allclose(update.weights, progress.weights, 1e-12, 0)
         progress.weights = update.weights
-        progress.best = latest if latest.loss <= best.loss else best
-        report = RoundReport(number, plan.recipe.rounds, update.loss, latest.loss, precision)
+        training, validation = (None, None) if private else (update.loss, latest.loss)
+        report = RoundReport(number, plan.recipe.rounds, training, validation, precision)
         progress.history.append(report)
         on_progress(progress)
         watcher().round_ended(progress)
@@ -148,19 +159,14 @@ def coordinate(
 
 def _agree_on_a_plan(federation: Federation, settings: TrainingSettings) -> Progress:
     description = describe(settings.model)
-    for _ in range(_SURVEY_TRIES):
-        try:
-            counts = federation.total(Briefing(settings), ClassCounts())
-            judged_on = _part_to_judge_on(
-                counts[:, : 1 if settings.learning == "unsupervised" else 2]
-            )
-            survey = Survey(federation, Briefing(settings), counts[0])
-            plan = description.plan(settings, survey)
-            weights = description.start(plan, survey, stream(settings.seed, "start"))
-            return Progress(plan, counts, judged_on, weights, Best(0, weights), [])
-        except BanksChangedError as error:
-            log.warning("%s, so the features are agreed afresh", error)
-    raise QFraudError(f"clients dropped out of all {_SURVEY_TRIES} tries to agree on features")
+    counts = federation.total(Briefing(settings), ClassCounts())
+    judged_on = _part_to_judge_on(counts[:, : 1 if settings.learning == "unsupervised" else 2])
+    survey = Survey(federation, Briefing(settings), counts[0])
+    plan = description.plan(settings, survey)
+    if settings.epsilon:
+        plan = private_plan(plan, settings, survey.legitimate_weight)
+    weights = description.start(plan, survey, stream(settings.seed, "start"))
+    return Progress(plan, counts, judged_on, weights, Best(0, weights), [])
 
 
 def _part_to_judge_on(counts: Floats) -> Part:

@@ -13,6 +13,8 @@ from qfraud.errors import QFraudError
 from qfraud.metrics import ScoreHistogram
 from qfraud.models import describe
 from qfraud.models.plan import Plan
+from qfraud.privacy.ledger import Ledger
+from qfraud.privacy.releasing import held_out_alone, noisy_answer, noisy_round
 from qfraud.protocol import questions
 from qfraud.protocol.questions import PARTS, Briefing, Columns, Part, Question, Update
 from qfraud.protocol.status import ClientStatus
@@ -28,6 +30,7 @@ class Participant:
     def __init__(self, name: str, rows: Rows, test: Rows, backend: Backend) -> None:
         self.name = name
         self.backend = backend
+        self.ledger = Ledger()
         self._rows, self._test = rows, test
         self._settings: TrainingSettings | None = None
         self._parts: dict[Part, Rows] = {}
@@ -40,7 +43,7 @@ class Participant:
         backend = str(self.backend.choice)
         if self._work is not None and (rows := self._work.network.rows_per_round):
             backend += f", {rows} subgraphs a round, judged on exact"
-        return ClientStatus(name=self.name, backend=backend)
+        return ClientStatus(name=self.name, backend=backend, epsilon_spent=self.ledger.spent)
 
     def statuses(self) -> list[ClientStatus]:
         return [self.status()]
@@ -50,13 +53,22 @@ class Participant:
             rng = stream(settings.seed, "validation", self.name)
             unlabelled = settings.learning == "unsupervised"
             rows = self._rows.presumed_legitimate() if unlabelled else self._rows.labelled()
-            held = hold_out_at_random(rows, settings.validation_share, rng)
+            if settings.epsilon:
+                held = held_out_alone(rows, settings.validation_share, settings.seed)
+            else:
+                held = hold_out_at_random(rows, settings.validation_share, rng)
             train, validation = rows.take(~held), rows.take(held)
             self._parts = {"train": train, "validation": validation, "test": self._test.labelled()}
             self._settings, self._work = settings, None
         return self._parts
 
     def total(self, briefing: Briefing, question: Question, array: Floats | None = None) -> Floats:
+        answer = self._answer(briefing, question, array)
+        if briefing.settings.epsilon:
+            return noisy_answer(self.ledger, briefing, question, array, answer)
+        return answer
+
+    def _answer(self, briefing: Briefing, question: Question, array: Floats | None) -> Floats:
         parts = self.parts(briefing.settings)
         match question:
             case questions.ClassCounts():
@@ -80,7 +92,12 @@ class Participant:
         work = self.work(briefing)
         rng = stream(briefing.settings.seed, "batches", self.name, round_number)
         inputs, labels = work.inputs("train"), self._parts["train"].labels
-        return work.trainer.round(work.checked(weights), inputs, labels, round_number, rng)
+        settings, trainer, weights = briefing.settings, work.trainer, work.checked(weights)
+        trainer.tie(weights, settings.pull)
+        if settings.epsilon:
+            batch = inputs, labels.astype(np.float64)
+            return noisy_round(self.ledger, settings, trainer, round_number, weights, *batch)
+        return trainer.round(weights, inputs, labels, round_number, rng)
 
     def work(self, briefing: Briefing) -> "_Work":
         parts, plan = self.parts(briefing.settings), briefing.plan

@@ -16,21 +16,31 @@ _SPLITS, _REFINEMENTS = 32, 3
 RELATIVE_ERROR = _SPLITS**-_REFINEMENTS
 
 
-def agree_quantiles(counts_below: Callable[[Floats], Floats], filled: Floats) -> Floats:
-    """(columns, LEVELS) for columns that have `filled` numbers each.
+def agree_quantiles(
+    counts_below: Callable[[Floats], Floats], columns: int, *, noisy: bool = False
+) -> Floats:
+    """(columns, LEVELS).
 
     The first question finds each quantile's power of two, and each later one splits its bin. The
-    result is the last bin's lower edge, so small whole numbers come out exactly.
+    result is the last bin's lower edge, so small whole numbers come out exactly. `noisy` counts
+    are too few for that, so a quantile is interpolated within its power of two.
     """
-    ranks = np.ceil(filled[:, None] * LEVELS)[:, :, None]
-    below = counts_below(np.tile(_FIRST_EDGES, (len(filled), 1)))[:, None, :]
-    place = np.clip((below < ranks).sum(axis=2) - 1, 0, len(_FIRST_EDGES) - 2)
+    # Each question ends with the last edge, since other banks may answer it than the one before.
+    below = counts_below(np.tile(_FIRST_EDGES, (columns, 1)))
+    ranks = np.ceil(below[:, -1:] * LEVELS)
+    place = np.clip((below[:, None] < ranks[:, :, None]).sum(axis=2) - 1, 0, len(_FIRST_EDGES) - 2)
     lows, widths = _FIRST_EDGES[place], np.diff(_FIRST_EDGES)[place]
+    if noisy:
+        before, after = (np.take_along_axis(below, place + step, 1) for step in (0, 1))
+        within = np.where(lows == 0, 0, (ranks - before) / np.maximum(after - before, 1))
+        return np.asarray(lows + widths * within)
     for _ in range(_REFINEMENTS):
         widths = widths / _SPLITS
         edges = lows[:, :, None] + widths[:, :, None] * np.arange(1, _SPLITS)
-        below = counts_below(edges.reshape(len(filled), -1)).reshape(edges.shape)
-        lows = lows + widths * (below < ranks).sum(axis=2)
+        last = np.full((columns, 1), _FIRST_EDGES[-1])
+        below = counts_below(np.hstack([edges.reshape(columns, -1), last]))
+        ranks = np.ceil(below[:, -1:] * LEVELS)
+        lows = lows + widths * (below[:, :-1].reshape(edges.shape) < ranks[:, :, None]).sum(axis=2)
     return np.asarray(lows, np.float64)
 
 

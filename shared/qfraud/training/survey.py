@@ -24,6 +24,7 @@ from qfraud.training.quantiles import agree_quantiles, at_level
 # Means and deviations cut a value this many central ranges (1% to 99%) from the median, so that
 # one mistyped cell cannot flatten a column.
 OUTLIER_RANGES = 20.0
+_NOISY_RANGES = 1.0  # noise grows with the most that one row can add
 _TEXT_SHARE_OF_A_CATEGORY = 0.2  # below it, text among numbers is taken for a mistake
 _MAX_LEVELS, _ROWS_FOR_A_LEVEL = 64, 10
 
@@ -116,6 +117,7 @@ class Survey:
     def __init__(self, federation: Federation, briefing: Briefing, class_counts: Floats) -> None:
         self._federation, self._briefing = federation, briefing
         self.legitimate, self.frauds = map(float, class_counts)
+        self.noisy = briefing.settings.epsilon is not None
         rate = briefing.settings.fraud_rate
         self.legitimate_weight = legitimate_weight(self.legitimate, self.frauds, rate)
         self._class_weights = np.array([self.legitimate_weight, 1.0])
@@ -136,11 +138,12 @@ class Survey:
         """The numeric columns; with `logs`, those with a long upper tail on a log scale."""
         quantiles = {c: q for c, q in self._quantiles.items() if time or c != self._time}
         if not quantiles and not self._categories:
-            raise InputError("no column is left that could be a feature")
+            hint = ": the noise hides them all; raise epsilon, or bring more rows" * self.noisy
+            raise InputError(f"no column is left that could be a feature{hint}")
         if not quantiles:
             return []
         features = tuple(_provisional(column, own, logs) for column, own in quantiles.items())
-        question = Moments(features=features, limit=OUTLIER_RANGES)
+        question = Moments(features=features, limit=_NOISY_RANGES if self.noisy else OUTLIER_RANGES)
         moments = self._federation.total(self._briefing, question) * self._class_weights[:, None]
         return [
             Candidate(feature, moments[:, :, place], self._class_rows, quantiles[feature.column])
@@ -176,12 +179,15 @@ class Survey:
             question = CountsBelow(columns=tuple(cells), edges=edges.shape[1])
             return self._federation.total(self._briefing, question, edges)
 
-        agreed = agree_quantiles(counts_below, np.array([counts[0] for counts in cells.values()]))
+        agreed = agree_quantiles(counts_below, len(cells), noisy=self.noisy)
         for (name, (filled, _, whole, distinct)), own in zip(cells.items(), agreed, strict=True):
-            counts_rows = whole == filled >= 100 and distinct >= 0.995 * filled
+            slack = 0.05 * filled * self.noisy
+            counts_rows = whole + slack >= filled >= 100 and distinct + slack >= 0.995 * filled
             dense = 0.5 * filled < own[-1] - own[0] < 3 * filled
             if counts_rows and dense and name != self._time:
                 self._left_out[name] = "it numbers the rows"
+            elif self.noisy and own[0] == own[-1]:
+                self._left_out[name] = "noise hides how it varies"
             else:
                 self._quantiles[name] = own
 

@@ -17,6 +17,7 @@ class Trainer:
 
     def __init__(self, network: Network) -> None:
         self.network = network
+        self._pull, self._anchor = 0.0, np.empty(0)
         self._recipe = network.plan.recipe
         if network.rows_per_round is not None:
             few = {"local_steps": 1, "batch_size": network.rows_per_round}
@@ -40,9 +41,25 @@ class Trainer:
     ) -> float:
         """Update `weights` in place from one batch, and return the batch's loss before that."""
         loss, gradient = self.network.loss_and_gradient(weights, inputs, labels, shares, rng)
+        self.descend(weights, gradient, rate)
+        return loss
+
+    def tie(self, anchor: Floats, pull: float) -> None:
+        """From here on the loss has FedProx's term, pull / 2 · |weights - anchor|²."""
+        self._pull, self._anchor = pull, anchor
+
+    def descend(self, weights: Floats, gradient: Floats, rate: float) -> None:
+        if self._pull:
+            gradient = gradient + self._pull * (weights - self._anchor)
         if not (self._recipe.tolerance and np.linalg.norm(gradient) < self._recipe.tolerance):
             _adamw(weights, gradient, self._adam, rate, self._rates, self._decays)
-        return loss
+
+    def rate(self, number: int) -> float:
+        """The learning rate in round `number`."""
+        recipe, rate = self._recipe, self._recipe.learning_rate
+        if recipe.cosine_decay:
+            rate *= 0.5 + 0.5 * math.cos(math.pi * (number - 1) / recipe.rounds)
+        return rate / math.sqrt(1 + self._stalls[1]) if recipe.stall_decay else rate
 
     def round(
         self,
@@ -69,12 +86,7 @@ class Trainer:
                 rng.choice(frauds, (steps, fraud_places)),
             ]
         )
-        rate = recipe.learning_rate
-        if recipe.cosine_decay:
-            rate *= 0.5 + 0.5 * math.cos(math.pi * (number - 1) / recipe.rounds)
-        if recipe.stall_decay:
-            rate /= math.sqrt(1 + self._stalls[1])
-        weights, loss = weights.copy(), 0.0
+        weights, loss, rate = weights.copy(), 0.0, self.rate(number)
         for batch in batches:
             loss += self.step(weights, inputs[batch], batch_labels, shares, rate, rng)
         if recipe.stall_decay:

@@ -1,0 +1,64 @@
+"""A bank's own record of everything that it sends: one JSON object a line."""
+
+import json
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from flwr.app import Context, Message, MessageType
+from flwr.clientapp.typing import ClientAppCallable, Mod
+
+from qfraud.protocol import wire
+from qfraud_client.state import writing_to
+
+AUDIT_FILE_NAME = "audit.jsonl"
+FORMAT_VERSION = 1
+
+_KINDS = {
+    wire.query(wire.COLUMNS_ACTION): "column_names",
+    wire.query(wire.STATUS_ACTION): "status",
+    wire.query(wire.GREET_ACTION): "public_key",
+    wire.query(wire.DEAL_ACTION): "sealed_shares",
+    wire.query(wire.UNMASK_ACTION): "unmasking_shares",
+    wire.query(wire.MODEL_ACTION): "receipt",
+}
+
+
+def auditing(folder: Path) -> Mod:
+    def audit(message: Message, context: Context, handle: ClientAppCallable) -> Message:
+        reply = handle(message, context)
+        if reply.has_error():
+            note_sending(folder, "error_code", 0, code=reply.error.code)
+        else:
+            size = sum(record.count_bytes() for record in reply.content.values())
+            note_sending(folder, size=size, **_describe(message, reply))
+        return reply
+
+    return audit
+
+
+def _describe(request: Message, reply: Message) -> dict[str, Any]:
+    """Whether it is masked is read off the reply itself."""
+    if kind := _KINDS.get(request.metadata.message_type):
+        return {"kind": kind}
+    briefing, terms = wire.unpack_briefing(request.content)
+    facts = {"from_rows": True, "masked": wire.is_masked(reply.content)}
+    facts |= {"noised": briefing.settings.epsilon is not None}
+    if request.metadata.message_type == MessageType.TRAIN:
+        number = wire.unpack_round(request.content)
+        return {"kind": "update", **facts, "run": terms.run, "round": number}
+    return {"kind": wire.unpack_question(request.content)[0].kind, **facts, "run": terms.run}
+
+
+def note_sending(folder: Path, kind: str, size: int, **facts: object) -> None:
+    """Called before the message leaves. One write appends a whole line."""
+    time = datetime.now(UTC).isoformat(timespec="milliseconds")
+    line = {"format_version": FORMAT_VERSION, "time": time, "to": "server", "kind": kind}
+    text = json.dumps(line | {"bytes": size, "from_rows": False, "masked": False} | facts)
+    with writing_to(folder), open(folder / AUDIT_FILE_NAME, "ab", opener=_for_the_owner) as file:
+        file.write(f"{text}\n".encode())
+
+
+def _for_the_owner(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

@@ -1,0 +1,98 @@
+"""Flower's strategies by name. Those that begin with a mean take it from the secure sum."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any, cast
+
+import numpy as np
+from flwr.app import ConfigRecord, Message
+from flwr.serverapp import Grid
+from flwr.serverapp import strategy as flower
+from flwr.serverapp.strategy.fedopt import FedOpt
+
+from qfraud.arrays import Floats
+from qfraud.privacy.settings import ROBUST_STRATEGIES, PrivacySettings, Strategy
+from qfraud.protocol import wire
+from qfraud.protocol.questions import Update
+
+logging.getLogger("flwr").setLevel(logging.WARNING)
+
+# A strategy that saw the real grid would wait without a limit for a node that left as it counted.
+# It writes the request for this one node, and the roll call sends that to all.
+_ONE_NODE = cast(Grid, SimpleNamespace(get_node_ids=lambda: [0]))
+_ANY: dict[str, Any] = {"min_train_nodes": 0, "min_available_nodes": 0}
+
+
+def _or(given: float | None, default: float) -> float:
+    return default if given is None else given
+
+
+def _adaptive(settings: PrivacySettings) -> dict[str, Any]:
+    rate, momentum = _or(settings.server_learning_rate, 0.03), _or(settings.server_momentum, 0.9)
+    return {"eta": rate, "beta_1": momentum, **_ANY}
+
+
+_STRATEGIES: dict[Strategy, Callable[[PrivacySettings], flower.FedAvg]] = {
+    "fedavg": lambda s: flower.FedAvg(**_ANY),
+    "fedprox": lambda s: flower.FedProx(proximal_mu=s.pull, **_ANY),
+    "fedavgm": lambda s: flower.FedAvgM(
+        server_learning_rate=_or(s.server_learning_rate, 1.0),
+        server_momentum=_or(s.server_momentum, 0.5),
+        **_ANY,
+    ),
+    "fedadam": lambda s: flower.FedAdam(**_adaptive(s)),
+    "fedyogi": lambda s: flower.FedYogi(**_adaptive(s)),
+    "median": lambda s: flower.FedMedian(**_ANY),
+    "trimmed-mean": lambda s: flower.FedTrimmedAvg(beta=_or(s.bad_share, 0.2), **_ANY),
+    "krum": lambda s: flower.Krum(**_ANY),
+    "multi-krum": lambda s: flower.MultiKrum(**_ANY),
+}
+
+
+class Aggregator:
+    """One round of a strategy. `momenta`, end to end, are all that it needs of earlier rounds."""
+
+    def __init__(
+        self,
+        settings: PrivacySettings,
+        number: int,
+        weights: Floats,
+        config: ConfigRecord,
+        momenta: Floats,
+    ) -> None:
+        self._settings, self._number = settings, number
+        strategy = self._strategy = _STRATEGIES[settings.strategy](settings)
+        rows = momenta.reshape(-1, len(weights))
+        if isinstance(strategy, flower.FedAvgM) and len(rows):
+            strategy.momentum_vector = list(rows)
+        elif isinstance(strategy, FedOpt) and len(rows):
+            strategy.m_t, strategy.v_t = ({wire.VALUES: row} for row in rows)
+        arrays = wire.pack_array(weights)
+        (self.request,) = strategy.configure_train(number, arrays, config, _ONE_NODE)
+
+    def combine(self, updates: Sequence[Update]) -> tuple[Floats, float]:
+        """The next weights, and the mean loss."""
+        strategy = self._strategy
+        if self._settings.strategy in ROBUST_STRATEGIES:
+            # A client that lies would lie about its rows too.
+            updates = [replace(update, share=1.0) for update in updates if update.share]
+        if isinstance(strategy, flower.MultiKrum):
+            strategy.num_malicious_nodes = int(_or(self._settings.bad_share, 0.2) * len(updates))
+            if not isinstance(strategy, flower.Krum):
+                strategy.num_nodes_to_select = len(updates) - strategy.num_malicious_nodes
+        # Packed afresh, so that the strategy sees nothing that has not been checked.
+        replies = [Message(wire.pack_update(u), reply_to=self.request) for u in updates]
+        arrays, metrics = strategy.aggregate_train(self._number, replies)
+        assert arrays is not None
+        assert metrics is not None
+        return wire.unpack_array(arrays), float(np.asarray(metrics["loss"]))
+
+    def momenta(self) -> Floats:
+        strategy, rows = self._strategy, []
+        if isinstance(strategy, flower.FedAvgM):
+            rows = strategy.momentum_vector or []
+        elif isinstance(strategy, FedOpt):
+            rows = [state[wire.VALUES] for state in (strategy.m_t, strategy.v_t) if state]
+        return np.array(rows, np.float64).ravel()

@@ -1,0 +1,1 @@
+"""What a run promises its banks, and differential privacy for those who ask for it."""

@@ -1,0 +1,70 @@
+"""The coordinator's side of differential privacy: usable sums from noisy ones."""
+
+import math
+
+import numpy as np
+
+from qfraud.arrays import Floats
+from qfraud.metrics import ScoreHistogram
+from qfraud.privacy.mechanisms import mechanism
+from qfraud.protocol import questions
+from qfraud.protocol.questions import Briefing, Columns, Federation, Question, Update
+from qfraud.protocol.status import ClientStatus
+
+_SIGNIFICANT = 4.5  # deviations: noise alone gets there in 3 of a million cells
+_SIGNIFICANT_BIN = 3.0
+
+
+class Denoised:
+    """A federation whose answers are noisy, made to give counts that could be true."""
+
+    def __init__(self, federation: Federation) -> None:
+        self._federation = federation
+
+    def columns(self) -> Columns:
+        return self._federation.columns()
+
+    def statuses(self) -> list[ClientStatus]:
+        return self._federation.statuses()
+
+    def train(self, briefing: Briefing, round_number: int, weights: Floats) -> Update:
+        return self._federation.train(briefing, round_number, weights)
+
+    def total(self, briefing: Briefing, question: Question, array: Floats | None = None) -> Floats:
+        noisy = self._federation.total(briefing, question, array)
+        sums, variance = noisy[:-1].reshape(question.shape()), max(noisy[-1], 0)
+        scales = mechanism(briefing.settings, question).scales
+        deviations = np.broadcast_to(math.sqrt(variance) * scales, sums.shape)
+        match question:
+            case questions.ClassCounts():
+                return np.maximum(np.rint(sums), 1)
+            case questions.Moments():
+                sums[::2] = np.maximum(sums[::2], deviations[::2])
+                return sums
+            case questions.Scores():
+                return _histogram(sums, float(deviations[0, 0]))
+        counts: Floats = np.where(sums > _SIGNIFICANT * deviations, np.rint(sums), 0)
+        return counts.cumsum(axis=1) if isinstance(question, questions.CountsBelow) else counts
+
+
+def _histogram(sums: Floats, deviation: float) -> Floats:
+    """Bins outside the range of scores hold only noise, and so do those far below any fraud."""
+    sums = sums.copy()
+    counts = ScoreHistogram(sums).counts
+    bins = counts.shape[1]
+    # Neighbouring bins vouch for each other, so that a thin tail is not cut off.
+    nearby = [np.convolve(own, np.ones(3) / math.sqrt(3), "same") for own in counts]
+    for own, evidence in zip(counts, nearby, strict=True):
+        seen = np.flatnonzero(evidence > _SIGNIFICANT_BIN * deviation)
+        first, last = (seen[0], seen[-1]) if len(seen) else (0, bins - 1)
+        own[:first] = own[last + 1 :] = 0
+        own[:] = _without_negatives(own)
+    sums[:, bins:] = np.maximum(sums[:, bins:], 0)
+    return sums
+
+
+def _without_negatives(counts: Floats) -> Floats:
+    """Cutting each at 0 would add rows. This evens out the running total from the top instead."""
+    above = counts[::-1].cumsum()
+    rising = (np.maximum.accumulate(above) + np.minimum.accumulate(above[::-1])[::-1]) / 2
+    return np.asarray(np.diff(np.rint(np.maximum(rising, 0)), prepend=0)[::-1])

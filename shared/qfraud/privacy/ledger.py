@@ -1,0 +1,103 @@
+"""What a bank has spent of its privacy budget. A release is entered before it leaves."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Collection
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from qfraud.privacy.accounting import Release, epsilon_of
+from qfraud.protocol.failures import BudgetError, LimitError
+from qfraud.protocol.questions import Part
+from qfraud.settings import TrainingSettings
+
+
+class Entry(BaseModel):
+    part: Part
+    noise: float
+    sampling_rate: float
+    count: int
+
+
+class Account(BaseModel):
+    """Of one run. A row is in one part only, so each part has the whole budget."""
+
+    epsilon: float
+    delta: float
+    spent: float = 0.0
+    entries: list[Entry] = Field(default_factory=list)
+
+
+class Book(BaseModel):
+    format_version: Literal[1] = 1
+    accounts: dict[str, Account] = Field(default_factory=dict)
+    # So that a request which comes again gets the same noise, and costs nothing.
+    last_request: str = ""
+    last_answer: list[float] = Field(default_factory=list)
+
+
+class Ledger:
+    def __init__(
+        self, book: Book | None = None, keep: Callable[[Book], None] = lambda book: None
+    ) -> None:
+        self._book, self._keep = book or Book(), keep
+        self._run, self._key = "", ""
+
+    def join(self, run: str, settings: TrainingSettings, max_epsilon: float | None) -> None:
+        """`max_epsilon` is for all runs together: their ε add up."""
+        self._run = run
+        account = self._account(settings) if settings.epsilon else None
+        if max_epsilon is None:
+            return
+        if account is None:
+            raise LimitError("the server's run has no --epsilon, and --max-epsilon demands one")
+        earlier = sum(own.spent for own in self._book.accounts.values() if own is not account)
+        if earlier + account.epsilon > max_epsilon:
+            raise LimitError(
+                f"the server asks for ε = {account.epsilon:g}, other runs have spent "
+                f"{earlier:.3g}, and --max-epsilon is {max_epsilon:g}"
+            )
+
+    @property
+    def spent(self) -> float | None:
+        """In the latest run that had a budget."""
+        return self._book.accounts[self._key].spent if self._key else None
+
+    def answer_to(self, request: str) -> list[float] | None:
+        return self._book.last_answer if self._book.last_request == self._run + request else None
+
+    def charge(
+        self,
+        settings: TrainingSettings,
+        parts: Collection[Part],
+        release: Release,
+        count: int = 1,
+        *,
+        request: str = "",
+        answer: list[float] | None = None,
+    ) -> None:
+        account = self._account(settings)
+        releases: dict[Part, Counter[Release]] = {part: Counter({release: count}) for part in parts}
+        for entry in account.entries:
+            own = releases.setdefault(entry.part, Counter())
+            own[Release(entry.noise, entry.sampling_rate)] += entry.count
+        spent = max(epsilon_of(own, account.delta) for own in releases.values())
+        if spent > account.epsilon:
+            raise BudgetError(f"the request would take ε to {spent:.4g} of {account.epsilon:g}")
+        account.spent = spent
+        account.entries = [
+            Entry(part=part, count=times, **one._asdict())
+            for part, own in releases.items()
+            for one, times in own.items()
+        ]
+        self._book.last_request, self._book.last_answer = self._run + request, answer or []
+        self._keep(self._book)
+
+    def _account(self, settings: TrainingSettings) -> Account:
+        """Other settings may put a row in another part, so they have an account of their own."""
+        assert settings.epsilon
+        digest = hashlib.sha256(settings.model_dump_json().encode()).hexdigest()
+        self._key = f"{self._run} {digest[:16]}"
+        fresh = Account(epsilon=settings.epsilon, delta=settings.budget_delta)
+        return self._book.accounts.setdefault(self._key, fresh)

@@ -1,0 +1,102 @@
+"""The settings that decide what the server sees of each bank, and what it makes of that."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from qfraud.errors import InputError
+from qfraud.options import Options
+from qfraud.secure_sum import SMALLEST_GROUP
+
+Strategy = Literal[
+    "fedavg",
+    "fedprox",
+    "fedavgm",
+    "fedadam",
+    "fedyogi",
+    "median",
+    "trimmed-mean",
+    "krum",
+    "multi-krum",
+]
+ROBUST_STRATEGIES = ("median", "trimmed-mean", "krum", "multi-krum")
+DEFAULT_DELTA = 1e-6
+
+_SETTINGS_OF = {
+    "proximal_mu": ("fedprox",),
+    "server_learning_rate": ("fedavgm", "fedadam", "fedyogi"),
+    "server_momentum": ("fedavgm", "fedadam", "fedyogi"),
+    "bad_share": ROBUST_STRATEGIES[1:],
+}
+_WHY_NOT_TWO = "with two banks, each could subtract its own numbers from a sum and read the other's"
+
+
+class PrivacySettings(Options):
+    secure_sums: bool | None = Field(
+        None, description="show the server only sums (default: on with three or more clients)"
+    )
+    epsilon: float | None = Field(
+        None, ge=0.01, le=1000, description="the budget of differential privacy for one transaction"
+    )
+    delta: float | None = Field(
+        None, ge=1e-15, le=0.01, description=f"the δ beside it (default: {DEFAULT_DELTA:g})"
+    )
+    sampling_rate: float | None = Field(
+        None, ge=1e-6, le=1, description="with epsilon, each row's chance to be in a step"
+    )
+    strategy: Strategy = Field(
+        "fedavg", description="how updates are combined; the last four need them in the clear"
+    )
+    proximal_mu: float | None = Field(
+        None, gt=0, le=1000, description="fedprox's pull towards the server's model (default: 0.01)"
+    )
+    server_learning_rate: float | None = Field(
+        None, gt=0, le=10, description="the server's step (fedavgm: 1; fedadam, fedyogi: 0.03)"
+    )
+    server_momentum: float | None = Field(
+        None, ge=0, lt=1, description="the server's momentum (fedavgm: 0.5; fedadam, fedyogi: 0.9)"
+    )
+    bad_share: float | None = Field(
+        None,
+        ge=0,
+        lt=0.5,
+        description="share of clients that trimmed-mean and krum distrust (default: 0.2)",
+    )
+
+    @model_validator(mode="after")
+    def _each_has_a_use(self) -> Self:
+        for name, strategies in _SETTINGS_OF.items():
+            if getattr(self, name) is not None and self.strategy not in strategies:
+                raise ValueError(f"{name} is a setting of the strategy {' or '.join(strategies)}")
+        for name in ("delta", "sampling_rate"):
+            if getattr(self, name) is not None and self.epsilon is None:
+                raise ValueError(f"{name} needs an epsilon")
+        return self
+
+    @property
+    def budget_delta(self) -> float:
+        return self.delta or DEFAULT_DELTA
+
+    @property
+    def pull(self) -> float:
+        """The weight of FedProx's term in each client's loss."""
+        return (self.proximal_mu or 0.01) if self.strategy == "fedprox" else 0.0
+
+    def masks_sums(self, clients: int) -> bool:
+        return self.secure_sums is not False and clients >= SMALLEST_GROUP
+
+    def masks_updates(self, clients: int) -> bool:
+        return self.masks_sums(clients) and self.strategy not in ROBUST_STRATEGIES
+
+    def needs_in_the_clear(self, clients: int) -> tuple[Literal["updates", "all"], str] | None:
+        """What the clients must agree to send unmasked, and why."""
+        if clients < SMALLEST_GROUP:
+            why = _WHY_NOT_TWO if clients == 2 else "a sum over one bank is that bank's own"
+            if self.secure_sums:
+                raise InputError(f"secure sums need {SMALLEST_GROUP} clients: {why}")
+            return "all", f"secure sums need {SMALLEST_GROUP} clients ({why})"
+        if self.secure_sums is False:
+            return "all", "secure sums are turned off"
+        if self.strategy in ROBUST_STRATEGIES:
+            return "updates", f"the strategy {self.strategy} compares the banks' updates"
+        return None

@@ -1,0 +1,23 @@
+"""The privacy that is in force in a run, in words."""
+
+from qfraud.privacy.settings import PrivacySettings
+
+
+def privacy_in_force(
+    settings: PrivacySettings, clients: int, epsilon_spent: float | None = None
+) -> dict[str, str]:
+    """A sentence for each of a few labels."""
+    if (clear := settings.needs_in_the_clear(clients)) is None:
+        sums = "On. The server sees only sums over the banks."
+    elif clear[0] == "updates":
+        sums = f"For statistics and scores only. The server sees each update: {clear[1]}."
+    else:
+        sums = f"Off. The server sees each bank's statistics and updates: {clear[1]}."
+    noise = "Off."
+    if settings.epsilon is not None:
+        spent = "" if epsilon_spent is None else f", of which {epsilon_spent:.3g} is spent"
+        noise = (
+            f"ε = {settings.epsilon:g} for one transaction at δ = {settings.budget_delta:g}"
+            f"{spent}. The counts and curves that the server has are noisy."
+        )
+    return {"Secure sums": sums, "Differential privacy": noise, "Strategy": settings.strategy}

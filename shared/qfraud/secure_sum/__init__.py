@@ -1,0 +1,13 @@
+"""Sums whose terms the server never sees.
+
+The protocol is that of "Practical Secure Aggregation for Privacy-Preserving Machine Learning"
+(Bonawitz et al., 2017), on the sparse graph of "Secure Single-Server Aggregation with
+(Poly)Logarithmic Overhead" (Bell et al., 2020). It has three steps, and knows nothing of Flower.
+
+1. Deal: each member draws a mask key and a seed, and sends its neighbours shares of both.
+2. Mask: it adds to its vector a mask from its seed, and one for each neighbour. Those cancel.
+3. Unmask: it hands in shares of the survivors' seeds, and of the mask keys of those that left.
+"""
+
+SMALLEST_GROUP = 3  # of two, each could subtract its own vector from the sum
+MAX_MEMBERS = 1024
