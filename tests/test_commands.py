@@ -9,7 +9,7 @@ import safetensors.numpy
 from sklearn.metrics import average_precision_score, f1_score
 
 import qfraud
-from qfraud.data import reader
+from qfraud.data import text_file
 from qfraud_cli.main import main
 from tests.tables import run_command, run_json, transactions
 
@@ -171,7 +171,7 @@ def test_a_run_folder_is_replaced_only_when_asked(capsys, trained, tmp_path):
 
 
 def test_bad_input_to_score_leaves_the_old_output(capsys, model, tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "BLOCK_BYTES", 4096)
+    monkeypatch.setattr(text_file, "BLOCK_BYTES", 4096)
     (tmp_path / "out.csv").write_text("old")
     TABLE.drop(columns="V2").to_csv("lacking.csv", index=False)
     TABLE.assign(V1=TABLE.V1.astype(str).where(TABLE.index != 1400, "x")).to_csv(

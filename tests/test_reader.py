@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qfraud.data import reader
+from qfraud.data import text_file
 from qfraud.data.cells import category_buckets, numbers
 from qfraud.data.dataset import Dataset
 from qfraud.data.times import times
@@ -93,7 +93,7 @@ def test_a_cut_off_archive_is_refused(tmp_path):
 
 
 def test_a_broken_line_in_a_later_block_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(text_file, "BLOCK_BYTES", 64)
     with pytest.raises(InputError, match="line 102 has 1 cells"):
         read_text(tmp_path, "a,b\n" + "1,2\n" * 100 + "3\n" + "1,2\n" * 100)
 
@@ -102,13 +102,13 @@ def test_a_broken_line_in_a_later_block_is_named(tmp_path, monkeypatch):
 def test_blocks_never_split_a_quoted_cell(tmp_path_factory, ids):
     table = pd.DataFrame({"id": ids, "number": np.arange(len(ids), dtype=float), "other": 1.0})
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(reader, "BLOCK_BYTES", 97)
+        patch.setattr(text_file, "BLOCK_BYTES", 97)
         found = read_text(tmp_path_factory.mktemp("blocks"), table.to_csv(index=False))
     pd.testing.assert_frame_equal(found.reset_index(drop=True), table)
 
 
 def test_a_category_is_the_same_whether_its_block_has_text_or_not(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(text_file, "BLOCK_BYTES", 64)
     codes = read_text(tmp_path, "code,b\n" + "150,1\n" * 50 + "X,1\n150.0,1\n")["code"]
     buckets = category_buckets(codes)
     assert buckets[0] == buckets[-1] != buckets[-2]

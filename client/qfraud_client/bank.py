@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +10,10 @@ from flwr.clientapp import ClientApp
 from qfraud.arrays import Flags
 from qfraud.backends import BackendChoice
 from qfraud.data.dataset import Dataset
-from qfraud.data.names import listed, log_left_out
-from qfraud.data.roles import find_roles
-from qfraud.data.rows import TEST_SHARE, Rows, hold_out_at_random, hold_out_test, read_rows
-from qfraud.errors import InputError
+from qfraud.data.leaks import warn_of_giveaways
+from qfraud.data.roles import find_label, no_label
+from qfraud.data.rows import TEST_SHARE, Rows, hold_out_at_random, hold_out_test
+from qfraud.data.training_rows import read_test_rows, read_training_rows
 from qfraud.seeds import stream
 from qfraud.settings import ColumnSettings
 from qfraud_client.app import build_client_app
@@ -35,8 +34,9 @@ def bank_app(
     settings: BankSettings,
     on_error: Callable[[Exception], None],
 ) -> ClientApp:
-    read = own_graph_rows if settings.graph or settings.graph_options() else own_rows
+    read = own_graph_rows if _has_a_graph(paths, settings) else own_rows
     rows, test = read(paths, test_paths, ColumnSettings.pick(settings))
+    warn_of_giveaways(rows, settings.keep)
     participant = make_participant(name, rows, test, BackendChoice.pick(settings), folder)
     log.info(
         "%s has %d rows to learn from and %d to test on, and runs on %s",
@@ -50,24 +50,35 @@ def own_rows(
     paths: Sequence[Path], test_paths: Sequence[Path], settings: ColumnSettings
 ) -> tuple[Rows, Rows]:
     """The rows to learn from, and those to test on. A bank may have seen one class only."""
-    rows = _read(paths, settings)
+    rows, label = _shard(paths, settings), None
+    if rows is None:
+        data = Dataset(paths, settings.id)
+        # Which model will be trained, only the server knows.
+        rows, roles = read_training_rows(data, settings, keep_unlabelled=True)
+        if (label := roles.label) is None:
+            log.warning("%s. Without labels, this bank can train qae only", no_label(data.columns))
+        elif unlabelled := int((rows.labels < 0).sum()):
+            log.warning("%s rows have no label, and only qae learns from them", f"{unlabelled:,}")
     if not test_paths:
         held = _test_rows(rows)
         return rows.take(~held), rows.take(held)
-    test = _read(test_paths, settings)
-    if missing := [c for c in rows.frame.columns if c not in test.frame and c != rows.time]:
-        raise InputError(f"the test file {test_paths[0]} lacks the columns {listed(missing)}")
-    return rows, replace(test, frame=test.frame[[c for c in rows.frame if c in test.frame]])
+    if (test := _shard(test_paths, settings)) is not None:
+        rows.require_columns(test.frame.columns, str(test_paths[0]))
+        return rows, test
+    data = Dataset(test_paths, settings.id)
+    if (rows.labels >= 0).any():
+        label = find_label(data.columns, label)
+    return rows, read_test_rows(data, rows, label, settings.positive, keep_unlabelled=True)
 
 
-def _read(paths: Sequence[Path], settings: ColumnSettings) -> Rows:
-    as_written = len(paths) == 1 and settings == ColumnSettings()
-    if as_written and (rows := read_shard(paths[0])) is not None:
-        return rows
-    data = Dataset(paths, settings.id)
-    roles = find_roles(data.columns, settings)
-    log_left_out(roles.left_out)
-    return read_rows(data, roles, settings.positive, both_classes=False)
+def _shard(paths: Sequence[Path], settings: ColumnSettings) -> Rows | None:
+    return read_shard(paths[0]) if len(paths) == 1 and settings == ColumnSettings() else None
+
+
+def _has_a_graph(paths: Sequence[Path], settings: BankSettings) -> bool:
+    if settings.graph or settings.graph_options():
+        return True
+    return Dataset(paths, settings.id).transfers is not None
 
 
 def _test_rows(rows: Rows) -> Flags:
@@ -75,7 +86,7 @@ def _test_rows(rows: Rows) -> Flags:
     rng = stream(0, "test")
     if len(rows) < 2:
         return np.zeros(len(rows), bool)
-    if rows.time is not None and rows.frame[rows.time].nunique() < 2:
+    if rows.time is not None and (rows.labelled() or rows).frame[rows.time].nunique() < 2:
         log.warning("All rows have the same time, so the test rows are chosen at random")
         return hold_out_at_random(rows, TEST_SHARE, rng)
     return hold_out_test(rows, rng)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from qfraud.backends.choice import BackendChoice
-from qfraud.data.names import MAX_COLUMNS
+from qfraud.data.limits import MAX_COLUMNS
 from qfraud.graph_settings import MAX_GRAPH_QUBITS
 from qfraud.options import Options
 from qfraud.protocol.failures import ClearError, LimitError

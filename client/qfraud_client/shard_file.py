@@ -18,10 +18,12 @@ from qfraud_client.graph_files import GRAPH_FILE_NAME, read_graph
 
 FORMAT_VERSION = 1
 _CARD_KEY = b"qfraud-shard"
+_NO_LABEL = ":label"  # in place of a label column, with -1 in every row
 _UNIT = ":unit"  # the row's account or transfer, in the graph that lies beside the file
 
 
-def shard_bytes(rows: Rows, label: str) -> bytes:
+def shard_bytes(rows: Rows, label: str | None) -> bytes:
+    label = label or _NO_LABEL
     table = pa.Table.from_pandas(rows.frame.assign(**{label: rows.labels}), preserve_index=False)
     card: dict[str, object] = {"format_version": FORMAT_VERSION, "label": label, "time": rows.time}
     if rows.graph is not None:
@@ -45,9 +47,8 @@ def read_shard(path: Path) -> Rows | None:
         units = frame.pop(_UNIT).to_numpy() if "graph" in card else None
     except (OSError, pa.ArrowException, KeyError, TypeError, json.JSONDecodeError):
         return None
-    tidy = all(dtype in ("float64", "str") for dtype in frame.dtypes)
-    classes = (0, 1) if units is None else (-1, 0, 1)
-    if not (tidy and np.isin(labels, classes).all() and (time is None or time in frame)):
+    tidy = all(dtype in ("float64", "float32", "str") for dtype in frame.dtypes)
+    if not (tidy and np.isin(labels, (-1, 0, 1)).all() and (time is None or time in frame)):
         return None
     if units is not None:
         graph = read_graph(path.with_name(GRAPH_FILE_NAME), *card["graph"])

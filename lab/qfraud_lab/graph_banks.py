@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from qfraud.arrays import Integers
+from qfraud.data.leaks import warn_of_giveaways
 from qfraud.data.roles import Roles
 from qfraud.data.rows import Rows
 from qfraud.graph.books import Books
 from qfraud.graph.splitting import read_and_split
 from qfraud.graph.transfers import TransferGraph
+from qfraud.graph_settings import TRANSFER_AMOUNT
 from qfraud.model_file import Model
 from qfraud.seeds import stream
 from qfraud_lab.settings import SimulationSettings
@@ -38,7 +40,9 @@ class GraphBanks(Banks):
         test = np.concatenate([own for _, own in self.units])
         rate = model.card.settings.get("fraud_rate")
         histogram = GraphDetector(model).histogram_of(self.books, rate, test)
-        return {"whole_graph": histogram.figures(model.card.threshold)}
+        return super().other_figures(model) | {
+            "whole_graph": histogram.figures(model.card.threshold)
+        }
 
 
 def load_graph_banks(
@@ -48,6 +52,10 @@ def load_graph_banks(
     books, held, how = read_and_split(paths, test_paths, settings, test_stream, settings.bank)
     if settings.learning != "unsupervised":
         books.require_both_classes("; to train with no labels, add --learning unsupervised")
+    cells = books.cells.assign(
+        **{TRANSFER_AMOUNT: books.graph.amounts} if books.graph.scores_transfers else {}
+    )
+    suspects = warn_of_giveaways(Rows(cells, np.where(held, -1, books.labels)), settings.keep)
     owners = books.graph.owners(np.arange(len(held)))
     shards, units = [], []
     for bank in _deal_accounts(books, owners, settings):
@@ -57,9 +65,14 @@ def load_graph_banks(
         tested = held & (books.labels >= 0)
         units.append((np.flatnonzero(own[owners] & ~held), np.flatnonzero(own[owners] & tested)))
         shards.append(Shard(bank.name, *(books.rows_in(view, u, numbers[u]) for u in units[-1])))
-    roles = Roles(books.label or "label", None, None, {})
+    roles = Roles(books.label, None, None, {})
     return GraphBanks(
-        shards, roles, f"{how}, each as its own bank sees it", books=books, units=units
+        shards,
+        roles,
+        f"{how}, each as its own bank sees it",
+        giveaways=suspects,
+        books=books,
+        units=units,
     )
 
 

@@ -1,5 +1,6 @@
 """Dealing one table's rows to banks."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -55,7 +56,10 @@ def _by_shares(rows: Rows, shares: np.ndarray, rng: np.random.Generator) -> Inte
     if len(shares) > 1:
         strata[twins] = rows.labels
     banks = np.zeros(len(strata), np.int64)
-    for stratum, own in enumerate(shares):
+    by_stratum = dict(enumerate(shares))
+    if (strata < 0).any():  # rows with no label go where the legitimate ones do
+        by_stratum[-1] = shares[0]
+    for stratum, own in by_stratum.items():
         members = rng.permutation(np.flatnonzero(strata == stratum))
         ends = np.cumsum(own)[:-1] * len(members)
         banks[members] = np.searchsorted(ends, np.arange(len(members)) + 0.5)
@@ -65,13 +69,19 @@ def _by_shares(rows: Rows, shares: np.ndarray, rng: np.random.Generator) -> Inte
 def _by_column(column: pd.Series, test_column: pd.Series) -> tuple[Integers, Integers, int]:
     """Rows with no value make a bank of their own."""
     codes, distinct = pd.factorize(pd.concat([column, test_column]), use_na_sentinel=False)
-    names, banks = np.unique([category_name(cell) for cell in distinct], return_inverse=True)
+    names, banks = np.unique([_bank_key(cell) for cell in distinct], return_inverse=True)
     if len(names) > MAX_CLIENTS:
         raise InputError(
             f"the bank column {column.name!r} has {len(names):,} values; "
             f"the limit is {MAX_CLIENTS:,} clients"
         )
     return banks[codes[: len(column)]], banks[codes[len(column) :]], len(names)
+
+
+def _bank_key(cell: object) -> str:
+    """Bank 007 is not bank 7."""
+    text = str(cell).strip()
+    return text if re.fullmatch(r"0\d+", text) else category_name(text or "nan")
 
 
 def _split(rows: Rows, banks: Integers, count: int) -> list[Rows]:

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
+import numpy as np
+
 from qfraud.data.dataset import Dataset
-from qfraud.data.names import find_column, listed, log_left_out
-from qfraud.data.roles import Roles, find_roles
-from qfraud.data.rows import Rows, hold_out_test, read_rows
-from qfraud.errors import InputError
+from qfraud.data.leaks import warn_of_giveaways
+from qfraud.data.names import column_key
+from qfraud.data.roles import Roles
+from qfraud.data.rows import hold_out_test
+from qfraud.data.training_rows import read_test_rows, read_training_rows
 from qfraud.model_file import Model
 from qfraud.seeds import stream
 from qfraud.settings import TrainingSettings
@@ -32,6 +35,7 @@ class Banks:
     roles: Roles
     test_rows: str  # how they were chosen, in words
     titles: Mapping[str, str] = field(default_factory=dict)  # of the columns, as in the file
+    giveaways: Sequence[str] = ()  # columns that by themselves tell the label
 
     def pooled(self) -> list[Shard]:
         """The same rows, as one would see them who holds every bank's data."""
@@ -39,7 +43,7 @@ class Banks:
 
     def other_figures(self, model: Model) -> dict[str, Any]:
         """Those that no bank could work out, for the run's summary."""
-        return {}
+        return {"giveaway_columns": list(self.giveaways)}
 
 
 def load_banks(
@@ -50,36 +54,26 @@ def load_banks(
         from qfraud_lab.graph_banks import load_graph_banks
 
         return load_graph_banks(paths, test_paths, settings)
-    data = Dataset(paths, settings.id)
-    roles = find_roles(data.columns, settings)
-    bank = None if settings.bank is None else find_column(settings.bank, data.columns, "bank")
-    if bank is not None and bank in (roles.label, roles.time):
-        raise InputError(f"the bank column {bank!r} cannot also be the label or the time")
-    also = [] if bank is None else [bank]
-    rows = read_rows(data, roles, settings.positive, also=also)
-    log_left_out(roles.left_out)
-
+    data, bank, unlabelled = Dataset(paths, settings.id), settings.bank, settings.model == "qae"
+    rows, roles = read_training_rows(
+        data, settings, bank=bank, categories=settings.category, keep_unlabelled=unlabelled
+    )
     if test_paths:
         test_data = Dataset(test_paths, settings.id)
-        test, how = _read_test(test_data, rows, roles, settings), f"the rows of {test_data.name}"
+        test = read_test_rows(
+            test_data, rows, roles.label, settings.positive, bank=bank, keep_unlabelled=unlabelled
+        )
+        how = f"the rows of {test_data.name}"
     else:
         held = hold_out_test(rows, stream(settings.seed, "test"))
-        rows, test = rows.take(~held), rows.take(held)
-        share = f"{held.mean():.0%}"
+        counted = rows.labels >= min(rows.labels.max(), 0)  # the labelled, if there are any
+        rows, test, share = rows.take(~held), rows.take(held), f"{held[counted].mean():.0%}"
         how = f"the latest {share} by {roles.time!r}" if roles.time else f"a random {share}"
-    if not 0 < test.labels.sum() < len(test):
+    if len(np.unique(test.labelled().labels)) == 1:
         log.warning("The test rows (%s) are all of one class, so some figures are undefined", how)
-    return Banks(
-        deal(rows, test, settings, bank, stream(settings.seed, "deal")), roles, how, data.titles
-    )
-
-
-def _read_test(data: Dataset, rows: Rows, roles: Roles, settings: SimulationSettings) -> Rows:
-    needed = [*rows.frame.columns, roles.label]
-    if missing := [c for c in needed if c not in data.columns and c != roles.time]:
-        raise InputError(f"the test file {data.name} lacks the columns {listed(missing)}")
-    unneeded = {column: "not in training" for column in data.columns if column not in needed}
-    return read_rows(data, replace(roles, left_out=unneeded), settings.positive)
+    giveaways = warn_of_giveaways(rows, settings.keep, data.titles)
+    shards = deal(rows, test, settings, bank and column_key(bank), stream(settings.seed, "deal"))
+    return Banks(shards, roles, how, data.titles, giveaways)
 
 
 def simulate(

@@ -6,8 +6,9 @@ from pathlib import Path
 from qfraud.errors import InputError
 from qfraud.settings import ColumnSettings, TrainingSettings
 from qfraud_cli import arguments, console
+from qfraud_cli.data_files import settings_for_files
 from qfraud_cli.samples import sample_banks, sample_settings
-from qfraud_lab.settings import ShardingSettings, SimulationSettings
+from qfraud_lab.settings import ShardingSettings
 
 _FOR_SERVER = ("model", "seed", "fraud_rate", "learning")
 
@@ -29,11 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(given: argparse.Namespace) -> None:
     if given.sample == bool(given.data):
         raise InputError("name either DATA or --sample")
-    settings = (
-        sample_settings(given)
-        if given.sample
-        else arguments.read_settings(given, SimulationSettings)
-    )
+    settings = sample_settings(given) if given.sample else settings_for_files(given)
 
     from qfraud_lab.shard_folder import SERVER_CONFIG, write_shards
     from qfraud_lab.simulation import load_banks

@@ -6,7 +6,8 @@ from pathlib import Path
 from qfraud.backends import BackendChoice
 from qfraud.settings import ColumnSettings, TrainingSettings
 from qfraud_cli import arguments, console
-from qfraud_lab.settings import GroupSettings, ShardingSettings, SimulationSettings
+from qfraud_cli.data_files import settings_for_files
+from qfraud_lab.settings import GroupSettings, ShardingSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(given: argparse.Namespace) -> None:
-    settings = arguments.read_settings(given, SimulationSettings)
+    settings = settings_for_files(given)
 
     from qfraud.run_folder import check_run_folder, summarise, write_run_folder
     from qfraud_lab.simulation import load_banks, simulate

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from qfraud.arrays import Floats, Integers
 from qfraud.data.features import CATEGORY_BUCKETS
+from qfraud.data.limits import MAX_CELL_CHARACTERS, cell_too_long
 from qfraud.data.names import column_keys
 from qfraud.errors import InputError
 
@@ -54,6 +55,16 @@ def tidy_text(cells: Any, decimal_mark: str = ".") -> Any:
     if pc.all(is_number, min_count=0).as_py():
         tidy = pc.cast(tidy, pa.float64())
     return pc.take(tidy, pc.index_in(cells, distinct))
+
+
+def check_cell_sizes(cells: Any, where: str) -> Any:
+    """Returns the bytes in each cell of an Arrow column of text."""
+    sizes = pc.binary_length(cells)
+    if (pc.max(sizes).as_py() or 0) > MAX_CELL_CHARACTERS and (
+        pc.max(pc.utf8_length(cells)).as_py() > MAX_CELL_CHARACTERS
+    ):
+        raise cell_too_long(where)
+    return sizes
 
 
 def tidy_frame(frame: pd.DataFrame, wanted: Collection[str] | None = None) -> pd.DataFrame:

@@ -1,68 +1,156 @@
-"""Several files as one table."""
+"""Several files, in any order, as one table."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
-from qfraud.data.names import listed
-from qfraud.data.reader import TableFile
-from qfraud.data.roles import find_id
+from qfraud.data.cells import tidy_text
+from qfraud.data.names import column_key, listed
+from qfraud.data.reader import TableFile, table_files
+from qfraud.data.roles import ACCOUNTS, LABELS, TIMES, candidates, is_id, lists_transfers
 from qfraud.errors import InputError
+
+_ROWS_THAT_SHOULD_MATCH = 100
 
 
 class Dataset:
-    """Files with the first one's columns are stacked. One that shares only the id is joined on."""
+    """Files with the same columns are stacked. Those that share only an id column are joined on.
 
-    def __init__(self, paths: Sequence[Path], id_title: str | None = None) -> None:
-        files = [TableFile(path) for path in paths]
-        if len({path.resolve() for path in paths}) < len(paths):
+    Of a graph's files, this is the table of accounts, and `transfers` is the other.
+    """
+
+    def __init__(self, paths: Sequence[Path | TableFile], id_title: str | None = None) -> None:
+        files = [f for own in paths for f in (table_files(own) if isinstance(own, Path) else [own])]
+        if len({(file.stored.path.resolve(), file.stored.member) for file in files}) < len(files):
             raise InputError("the same data file is named twice")
-        first = files[0]
-        self.name = ", ".join(map(str, paths))
-        self._stacked = [file for file in files if set(file.columns) == set(first.columns)]
-        self._joined = [file for file in files if file not in self._stacked]
-        self._key = find_id(first.columns, id_title) if self._joined else None
-        self.titles = dict(first.titles)
-        for file in self._joined:
-            if set(file.columns) & set(self.titles) != {self._key}:
-                different = sorted(set(file.columns) ^ set(first.columns))
+        alike = defaultdict(list)
+        for file in files:
+            alike[frozenset(file.columns)].append(file)
+        stacks = [_Stack(files) for files in alike.values()]
+        self._named_id = None if id_title is None else column_key(id_title)
+
+        self.transfers: Dataset | None = None
+        if accounts := self._accounts_among(stacks):
+            others = [file for stack in stacks if stack not in accounts for file in stack.files]
+            self.transfers, stacks = Dataset(others, id_title), accounts
+        self.files = [file for stack in stacks for file in stack.files]
+        self.name = ", ".join(file.name for file in self.files)
+        self._main = max(stacks, key=_Stack.claim_to_the_rows)
+        self.titles = dict(self._main.titles)
+        self._joined: list[tuple[str, _Stack]] = []
+        for side in (stack for stack in stacks if stack is not self._main):
+            if (key := self._key(self.titles, side.titles)) is None:
+                different = sorted(side.titles.keys() ^ self._main.titles.keys())
                 raise InputError(
-                    f"{file.path} and {first.path} differ in the columns {listed(different)}; "
-                    "files need the same columns, or only an id column in common"
+                    f"{side.name} and {self._main.name} differ in the columns {listed(different)}; "
+                    "files need the same columns, or only an id column in common. Name another "
+                    "id column with --id, and a graph's accounts with --accounts"
                 )
-            self.titles = file.titles | self.titles
-        self.columns = [*first.columns, *(key for key in self.titles if key not in first.columns)]
+            self._joined.append((key, side))
+            self.titles |= {c: title for c, title in side.titles.items() if c != key}
+        self.columns = list(self.titles)
+
+    def extended(self, paths: Sequence[Path]) -> "Dataset":
+        return Dataset([*self.files, *paths], self._named_id)
 
     def batches(
         self, wanted: Collection[str], verbatim: Collection[str] = ()
     ) -> Iterator[pd.DataFrame]:
         """As `TableFile.batches`. Joined files are held in memory; stacked ones stream."""
-        if self._key is not None:
-            wanted, verbatim = {*wanted, self._key}, {*verbatim, self._key}
-        sides = [self._side(file, wanted, verbatim) for file in self._joined]
-        before = 0
-        for file in self._stacked:
-            rows = 0
-            for frame in file.batches(wanted, verbatim):
-                frame.index += before
-                rows += len(frame)
-                for side in sides:
-                    frame = frame.join(side, on=self._key)
-                yield frame
-            before += rows
+        keys = {key for key, _ in self._joined}
+        read = {*wanted, *keys}, {*verbatim, *keys}
+        sides = [
+            _Side(key, side, *read)
+            for key, side in self._joined
+            if any(column in wanted for column in side.titles.keys() - {key})
+        ]
+        for frame in self._main.batches(*read):
+            for side in sides:
+                frame = side.joined_on(frame)
+            for key in (keys & {*wanted}) - {*verbatim}:
+                frame[key] = tidy_text(pa.array(frame[key], pa.string())).to_pandas().array
+            yield frame
+        for side in sides:
+            side.require_a_match(self._main.name)
 
     def read(self, wanted: Collection[str], verbatim: Collection[str] = ()) -> pd.DataFrame:
         return _stack(list(self.batches(wanted, verbatim)))
 
-    def _side(
-        self, file: TableFile, wanted: Collection[str], verbatim: Collection[str]
-    ) -> pd.DataFrame:
-        side = _stack(list(file.batches(wanted, verbatim))).set_index(self._key)
-        if not side.index.is_unique:
-            twice = side.index[side.index.duplicated()][0]
-            raise InputError(f"{file.path} cannot be joined: its id {twice!r} stands twice")
-        return side
+    def _key(self, columns: Collection[str], others: Collection[str]) -> str | None:
+        if len(shared := [column for column in columns if column in others]) != 1:
+            return None
+        fits = shared[0] == self._named_id or is_id(shared[0]) or candidates(shared, ACCOUNTS, "id")
+        return shared[0] if fits else None
+
+    def _accounts_among(self, stacks: list["_Stack"]) -> list["_Stack"]:
+        moves = [stack for stack in stacks if lists_transfers(list(stack.titles))]
+        if len(moves) != 1:
+            return []
+        accounts = []
+        for stack in (stack for stack in stacks if stack is not moves[0]):
+            key = self._key(moves[0].titles, stack.titles)
+            if key == "id" != self._named_id:
+                raise InputError(
+                    f"the ids of {stack.name} could be those of accounts or of the transfers in "
+                    f"{moves[0].name}; name it with --accounts, or join the two with --id id"
+                )
+            shared = stack.titles.keys() & moves[0].titles.keys()
+            if key is None and 2 * len(shared) <= len(stack.titles):
+                accounts.append(stack)
+        return accounts
+
+
+class _Stack:
+    """Files with the same columns."""
+
+    def __init__(self, files: list[TableFile]) -> None:
+        self.files, self.titles, self.name = files, files[0].titles, files[0].name
+
+    def claim_to_the_rows(self) -> tuple[bool, bool, bool]:
+        """The others are joined on to the file with the time, or else the label and features."""
+        columns = list(self.titles)
+        labelled = bool(candidates(columns, LABELS, "label"))
+        only_labels = labelled and len(columns) == 2
+        return bool(candidates(columns, TIMES, "time")), not only_labels, labelled
+
+    def batches(self, wanted: Collection[str], verbatim: Collection[str]) -> Iterator[pd.DataFrame]:
+        before = 0
+        for file in self.files:
+            rows = 0
+            for frame in file.batches(wanted, verbatim):
+                frame.index += before
+                rows += len(frame)
+                yield frame
+            before += rows
+
+
+class _Side:
+    """More columns for the rows with these ids, which are compared as text."""
+
+    def __init__(
+        self, key: str, stack: _Stack, wanted: Collection[str], verbatim: Collection[str]
+    ) -> None:
+        frame = _stack(list(stack.batches(wanted, verbatim))).dropna(subset=key)
+        self._key, self._name = key, stack.name
+        self._cells = frame.set_index(frame.pop(key).str.strip())
+        self._rows = self._matches = 0
+        if not (ids := self._cells.index).is_unique:
+            twice = ids[ids.duplicated()][0][:60]
+            raise InputError(f"{stack.name} cannot be joined: its id {twice!r} stands twice")
+
+    def joined_on(self, frame: pd.DataFrame) -> pd.DataFrame:
+        ids = pd.Index(frame[self._key].str.strip())
+        self._rows += len(ids)
+        self._matches = self._matches or int((self._cells.index.get_indexer(ids) >= 0).sum())
+        return pd.concat([frame, self._cells.reindex(ids).set_axis(frame.index)], axis=1)
+
+    def require_a_match(self, main: str) -> None:
+        if not self._matches and self._rows >= _ROWS_THAT_SHOULD_MATCH:
+            example = f", such as {self._cells.index[0][:60]!r}," if len(self._cells) else ""
+            raise InputError(f"no {self._key!r} of {self._name}{example} is among those of {main}")
 
 
 def _stack(frames: list[pd.DataFrame]) -> pd.DataFrame:

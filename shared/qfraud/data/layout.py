@@ -5,9 +5,12 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
+from qfraud.data.limits import MAX_CELL_CHARACTERS, cell_too_long, check_columns
+from qfraud.data.published import lacking_header
 from qfraud.errors import InputError
 
 _SAMPLE_ROWS = 300
@@ -37,8 +40,10 @@ def find_layout(head: str, source: str) -> Layout:
     separator = max(samples, key=lambda separator: _fit(samples[separator]))
     rows = samples[separator]
     if not rows:
-        raise InputError(f"{source} is empty")
+        too_long = len(head.strip()) > MAX_CELL_CHARACTERS
+        raise cell_too_long(source) if too_long else InputError(f"{source} is empty")
     width = _usual_width(rows)
+    check_columns(width, source)
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows]
     # A title above the header fills few cells, even where a spreadsheet has padded it.
     full = [place for place, count in enumerate(filled) if 2 * count > max(filled)]
@@ -48,11 +53,14 @@ def find_layout(head: str, source: str) -> Layout:
         place = next(names, place)
     line, titles = rows[place]
     if width > 1 and any(_MARKS[mark].fullmatch(title) for title in titles for mark in ".,"):
-        raise InputError(f"{source} has no header: line {line} holds numbers, not column names")
+        if (known := lacking_header(len(titles))) is None:
+            raise InputError(f"{source} has no header: line {line} holds numbers, not column names")
+        titles, line, place = known, line - 1, place - 1
 
     body = [cells for _, cells in rows[place + 1 :] if len(cells) == len(titles)]
     columns = [[cells[place] for cells in body] for place in range(len(titles))]
-    file_mark = _decimal_mark(cell for cells in body for cell in cells)
+    votes = [_votes_for_marks(column) for column in columns]
+    file_mark = _winner(sum(votes, Counter[str]()))
     if file_mark is None and separator != ",":
         for title, column in zip(titles, columns, strict=True):
             if unclear := next(filter(_EITHER_MARK.fullmatch, column), None):
@@ -60,7 +68,7 @@ def find_layout(head: str, source: str) -> Layout:
                     f"{source}: the comma of {unclear!r} in column {title!r} could mark decimals "
                     "or thousands; save the file with decimal points and no thousands separator"
                 )
-    marks = [_decimal_mark(column) or file_mark or "." for column in columns]
+    marks = [_winner(own) or file_mark or "." for own in votes]
     return Layout(separator, line, titles, marks)
 
 
@@ -68,10 +76,10 @@ def _sample(head: str, separator: str) -> list[tuple[int, list[str]]]:
     """The first rows that are not empty, each with the number of its last line."""
     reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator)
     rows = ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
-    try:
-        return list(islice(rows, _SAMPLE_ROWS))
-    except csv.Error:
-        return []
+    sample: list[tuple[int, list[str]]] = []
+    with suppress(csv.Error):  # a cell is too long, which reading the rows will report
+        sample.extend(islice(rows, _SAMPLE_ROWS))
+    return sample
 
 
 def _are_names(cells: list[str]) -> bool:
@@ -89,6 +97,10 @@ def _fit(rows: list[tuple[int, list[str]]]) -> tuple[bool, int]:
     return width > 1, sum(len(cells) == width for _, cells in rows)
 
 
-def _decimal_mark(cells: Iterable[str]) -> str | None:
-    votes = Counter(mark for cell in cells for mark in ".," if _MARKS[mark].fullmatch(cell))
+def _votes_for_marks(cells: Iterable[str]) -> Counter[str]:
+    marked = [cell for cell in cells if "." in cell or "," in cell]
+    return Counter(mark for cell in marked for mark in ".," if _MARKS[mark].fullmatch(cell))
+
+
+def _winner(votes: Counter[str]) -> str | None:
     return votes.most_common(1)[0][0] if votes else None

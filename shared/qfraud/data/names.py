@@ -3,16 +3,15 @@
 import logging
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from functools import lru_cache
 
+from qfraud.data.limits import MAX_COLUMNS, check_columns
 from qfraud.errors import InputError
 
 log = logging.getLogger(__name__)
-
-MAX_COLUMNS = 4096
 
 
 @lru_cache(maxsize=2 * MAX_COLUMNS)
@@ -22,12 +21,25 @@ def column_key(title: str) -> str:
 
 
 def column_keys(titles: Iterable[object], source: str) -> list[str]:
-    keys = [column_key(str(title)) or f"unnamed:_{place}" for place, title in enumerate(titles)]
-    if len(keys) > MAX_COLUMNS:
-        raise InputError(f"{source} has {len(keys):,} columns; the limit is {MAX_COLUMNS:,}")
+    keys = _keys(titles, source)
     if len(set(keys)) < len(keys):
-        twice = next(key for key in keys if keys.count(key) > 1)
+        twice = next(key for key, count in Counter(keys).items() if count > 1)
         raise InputError(f"{source} has two columns named {twice!r}; rename one")
+    return keys
+
+
+def numbered_keys(titles: Iterable[object], source: str) -> list[str]:
+    """A name that stands again ends in .1, .2 and so on, as in pandas."""
+    keys, seen = _keys(titles, source), Counter[str]()
+    for place, key in enumerate(keys):
+        keys[place] = f"{key}.{seen[key]}" if seen[key] else key
+        seen[key] += 1
+    return column_keys(keys, source)
+
+
+def _keys(titles: Iterable[object], source: str) -> list[str]:
+    keys = [column_key(str(title)) or f"unnamed:_{place}" for place, title in enumerate(titles)]
+    check_columns(len(keys), source)
     return keys
 
 
@@ -46,9 +58,9 @@ def listed(names: Iterable[str], most: int = 12) -> str:
     return ", ".join(map(repr, names[:most])) + rest
 
 
-def log_left_out(reasons: dict[str, str]) -> None:
+def log_left_out(reasons: Mapping[str, str], titles: Mapping[str, str] | None = None) -> None:
     columns = defaultdict(list)
     for column, reason in reasons.items():
-        columns[reason].append(column)
+        columns[reason].append((titles or {}).get(column, column))
     for reason, names in columns.items():
         log.info("Not a feature (%s): %s", reason, listed(names))

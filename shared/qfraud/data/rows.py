@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from qfraud.arrays import Flags, Floats
 from qfraud.data.dataset import Dataset
 from qfraud.data.labels import LabelReader
+from qfraud.data.names import listed
 from qfraud.data.roles import Roles
 from qfraud.data.times import times
 from qfraud.errors import InputError
@@ -25,7 +26,7 @@ TEST_SHARE = 0.2
 @dataclass(frozen=True)
 class Rows:
     frame: pd.DataFrame  # tidy columns that may become features
-    labels: NDArray[np.int8]  # in a graph, -1 stands for none
+    labels: NDArray[np.int8]  # -1 stands for none
     time: str | None = None  # the frame's time column
     graph: TransferGraph | None = None  # whose units the frame's index numbers
 
@@ -40,6 +41,14 @@ class Rows:
         labels = np.concatenate([part.labels for part in parts])
         graph = parts[0].graph if all(part.graph is parts[0].graph for part in parts) else None
         return cls(pd.concat([part.frame for part in parts]), labels, parts[0].time, graph)
+
+    def without(self, columns: Collection[str]) -> Self:
+        return replace(self, frame=self.frame.drop(columns=list(columns)))
+
+    def require_columns(self, columns: Collection[str], test_file: str) -> None:
+        """Rows to test on need the columns of these, but no time."""
+        if missing := [c for c in self.frame.columns if c not in columns and c != self.time]:
+            raise InputError(f"the test file {test_file} lacks the columns {listed(missing)}")
 
     def labelled(self) -> Self:
         return self if (self.labels >= 0).all() else self.take(self.labels >= 0)
@@ -63,29 +72,45 @@ def read_rows(
     positive: str | None,
     *,
     also: Collection[str] = (),
-    both_classes: bool = True,
+    keep_unlabelled: bool = False,
 ) -> Rows:
-    """The labelled rows of `data`, with the columns that may become features and those `also`."""
+    """The rows of `data`, with the columns that may become features, and those `also` as written.
+
+    With `keep_unlabelled`, any or all of the labels may be missing, and so may a class.
+    """
     usable = [key for key in data.columns if key not in roles.left_out and key != roles.label]
     if not usable:
         raise InputError(f"{data.name} has no column that could be a feature")
-    wanted = list(dict.fromkeys([*usable, *also]))
-    frame = data.read({*wanted, roles.label})
-    reader = LabelReader(roles.label, positive, data.titles[roles.label])
-    labels = reader.read(frame)
-    reader.check(both_classes=both_classes)
-    rows = Rows(frame[wanted], labels, roles.time)
-    if unlabelled := int((labels < 0).sum()):
-        log.warning("%s: %d rows have no label, and are left out", data.name, unlabelled)
-        return rows.take(labels >= 0)
-    return rows
+    wanted, label = list(dict.fromkeys([*usable, *also])), roles.label
+    if label not in data.columns and not keep_unlabelled:
+        raise InputError(f"{data.name} lacks the label column {label!r}")
+    if label is None or label not in data.columns:
+        frame = data.read(wanted, also)
+        return Rows(frame[wanted], np.full(len(frame), -1, np.int8), roles.time)
+    frame = data.read({*wanted, label}, also)
+    reader = LabelReader(label, positive, data.titles[label])
+    rows = Rows(frame[wanted], reader.read(frame), roles.time)
+    unlabelled = int((rows.labels < 0).sum())
+    if unlabelled < len(rows) or not keep_unlabelled:
+        reader.check(both_classes=not keep_unlabelled)
+    if keep_unlabelled:
+        return rows
+    if unlabelled:
+        log.warning("%s: %s rows have no label, and are left out", data.name, f"{unlabelled:,}")
+    return rows.labelled()
 
 
 def hold_out_test(rows: Rows, rng: np.random.Generator) -> Flags:
-    """The latest fifth of the rows, or a random fifth of each class if they have no time."""
+    """The latest fifth of the labelled rows, or a random fifth of each class if there is no time.
+
+    Rows with no label go by the same date.
+    """
     if rows.time is None:
         return hold_out_at_random(rows, TEST_SHARE, rng)
-    return _latest(times(rows.frame[rows.time]), rows.time)
+    moments = np.nan_to_num(times(rows.frame[rows.time]), nan=-np.inf)  # no time counts as early
+    labelled = moments[rows.labels >= 0]
+    later: Flags = moments > _last_early_moment(labelled if len(labelled) else moments, rows.time)
+    return later
 
 
 def hold_out_at_random(rows: Rows, share: float, rng: np.random.Generator) -> Flags:
@@ -94,21 +119,20 @@ def hold_out_at_random(rows: Rows, share: float, rng: np.random.Generator) -> Fl
     labels = np.zeros(twins.max(initial=-1) + 1, np.int8)
     labels[twins] = rows.labels
     held = np.zeros(len(labels), bool)
-    for label in (0, 1):
+    for label in (0, 1, -1) if (labels < 0).any() else (0, 1):
         members = rng.permutation(np.flatnonzero(labels == label))
         # Rounding at random keeps the share right over many banks with a fraud or two each.
         held[members[: int(share * len(members) + rng.random())]] = True
     return held[twins]
 
 
-def _latest(moments: Floats, column: str) -> Flags:
-    """Rows of one moment stay on one side. Rows with no time count as early."""
-    distinct, counts = np.unique(np.nan_to_num(moments, nan=-np.inf), return_counts=True)
+def _last_early_moment(moments: Floats, column: str) -> float:
+    """Rows of one moment stay on one side."""
+    distinct, counts = np.unique(moments, return_counts=True)
     if len(distinct) < 2:
         raise InputError(
             f"all rows have the same time in {column!r}, so none are the latest; "
             "leave the column out with --ignore"
         )
     share_later = 1 - np.cumsum(counts)[:-1] / len(moments)
-    later: Flags = moments > distinct[np.argmin(abs(share_later - TEST_SHARE))]
-    return later
+    return float(distinct[np.argmin(abs(share_later - TEST_SHARE))])

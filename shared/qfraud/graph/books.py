@@ -13,8 +13,19 @@ from numpy.typing import NDArray
 from qfraud.arrays import Flags, Floats, Integers
 from qfraud.data.cells import numbers_or_nan, tidy_frame, tidy_text
 from qfraud.data.labels import LabelReader
-from qfraud.data.names import column_keys, listed, log_left_out
-from qfraud.data.roles import IDS, LABELS, TIMES, find_role, find_roles
+from qfraud.data.leaks import row_names
+from qfraud.data.names import column_key, column_keys, listed, log_left_out
+from qfraud.data.published import published
+from qfraud.data.roles import (
+    ACCOUNTS,
+    ENDS,
+    IDS,
+    LABELS,
+    TIMES,
+    find_role,
+    published_ids,
+    why_no_feature,
+)
 from qfraud.data.rows import Rows
 from qfraud.data.times import times
 from qfraud.errors import InputError
@@ -24,13 +35,7 @@ from qfraud.settings import ColumnSettings
 
 log = logging.getLogger(__name__)
 
-_PARTY = "(account|acct|node)?(id|no|number|name)?"
-_SOURCES = [f"(source|src|sender|from|payer|orig|origin|originator){_PARTY}|nameorig|txid1"]
-_TARGETS = [
-    f"(target|dst|dest|destination|receiver|to|payee|bene(ficiary)?){_PARTY}|namedest|txid2"
-]
-_AMOUNTS = ["(transaction|tx|base)?(amount|amt)", "amountpaid", "value|weight"]
-_ACCOUNTS = ["(account|acct|node)(id|no|number|name)?", *IDS, "name"]
+_AMOUNTS = ["(transaction|tx|base)?(amount|amt)", "value|weight"]
 _LARGEST_AMOUNT = 1e15
 
 
@@ -76,6 +81,7 @@ class Books:
     labels: NDArray[np.int8]  # of the units; -1 for none
     ids: pd.Series | None  # of the units, named by its column's title
     banks: pd.Series | None  # indexed by account
+    times: Floats | None  # of the units, if the latest of them make the fair test
 
     def require_both_classes(self, hint: str = "") -> None:
         if self.label is None:
@@ -132,25 +138,29 @@ def read_books(
     bank_table = accounts or transfers
     if bank is not None:
         bank = find_role(bank_table.columns, bank, [], "bank")
+    left_out = None
     if features is None:
-        features = _feature_columns(
-            [c for c in columns if c not in (label, row_id, bank)], settings
-        )
+        features = [column for column in columns if column not in (label, row_id, bank)]
+        left_out = _left_out_by_name(features, table, settings)
+        features = [column for column in features if column not in left_out]
     elif missing := [column for column in features if column not in table.columns]:
         raise InputError(f"{table.name} lacks the model's feature columns {listed(missing)}")
 
     def read(own: Table, named: Sequence[str | None], ids: Sequence[str | None]) -> pd.DataFrame:
         if own is table:
             named, ids = [*named, *features, label], [*ids, row_id]
-        verbatim = {column for column in ids if column}
-        wanted = {column for column in (*named, bank if own is bank_table else None) if column}
-        return own.read(wanted | verbatim, verbatim)
+        verbatim = {column for column in (*ids, bank if own is bank_table else None) if column}
+        return own.read({column for column in named if column} | verbatim, verbatim)
 
     ends = [roles["source"], roles["target"]]
-    moves = read(transfers, [roles["amount"], roles["time"]], ends)
-    listing = None if accounts is None else read(accounts, [], [key])
+    ends_banks = _banks_of_ends(transfers, roles) if accounts is None else [None, None]
+    moves = read(transfers, [roles["amount"], roles["time"]], [*ends, *ends_banks])
+    unit_time = published(table.columns).roles.get("time") if of_accounts else None
+    unit_time = unit_time if unit_time in columns else None
+    listing = None if accounts is None else read(accounts, [unit_time], [key])
     known = None if listing is None or accounts is None else _ids(listing[key], accounts.name)
-    names, sources, targets = _numbered(known, *(_ids(moves[end], transfers.name) for end in ends))
+    parties = (_parties(moves, *own, transfers.name) for own in zip(ends, ends_banks, strict=True))
+    names, sources, targets = _numbered(known, *parties)
     amounts = _amounts(moves, roles["amount"], transfers.name)
     moments = _moments(moves, roles["time"], transfers.name)
     graph = TransferGraph(len(names), sources, targets, amounts, moments, not of_accounts)
@@ -164,7 +174,15 @@ def read_books(
         banks = _senders_banks(moves[bank], graph) if listing is None else listing[bank]
         banks = banks if listing is None else banks.reset_index(drop=True)
     labels = _labels(units, label, settings.positive)
-    return Books(graph, names, units[list(features)], label, labels, ids, banks)
+    cells = units[list(features)]
+    if left_out is not None:
+        serial = row_names(cells, settings.keep)
+        cells = cells.drop(columns=list(serial))
+        log_left_out(left_out | serial, table.titles)
+    of_units = None if unit_time is None else times(units[unit_time])
+    return Books(
+        graph, names, cells, label, labels, ids, banks, of_units if of_accounts else moments
+    )
 
 
 def _not_ignored(
@@ -176,7 +194,7 @@ def _not_ignored(
 
 
 def _transfer_roles(columns: list[str], settings: ColumnSettings) -> dict[str, str | None]:
-    patterns = {"source": _SOURCES, "target": _TARGETS, "amount": _AMOUNTS, "time": TIMES}
+    patterns = ENDS | {"amount": _AMOUNTS, "time": TIMES}
     roles = {
         role: find_role(columns, getattr(settings, role), own, role)
         for role, own in patterns.items()
@@ -193,7 +211,7 @@ def _transfer_roles(columns: list[str], settings: ColumnSettings) -> dict[str, s
 
 
 def _account_id(columns: list[str], accounts: Table, settings: ColumnSettings) -> str:
-    if (key := find_role(columns, settings.id, _ACCOUNTS, "id")) is None:
+    if (key := find_role(columns, settings.id, ACCOUNTS, "id")) is None:
         raise InputError(f"found no id column in {accounts.name}; name it with --id")
     return key
 
@@ -205,13 +223,11 @@ def _label(columns: list[str], settings: ColumnSettings) -> str | None:
     return key if key in columns else None
 
 
-def _feature_columns(columns: list[str], settings: ColumnSettings) -> list[str]:
+def _left_out_by_name(columns: list[str], table: Table, settings: ColumnSettings) -> dict[str, str]:
     """By the rules of a plain table. Its time would tell only how late a row is."""
-    keep = [key for key in column_keys(dict.fromkeys(settings.keep), "--keep") if key in columns]
-    roles = find_roles([*columns, ":"], ColumnSettings(label=":", keep=tuple(keep)))
-    left_out = roles.left_out | ({roles.time: "a raw time"} if roles.time else {})
-    log_left_out(left_out)
-    return [column for column in columns if column not in left_out]
+    kept, ids = {*map(column_key, settings.keep)}, published_ids(table.columns)
+    reasons = {c: "an id" if c in ids else why_no_feature(c, has_time=True) for c in columns}
+    return {column: why for column, why in reasons.items() if why and column not in kept}
 
 
 def _labels(units: pd.DataFrame, column: str | None, positive: str | None) -> NDArray[np.int8]:
@@ -235,6 +251,19 @@ def _ids(cells: pd.Series, source: str) -> pd.Series:
     ids = cells.astype("str").str.strip()
     _refuse(ids.isna() | (ids == ""), cells, f"{source} lacks an account id")
     return ids
+
+
+def _banks_of_ends(transfers: Table, roles: dict[str, str | None]) -> list[str | None]:
+    """The columns of the sender's and the receiver's bank, in a layout whose ids need them."""
+    known = published(transfers.columns).roles
+    banks = [known.get(f"{end}_bank") for end in ENDS]
+    usual = all(roles[end] == known.get(end) for end in ENDS)
+    return banks if usual and {*banks} <= {*transfers.columns} else [None, None]
+
+
+def _parties(moves: pd.DataFrame, column: str | None, bank: str | None, source: str) -> pd.Series:
+    ids = _ids(moves[column], source)
+    return ids if bank is None else _ids(moves[bank], source) + "/" + ids
 
 
 def _numbered(

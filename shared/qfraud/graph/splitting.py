@@ -14,6 +14,14 @@ from qfraud.graph.books import Books, read_books
 from qfraud.settings import ColumnSettings
 
 
+def graph_tables(data: Dataset, settings: ColumnSettings) -> tuple[Dataset, Dataset | None]:
+    """The transfers, and the accounts, which `data` or `--accounts` or both may name."""
+    named = [Path(settings.accounts)] if settings.accounts else []
+    if data.transfers is None:
+        return data, Dataset(named, settings.id) if named else None
+    return data.transfers, data.extended(named)
+
+
 def read_and_split(
     paths: Sequence[Path],
     test_paths: Sequence[Path],
@@ -25,27 +33,29 @@ def read_and_split(
 
     `test_paths` hold more rows of the labelled table: they join the graph, and are the test units.
     """
-    files = [list(paths), [Path(settings.accounts)] if settings.accounts else []]
+    tables = list(graph_tables(Dataset(paths, settings.id), settings))
+    training = None
     if test_paths:
-        columns = set(Dataset(test_paths).columns)
-        alike = [own for own in files if own and set(Dataset(own).columns) == columns]
+        test = Dataset(test_paths, settings.id)
+        alike = [own for own in tables if own and {*own.columns} == {*test.columns}]
         if not alike:
-            raise InputError(f"the test file {test_paths[0]} needs the labelled table's columns")
-        training = Dataset(alike[0])
-        alike[0] += test_paths
-    accounts = Dataset(files[1], settings.id) if files[1] else None
-    books = read_books(Dataset(files[0]), accounts, settings, bank=bank)
+            raise InputError(f"the test file {test.name} needs the labelled table's columns")
+        training = alike[0]
+        tables[tables.index(training)] = training.extended(test_paths)
+    transfers, accounts = tables
+    assert transfers is not None
+    books = read_books(transfers, accounts, settings, bank=bank)
     graph, units = books.graph, np.arange(len(books.cells))
     kind = "transfers" if graph.scores_transfers else "accounts"
-    if test_paths:
-        if (alike[0] is files[0]) != graph.scores_transfers:
+    if training is not None:
+        if (training.columns == transfers.columns) != graph.scores_transfers:
             raise InputError(f"the labels are on {kind}, so the test file must list {kind}")
         held = units >= len(training.read(training.columns[:1]))
         return books, held, f"the {kind} of {', '.join(map(str, test_paths))}"
 
-    frame, time = pd.DataFrame({"unit": units}), None
-    if graph.scores_transfers and np.ptp(graph.times) > 0:
-        frame["time"], time = graph.times, "time"
-    held = hold_out_test(Rows(frame, books.labels, time), rng)
-    share = f"{held[books.labels >= 0].sum() / max((books.labels >= 0).sum(), 1):.0%}"
+    frame, time, labelled = pd.DataFrame({"unit": units}), None, books.labels >= 0
+    if books.times is not None and np.ptp(books.times) > 0:
+        frame["time"], time = books.times, "time"
+    held = hold_out_test(Rows(frame, books.labels, time), rng) & (labelled | bool(time))
+    share = f"{held[labelled].sum() / max(labelled.sum(), 1):.0%}"
     return books, held, f"{'the latest' if time else 'a random'} {share} of the labelled {kind}"

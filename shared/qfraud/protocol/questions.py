@@ -9,7 +9,7 @@ from pydantic import Field
 
 from qfraud.arrays import Floats
 from qfraud.data.features import CATEGORY_BUCKETS, Feature
-from qfraud.data.names import MAX_COLUMNS
+from qfraud.data.limits import MAX_COLUMNS
 from qfraud.metrics import FINE_BINS, ScoreHistogram
 from qfraud.models.plan import Plan
 from qfraud.options import Options

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from qfraud.data.dataset import Dataset
 from qfraud.graph.books import Books
+from qfraud.graph.splitting import graph_tables
 from qfraud.metrics import ScoreHistogram
 from qfraud.qtgnn.detector import GraphDetector
 from qfraud.scoring import Files, write_scores
@@ -32,6 +32,5 @@ class GraphFiles(Files):
         return self.detector.histogram_of(self._read(labelled=True), fraud_rate)
 
     def _read(self, labelled: bool = False) -> Books:
-        path = self.columns.accounts
-        accounts = None if path is None else Dataset([Path(path)], self.columns.id)
-        return self.detector.read(self.data, accounts, self.columns, labelled=labelled)
+        tables = graph_tables(self.data, self.columns)
+        return self.detector.read(*tables, self.columns, labelled=labelled)

@@ -1,0 +1,60 @@
+"""A Parquet file, batch by batch."""
+
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from qfraud.data.cells import check_cell_sizes, tidy_frame, tidy_text
+from qfraud.data.limits import check_columns, check_packing
+
+_BATCH_CELLS = 1 << 20
+_ADVICE = "save it as CSV"
+
+
+class ParquetFile:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        file = pyarrow.parquet.ParquetFile(path)
+        self.titles: list[str] = file.schema_arrow.names
+        check_columns(len(self.titles), str(path))
+        about = file.metadata
+        unpacked = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
+        # Runs of one value take no room at all, so a cell counts as a byte at least.
+        unpacked = max(unpacked, about.num_rows * about.num_columns)
+        check_packing(path.stat().st_size, unpacked, str(path), _ADVICE)
+
+    def batches(
+        self, places: Mapping[str, int], verbatim: Collection[str]
+    ) -> Iterator[pd.DataFrame]:
+        titles = {key: self.titles[place] for key, place in places.items()}
+        # As dictionaries, so that one long text in every row is measured before it is copied out.
+        schema = pyarrow.parquet.read_schema(self._path)
+        flat = [field.name for field in schema if not pa.types.is_nested(field.type)]
+        file = pyarrow.parquet.ParquetFile(self._path, read_dictionary=flat)
+        rows = min(max(_BATCH_CELLS // max(len(titles), 1), 1 << 12), 1 << 16)
+        for batch in file.iter_batches(rows, columns=list(titles.values())):
+            columns = {key: self._plain(batch[title], key) for key, title in titles.items()}
+            tidy = {k: _tidy(own, k in verbatim) for k, own in columns.items()}
+            yield pa.table(tidy).to_pandas(use_threads=False)
+
+    def _plain(self, column: Any, key: str) -> Any:
+        if not pa.types.is_dictionary(column.type):
+            return column
+        texts = column.dictionary.cast(pa.string())
+        sizes = check_cell_sizes(texts, f"column {key!r} of {self._path}")
+        unpacked = pc.sum(sizes.take(column.indices), min_count=0).as_py()
+        check_packing(self._path.stat().st_size, unpacked, str(self._path), _ADVICE)
+        return texts.take(column.indices)
+
+
+def _tidy(column: Any, verbatim: bool) -> Any:
+    if verbatim:
+        return column.cast(pa.string())
+    if pa.types.is_string(column.type):
+        return tidy_text(column)
+    return pa.array(tidy_frame(column.to_pandas().to_frame("cells"))["cells"])

@@ -1,0 +1,170 @@
+"""A CSV file or one of its kin, parsed by Arrow a block of whole rows at a time."""
+
+import csv
+import io
+import logging
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import reduce
+from itertools import islice
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from qfraud.data.cells import check_cell_sizes, tidy_text
+from qfraud.data.layout import find_layout
+from qfraud.data.limits import MAX_LINE_BYTES, cell_too_long
+from qfraud.data.storage import Stored
+from qfraud.errors import InputError
+
+log = logging.getLogger(__name__)
+
+BLOCK_BYTES = MAX_LINE_BYTES
+_THREADS = min(pa.cpu_count(), 4)
+
+
+class TextFile:
+    def __init__(self, stored: Stored) -> None:
+        self._stored = stored
+        head = io.StringIO(next(self._blocks(), b"").decode("utf-8-sig"), newline="")
+        self._layout = find_layout("".join(islice(head, 2000)), str(stored))
+        self.titles = self._layout.titles
+        self._names = [str(place) for place in range(len(self.titles))]
+
+    def batches(
+        self, places: Mapping[str, int], verbatim: Collection[str]
+    ) -> Iterator[pd.DataFrame]:
+        def tidy(number: int, block: bytes) -> pd.DataFrame:
+            table, columns = self._parse(number, block, list(places.values())), {}
+            for key, place in places.items():
+                cells, mark = table[str(place)], self._layout.decimal_marks[place]
+                check_cell_sizes(cells, f"column {key!r} of {self._stored}")
+                columns[key] = cells if key in verbatim else tidy_text(cells, mark)
+            frame: pd.DataFrame = pa.table(columns).to_pandas(use_threads=False)
+            return frame
+
+        pending: deque[Future[pd.DataFrame]] = deque()
+        with ThreadPoolExecutor(_THREADS) as pool:
+            for number, block in enumerate(self._blocks()):
+                pending.append(pool.submit(tidy, number, block))
+                if len(pending) > _THREADS:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+
+    def _blocks(self) -> Iterator[bytes]:
+        """Runs of whole rows, and then the last line by itself if no line break ends it."""
+        rest, number = b"", 0
+        for more in self._stored.chunks(BLOCK_BYTES):
+            block = rest + more
+            if end := _last_row_end(block):
+                yield block[:end]
+                number += 1
+            rest = block[end:]
+            if len(rest) > BLOCK_BYTES:
+                limit = f"{MAX_LINE_BYTES >> 20} MiB"
+                raise InputError(f"{self._where(number, 1)} is longer than the limit of {limit}")
+        if rest:
+            yield rest
+
+    def _where(self, number: int, line: int) -> str:
+        """Of a line in the block `number`."""
+        line += sum(len(block.splitlines()) for block in islice(self._blocks(), number))
+        return f"{self._stored}, line {line}"
+
+    def _parse(self, number: int, block: bytes, places: list[int]) -> Any:
+        """As text, in columns named by their places, and without the empty rows."""
+        header_lines = 0 if number else self._layout.header_lines
+        if not block.endswith((b"\n", b"\r")):
+            return self._parse_line_by_line(number, block)
+        try:
+            table = self._parse_with_arrow(block, header_lines, [str(place) for place in places])
+            # Arrow lets a quotation mark that is left open swallow the lines after it.
+            if b'"' in block and block.count(_line_break(block)) != header_lines + len(table):
+                return self._parse_line_by_line(number, block)
+            if _filled_rows(table) is not None:
+                table = self._parse_with_arrow(block, header_lines, self._names)
+                if (filled := _filled_rows(table)) is not None:
+                    table = table.filter(filled)
+        except pa.ArrowInvalid:
+            return self._parse_line_by_line(number, block)
+        return table
+
+    def _parse_with_arrow(self, block: bytes, header_lines: int, names: list[str]) -> Any:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(
+                column_names=self._names,
+                skip_rows=header_lines,
+                use_threads=False,
+                block_size=len(block) + 1,
+            ),
+            pyarrow.csv.ParseOptions(delimiter=self._layout.separator, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(
+                include_columns=names,
+                column_types=dict.fromkeys(self._names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+
+    def _parse_line_by_line(self, number: int, block: bytes) -> Any:
+        """For a block with something odd in it: name the line at fault, or go on if harmless."""
+        lines, width = io.StringIO(block.decode(), newline=""), len(self._names)
+        line = 0 if number else len(list(islice(lines, self._layout.header_lines)))
+        reader = csv.reader(lines, delimiter=self._layout.separator, strict=True)
+        skipped, rows, may_be_cut = line, [], not block.endswith((b"\n", b"\r"))
+        try:
+            for cells in reader:
+                if "".join(cells).strip():
+                    if len(cells) < width or "".join(cells[width:]).strip():
+                        may_be_cut &= len(cells) < width
+                        raise csv.Error(f"has {len(cells)} cells; the header has {width}")
+                    rows.append([cell or None for cell in cells[:width]])
+                line = skipped + reader.line_num
+        except csv.Error as error:
+            where, is_one_line = (
+                self._where(number, line + 1),
+                skipped + reader.line_num == line + 1,
+            )
+            if "field limit" in str(error) and is_one_line:
+                raise cell_too_long(where) from None
+            if not (may_be_cut and is_one_line and not lines.read(1)):
+                counted = str(error).startswith("has")
+                problem = error if counted else "has a quotation mark that is stray or left open"
+                raise InputError(f"{where} {problem}") from None
+            log.warning("%s is cut off, and is left out", where)
+        columns = [pa.array([row[place] for row in rows], pa.string()) for place in range(width)]
+        return pa.table(columns, names=self._names)
+
+
+def _filled_rows(table: Any) -> Any:
+    """Which rows have more than spaces in these columns, or None if all have."""
+    filled = []
+    for column in table.columns:
+        filled.append(pc.invert(pc.fill_null(pc.ascii_is_space(column), True)))
+        if pc.all(filled[-1], min_count=0).as_py():
+            return None
+    return reduce(pc.or_, filled)
+
+
+def _line_break(block: bytes) -> bytes:
+    return b"\n" if b"\n" in block else b"\r"
+
+
+def _last_row_end(block: bytes) -> int:
+    """The end of the last line that does not stop inside a quoted cell."""
+    line_break = _line_break(block)
+    last = end = block.rfind(line_break) + 1
+    quotes = block.count(b'"', 0, end) if b'"' in block else 0
+    for _ in range(100):
+        if quotes % 2 == 0:
+            return end or last
+        earlier = block.rfind(line_break, 0, end - 1) + 1
+        quotes -= block.count(b'"', earlier, end)
+        end = earlier
+    return last  # the odd quotation mark is part of a cell's text
