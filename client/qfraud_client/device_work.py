@@ -19,6 +19,7 @@ from qfraud.ibm.ledger import Entry
 from qfraud.ibm.request import Request
 from qfraud.models import describe
 from qfraud.models.plan import Plan
+from qfraud.training.inputs import Inputs
 from qfraud.training.trainer import Trainer
 
 SPSA_SHIFT = 0.1  # radians, on every weight at once
@@ -85,7 +86,7 @@ class DeviceWork:
         self._tap, self._choice = backend.tap, choice
         self.circuit = self._tap.circuit
 
-    def check(self, weights: Floats, rows: Floats, rng: np.random.Generator) -> Request:
+    def check(self, weights: Floats, rows: Inputs, rng: np.random.Generator) -> Request:
         """A sample of `rows` if the client allows it, and random probes otherwise."""
         choice = self._choice
         real_rows = choice.ibm_real_rows and len(rows) > 0
@@ -104,7 +105,7 @@ class DeviceWork:
         return replace(request, circuit=pruned)
 
     def spsa(
-        self, weights: Floats, rows: Floats, labels: NDArray[Any], rng: np.random.Generator
+        self, weights: Floats, rows: Inputs, labels: NDArray[Any], rng: np.random.Generator
     ) -> Request | None:
         """One batch at two opposite random shifts of the weights. None if there is no batch."""
         drawer = _BatchDrawer(self._network)
@@ -126,7 +127,7 @@ class DeviceWork:
         return self._request(shifted, self._tap.inputs, notes)
 
     def _sample(
-        self, weights: Floats, rows: Floats | None, rng: np.random.Generator
+        self, weights: Floats, rows: Inputs | None, rng: np.random.Generator
     ) -> tuple[Circuit, Floats, Floats]:
         """The circuit to check, its weights, and its inputs for some `rows`, or else for probes."""
         angles = self._network.blocks.split(weights)["circuit"]

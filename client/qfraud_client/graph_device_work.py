@@ -12,6 +12,7 @@ from qfraud.models import describe
 from qfraud.models.plan import Plan
 from qfraud.qtgnn.gate_engine import gate_list
 from qfraud.qtgnn.network import QtgnnNetwork
+from qfraud.training.inputs import Inputs
 from qfraud_client.device_work import DeviceWork
 
 
@@ -28,7 +29,7 @@ class GraphDeviceWork(DeviceWork):
         self._choice, self.circuit = choice, description.circuit(plan)
 
     def _sample(
-        self, weights: Floats, rows: Floats | None, rng: np.random.Generator
+        self, weights: Floats, rows: Inputs | None, rng: np.random.Generator
     ) -> tuple[Circuit, Floats, Floats]:
         network, count = self._graph_network, self._choice.ibm_rows
         if rows is None:

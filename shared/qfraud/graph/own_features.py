@@ -22,4 +22,5 @@ def own_features(graph: TransferGraph, units: Integers) -> pd.DataFrame:
     columns |= {DERIVED + name: own for name, own in zip(walks.LOOPS, loops.T, strict=True)}
     if graph.scores_transfers:
         columns[TRANSFER_AMOUNT] = graph.amounts[units]
-    return pd.DataFrame(columns, index=units)
+    # Single precision halves what is most of a bank's memory.
+    return pd.DataFrame({name: own.astype(np.float32) for name, own in columns.items()}, units)

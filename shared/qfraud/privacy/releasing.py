@@ -16,6 +16,7 @@ from qfraud.privacy.randomness import poisson_sample, with_noise
 from qfraud.protocol.failures import BudgetError, UnreadableError
 from qfraud.protocol.questions import Briefing, Question, Update
 from qfraud.settings import TrainingSettings
+from qfraud.training.inputs import Inputs
 from qfraud.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ def noisy_round(
     trainer: Trainer,
     number: int,
     weights: Floats,
-    inputs: Floats,
+    inputs: Inputs,
     labels: Floats,
 ) -> Update:
     """Nothing else about the rows leaves with it: no loss, and not how many there are."""

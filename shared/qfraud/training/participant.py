@@ -7,10 +7,9 @@ import numpy as np
 
 from qfraud.arrays import Floats
 from qfraud.backends.program import Backend
-from qfraud.data.extract import Extractor
 from qfraud.data.rows import Rows, hold_out_at_random
 from qfraud.errors import QFraudError
-from qfraud.metrics import ScoreHistogram
+from qfraud.metrics import COARSE_BINS, ScoreHistogram
 from qfraud.models import describe
 from qfraud.models.plan import Plan
 from qfraud.privacy.ledger import Ledger
@@ -21,6 +20,7 @@ from qfraud.protocol.status import ClientStatus
 from qfraud.seeds import stream
 from qfraud.settings import TrainingSettings
 from qfraud.training import statistics
+from qfraud.training.inputs import Inputs, inputs_of, scores_of
 from qfraud.training.trainer import Trainer
 
 
@@ -83,7 +83,9 @@ class Participant:
                 return statistics.moments(parts["train"], question)
             case questions.Scores(part=part, bins=bins):
                 work = self.work(briefing)
-                scores = work.network.judge().scores(work.checked(array), work.inputs(part))
+                judge, weights = work.network.judge(), work.checked(array)
+                rough = part != "test" and bins == COARSE_BINS
+                scores = scores_of(work.inputs(part), judge, weights, rough=rough)
                 return ScoreHistogram.of(scores, parts[part].labels, bins=bins).sums
             case _:
                 assert_never(question)
@@ -115,18 +117,15 @@ class _Work:
         self.plan = plan
         self.network = describe(plan.model).network(plan, backend)
         self._parts = parts
-        self._inputs: dict[Part, Floats] = {}
+        self._inputs: dict[Part, Inputs] = {}
 
     @cached_property
     def trainer(self) -> Trainer:
         return Trainer(self.network)
 
-    def inputs(self, part: Part) -> Floats:
+    def inputs(self, part: Part) -> Inputs:
         if part not in self._inputs:
-            extract, rows = Extractor(self.plan.features), self._parts[part]
-            extract.require(rows.frame.columns, f"the {part} data")
-            values, units = extract(rows.frame), rows.frame.index.to_numpy()
-            self._inputs[part] = self.network.prepare_units(values, rows.graph, units)
+            self._inputs[part] = inputs_of(self._parts[part], self.network, f"the {part} data")
         return self._inputs[part]
 
     def checked(self, weights: Floats | None) -> Floats:

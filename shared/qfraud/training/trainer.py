@@ -10,6 +10,7 @@ from qfraud.arrays import Floats
 from qfraud.jit import kernel
 from qfraud.models.network import Network
 from qfraud.protocol.questions import Update
+from qfraud.training.inputs import Inputs
 
 
 class Trainer:
@@ -64,7 +65,7 @@ class Trainer:
     def round(
         self,
         weights: Floats,
-        inputs: Floats,
+        inputs: Inputs,
         labels: NDArray[Any],
         number: int,
         rng: np.random.Generator,
