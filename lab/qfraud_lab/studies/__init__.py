@@ -14,13 +14,18 @@ class Entry(NamedTuple):
 _QFNN = {"model": "qfnn", "preset": "paper"}
 _QAE = {"model": "qae", "preset": "paper"}
 _SHORT = {"local_steps": 200, "seeds": 5}  # whole epochs end at the same fidelity
+_QTGNN = {"model": "qtgnn"}
+_POOLED = {"rounds": 6, "local_steps": 30, "learning_rate": 0.02, "rows": 15_000}
 
 STUDIES = {
     "qfnn-training": Entry(
         "qfnn_training:run", "QFNN-FFD's accuracy and loss by round", _QFNN, {"seeds": 10}
     ),
     "qfnn-noise": Entry(
-        "qfnn_noise:run", "QFNN-FFD's accuracy under six channels", _QFNN, {"points": 11}
+        "qfnn_noise:run",
+        "QFNN-FFD's accuracy under six channels",
+        _QFNN,
+        {"seeds": 10, "points": 11},
     ),
     "qae-training": Entry("qae_training:run", "FiD-QAE's loss and fidelity by epoch", _QAE),
     "qae-fidelity": Entry("qae_fidelity:run", "FiD-QAE's fidelities by class", _QAE, _SHORT),
@@ -36,5 +41,18 @@ STUDIES = {
         "FiD-QAE's fidelity and entropy on a fake device",
         _QAE,
         _SHORT | {"seeds": 3, "device_rows": 120},
+    ),
+    "qtgnn-ablations": Entry("qtgnn_ablations:run", "QTGNN without each part", _QTGNN, _POOLED),
+    "qtgnn-gradients": Entry(
+        "qtgnn_gradients:run",
+        "QTGNN's gradient variance against depth",
+        _QTGNN,
+        {"layers": 20, "points": 7},
+    ),
+    "qtgnn-scaling": Entry(
+        "qtgnn_scaling:run",
+        "QTGNN's quality and time against qubits and κ",
+        _QTGNN,
+        _POOLED | {"qubits": 12, "points": 4},
     ),
 }

@@ -1,5 +1,6 @@
 """Pictures of measurements, in the report's style."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import Any
@@ -29,6 +30,31 @@ def curves(
         traces += banded(own, name, colour) if own else []
     y = label(figures) if isinstance(figures, str) else ""
     return style.figure(title, label(along), y, traces, showlegend=len(found) > 1, **layout)
+
+
+def log_curves(
+    title: str,
+    table: Measurements,
+    along: str,
+    figure: str,
+    by: str,
+    where: Mapping[str, str | float] | None = None,
+) -> Figure:
+    """On a log scale, where an interval is cut off at a tenth of its mean."""
+    traces = []
+    for name, series in _series(table, along, figure, by, where or {}).items():
+        means, margins = zip(*((own.mean, own.margin) for own in series.values()), strict=True)
+        below = [min(margin, 0.9 * mean) for mean, margin in zip(means, margins, strict=True)]
+        traces.append(style.line(list(series), means, name) | style.errors(margins, below))
+    axis = {"type": "log", "exponentformat": "power", "dtick": 1}
+    return style.figure(title, label(along), label(figure), traces, yaxis=axis)
+
+
+def log_marked(chart: Figure, text: str, y: float) -> Figure:
+    """plotly places a line on a log axis by its value, but a label by its logarithm."""
+    chart = style.marked(chart, text, y=y)
+    chart["layout"]["annotations"][-1]["y"] = math.log10(y)
+    return chart
 
 
 def columns(

@@ -8,14 +8,17 @@ import numpy as np
 
 from qfraud.arrays import Floats
 from qfraud.backends import make_backend
-from qfraud.backends.program import Backend
+from qfraud.data.extract import Extractor
 from qfraud.metrics import FINE_BINS, ScoreHistogram
+from qfraud.models.network import Network
 from qfraud.models.plan import Plan
 from qfraud.protocol.questions import Briefing, Columns, Part, Question, Scores, Update
 from qfraud.protocol.status import ClientStatus
 from qfraud.settings import TrainingSettings
 from qfraud.training.coordinator import Outcome, Progress, _agree_on_a_plan, coordinate
 from qfraud.training.participant import Participant
+from qfraud.training.trainer import Trainer
+from qfraud_lab.sharding import Shard
 from qfraud_lab.studies.study import Trial
 
 PLAIN_SUMS = (
@@ -24,15 +27,32 @@ PLAIN_SUMS = (
 )
 
 
-class PlainFederation:
-    """Adds up the participants' answers itself. It gives the model that `simulate` gives."""
+MakeNetwork = Callable[[Plan], Network]
 
-    def __init__(self, trial: Trial, backend: Callable[[], Backend] = make_backend) -> None:
+
+class _Bank(Participant):
+    def __init__(self, shard: Shard, network: MakeNetwork | None) -> None:
+        super().__init__(shard.name, shard.rows, shard.test, make_backend())
+        self._make, self._made = network, list[Network]()
+
+    def work(self, briefing: Briefing) -> Any:
+        work = super().work(briefing)
+        if self._make is not None and work.network not in self._made:
+            work.network = self._make(work.plan)
+            self._made = [work.network]
+        return work
+
+
+class PlainFederation:
+    """Adds up the participants' answers itself. It gives the model that `simulate` gives.
+
+    With `network`, the banks train that in place of the one that the plan describes.
+    """
+
+    def __init__(self, trial: Trial, network: MakeNetwork | None = None) -> None:
         self.settings = TrainingSettings.pick(trial.settings)
         self.test_rate = trial.test_rate
-        self.participants: Sequence[Participant] = [
-            Participant(shard.name, shard.rows, shard.test, backend()) for shard in trial.shards
-        ]
+        self.participants: Sequence[Participant] = [_Bank(own, network) for own in trial.shards]
 
     def columns(self) -> Columns:
         return self.participants[0].columns()
@@ -52,10 +72,19 @@ class PlainFederation:
         loss = np.average([update.loss for update in updates], 0, shares)
         return Update(averaged, float(shares.sum()), float(loss))
 
-    def start(self, **recipe: Any) -> Progress:
-        """The agreed plan, with changes to its recipe that leave the weights' shapes alone."""
-        progress = _agree_on_a_plan(self, self.settings)
-        return with_recipe(progress, **recipe)
+    def start(self) -> Progress:
+        return _agree_on_a_plan(self, self.settings)
+
+    def warm_up(self, start: Progress) -> None:
+        """A step on a few rows, so that no run's time has the loading of kernels in it."""
+        bank = max(self.participants, key=lambda own: len(own.parts(self.settings)["train"]))
+        network = bank.work(Briefing(self.settings, start.plan)).network
+        rows = bank.parts(self.settings)["train"]
+        rows = rows.take(np.arange(min(len(rows), 4)))
+        values, units = Extractor(start.plan.features)(rows.frame), rows.frame.index.to_numpy()
+        inputs, ones = network.prepare_units(values, rows.graph, units), np.ones(len(rows))
+        rng = np.random.default_rng(0)
+        Trainer(network).step(start.weights.copy(), inputs, 0 * ones, ones, 0.0, rng)
 
     def run(
         self, start: Progress | None = None, on_round: Callable[[Progress], None] = lambda _: None
@@ -85,5 +114,6 @@ class PlainFederation:
 
 
 def with_recipe(start: Progress, **changes: Any) -> Progress:
+    """For changes that leave the weights' shapes alone."""
     recipe = start.plan.recipe.model_copy(update=changes)
     return replace(start, plan=start.plan.model_copy(update={"recipe": recipe}))

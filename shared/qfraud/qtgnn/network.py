@@ -117,8 +117,11 @@ class QtgnnNetwork(Network):
         ramps = torch.where(self._is_level, steps == 1, steps.clamp(0, 1))
         return torch.cat([ramps - (-lows / widths).clamp(0, 1), own.isnan()], 1)
 
+    def signature(self, block: Mapping[str, Tensor], inputs: Tensor) -> Signature:
+        return signature(self.convolution(block, inputs), self.engine, self.graph, block)
+
     def read(self, block: Mapping[str, Tensor], inputs: Tensor) -> Reading:
-        found = signature(self.convolution(block, inputs), self.engine, self.graph, block)
+        found = self.signature(block, inputs)
         point = seen = found.phi
         if not self._paper:
             own = self.split(inputs)[0]

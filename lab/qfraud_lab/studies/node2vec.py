@@ -1,0 +1,77 @@
+"""node2vec, from "node2vec: Scalable Feature Learning for Networks": biased walks and skip-gram."""
+
+import math
+
+import numpy as np
+from scipy.sparse import coo_array
+
+from qfraud.arrays import Floats, Integers
+from qfraud.graph.transfers import TransferGraph
+from qfraud.jit import kernel
+from qfraud.seeds import stream
+
+DIMENSIONS = 16
+_WALKS, _LENGTH, _WINDOW, _NEGATIVES = 5, 20, 3, 3
+_RETURN, _IN_OUT = 1.0, 2.0  # p and q: the walks stay close, as rings do
+_RATE = 0.05
+
+
+def node2vec(graph: TransferGraph, seed: int) -> Floats:
+    """A standardised vector for each account. Directions, amounts and labels are not used."""
+    rng, count = stream(seed, "node2vec"), graph.accounts
+    ends = np.stack([graph.sources, graph.targets])[:, graph.sources != graph.targets]
+    ends = np.hstack([ends, ends[::-1]])
+    links = coo_array((np.ones(ends.shape[1]), tuple(ends)), (count, count)).tocsr()
+    starts, others = links.indptr.astype(np.int64), links.indices.astype(np.int64)
+    degrees = np.diff(starts)
+    vectors = rng.uniform(-0.5, 0.5, (count, DIMENSIONS)) / DIMENSIONS
+    if degrees.any():
+        chances = degrees**0.75 / (degrees**0.75).sum()
+        origins = rng.permutation(np.flatnonzero(degrees).repeat(_WALKS))
+        negatives = rng.choice(count, 16 * count, p=chances)
+        _learn(vectors, starts, others, origins, negatives, int(rng.integers(2**31)))
+    vectors -= vectors.mean(axis=0)
+    return vectors / float(vectors.std() or 1)
+
+
+@kernel
+def _next_account(starts: Integers, others: Integers, last: int, here: int) -> int:
+    """Drawn by rejection, with the weights 1/p to go back, 1 to stay beside `last`, else 1/q."""
+    beside = others[starts[last] : starts[last + 1]]
+    while True:
+        drawn: int = others[np.random.randint(starts[here], starts[here + 1])]  # noqa: NPY002
+        place = min(int(np.searchsorted(beside, drawn)), len(beside) - 1)
+        weight = 1 / _RETURN if drawn == last else 1.0 if beside[place] == drawn else 1 / _IN_OUT
+        if np.random.random() * max(1 / _RETURN, 1.0, 1 / _IN_OUT) < weight:  # noqa: NPY002
+            return drawn
+
+
+@kernel
+def _learn(
+    vectors: Floats,
+    starts: Integers,
+    others: Integers,
+    origins: Integers,
+    negatives: Integers,
+    seed: int,
+) -> None:
+    np.random.seed(seed)  # noqa: NPY002 (numba's own generator, which numpy does not see)
+    contexts, walk = np.zeros_like(vectors), np.empty(_LENGTH, np.int64)
+    drawn = 0
+    for number, origin in enumerate(origins):
+        rate = _RATE * (1 - number / len(origins))
+        walk[0] = origin
+        for step in range(1, _LENGTH):
+            walk[step] = _next_account(starts, others, walk[max(step - 2, 0)], walk[step - 1])
+        for step, own in enumerate(walk):
+            for near in range(max(step - _WINDOW, 0), min(step + _WINDOW + 1, _LENGTH)):
+                for turn in range((1 + _NEGATIVES) * (near != step)):
+                    drawn = (drawn + 1) % len(negatives)
+                    other, product = negatives[drawn] if turn else walk[near], 0.0
+                    for i in range(DIMENSIONS):
+                        product += vectors[own, i] * contexts[other, i]
+                    push = rate * ((turn == 0) - 1 / (1 + math.exp(-product)))
+                    for i in range(DIMENSIONS):
+                        context = contexts[other, i]
+                        contexts[other, i] += push * vectors[own, i]
+                        vectors[own, i] += push * context

@@ -1,0 +1,122 @@
+"""QTGNN's Fig. 5: the variance of a gradient against depth, for three ways to initialise."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qfraud.backends import make_backend
+from qfraud.data.extract import Extractor
+from qfraud.errors import InputError
+from qfraud.models import describe
+from qfraud.qtgnn.embedding import CENTRALITY, LINKED, WEIGHT, triangle_weights
+from qfraud.qtgnn.engine import Convolution, bloch_vectors
+from qfraud.qtgnn.network import QtgnnNetwork
+from qfraud.qtgnn.subspace_engine import SubspaceEngine
+from qfraud.seeds import stream
+from qfraud_lab.studies import charts
+from qfraud_lab.studies.findings import Findings
+from qfraud_lab.studies.measurements import Measurements
+from qfraud_lab.studies.study import Study, Trial
+from qfraud_lab.studies.training import PlainFederation
+
+STARTS = ("random", "smart", "structured")
+_SUBGRAPHS, _DRAWS, _CANDIDATES = 16, 8, 512
+_TRAINABLE = 1e-4  # the paper's line
+_METHOD = (
+    "The gradient is that of the scored qubit's ⟨Z⟩ by the first layer's angle on the edge "
+    f"between the first two qubits. Each seed takes {_SUBGRAPHS} training subgraphs that have this "
+    f"edge, in the untrained model's start state, and {_DRAWS} draws of the angles for each. The "
+    "variance is over a subgraph's draws, and is averaged over the subgraphs.",
+    "The paper does not define its three ways. 'Random' draws every gate's angle from 0 to 2π. "
+    "'Smart' draws each near the identity, with a deviation of 1/(2√layers). 'Structured' draws "
+    "one angle from 0 to 2π for each layer and kind of gate, and multiplies it by the graph's "
+    "weights. The channel has the strength that training starts with.",
+)
+
+
+def run(study: Study) -> Findings:
+    deepest = study.settings.layers or 1
+    depths = np.unique(np.linspace(min(2, deepest), deepest, study.options.points or 2).round())
+    by_depth = Measurements("Gradient variance by depth", "channel", "start", "layers")
+    ends = Measurements("Gradient variance at some depths", "channel", "start")
+    by_width = Measurements(f"By qubits, at {deepest} layers and no channel", "start", "qubits")
+    for trial in study.random_trials(pooled=True):
+        rng, widest = stream(trial.settings.seed, "angles"), trial.settings.qubits or 8
+        subgraphs = Subgraphs(trial)
+        for channel, start, layers in product(("on", "off"), STARTS, map(int, depths)):
+            variance = subgraphs.variance(start, layers, channel == "on", rng)
+            by_depth.add((channel, start, layers), {"variance": variance})
+            if layers in depths[[0, len(depths) // 2, -1]]:
+                ends.add((channel, start), {f"{layers}_layers": variance})
+        for qubits in range(widest // 2 or 2, min(2 * widest, 20) + 1, widest // 2):
+            subgraphs = Subgraphs(trial.changed(qubits=max(qubits, 2)))
+            for start in STARTS:
+                variance = subgraphs.variance(start, deepest, False, rng)
+                by_width.add((start, max(qubits, 2)), {"variance": variance})
+
+    pictures = [
+        charts.log_curves(
+            f"Channel {own}", by_depth, "layers", "variance", "start", {"channel": own}
+        )
+        for own in by_depth.levels("channel")
+    ]
+    pictures.append(charts.log_curves(by_width.title, by_width, "qubits", "variance", "start"))
+    pictures = [charts.log_marked(own, "the paper's limit", _TRAINABLE) for own in pictures]
+    title = "QTGNN: gradient variance against depth"
+    return Findings(title, _METHOD, [ends, by_width, by_depth], pictures)
+
+
+class Subgraphs:
+    """Some training subgraphs, each repeated for its draws."""
+
+    def __init__(self, trial: Trial) -> None:
+        banks = PlainFederation(trial.changed(layers=1))
+        start = banks.start()
+        network = describe(start.plan.model).network(start.plan, make_backend())
+        assert isinstance(network, QtgnnNetwork)
+        rows = banks.participants[0].parts(banks.settings)["train"]
+        rows = rows.take(stream(trial.settings.seed, "units").permutation(len(rows))[:_CANDIDATES])
+        values, units = Extractor(start.plan.features)(rows.frame), rows.frame.index.to_numpy()
+        inputs = torch.tensor(network.prepare_units(values, rows.graph, units))
+        inputs = inputs[network.split(inputs)[2][:, 0, LINKED] > 0][:_SUBGRAPHS]
+        if not len(inputs):
+            raise InputError("the sampled subgraphs have no edges, so there is no gradient to take")
+        inputs = inputs.repeat_interleave(_DRAWS, 0)
+        self._work = network.convolution(network.tensors(torch.tensor(start.weights)), inputs)
+        _, nodes, edges, _ = network.split(inputs)
+        triangles = triangle_weights(edges, nodes.shape[1])
+        self._weights = edges[..., WEIGHT], nodes[..., CENTRALITY], triangles
+        self._gates = self._work.edges, self._work.live, triangles.numpy() > 0
+
+    def circuits(
+        self, start: str, layers: int, channel: bool, rng: np.random.Generator
+    ) -> Convolution:
+        def angles(weights: Tensor, present: np.ndarray) -> Tensor:
+            shape = len(weights), layers, weights.shape[1]
+            if start == "structured":
+                return torch.tensor(rng.uniform(0, 2 * np.pi, (*shape[:2], 1))) * weights[:, None]
+            if start == "smart":
+                return torch.tensor(rng.normal(0, 0.5 / layers**0.5, shape) * present[:, None])
+            return torch.tensor(rng.uniform(0, 2 * np.pi, shape) * present[:, None])
+
+        theta, phi, psi = map(angles, self._weights, self._gates)
+        assert self._work.flips is not None
+        flips = self._work.flips.expand(-1, layers, -1) if channel else None
+        return replace(self._work, theta=theta, phi=phi, psi=psi, flips=flips)
+
+    def variance(self, start: str, layers: int, channel: bool, rng: np.random.Generator) -> float:
+        slopes = first_slopes(self.circuits(start, layers, channel, rng))
+        return slopes.view(-1, _DRAWS).var(1).mean().item()
+
+
+def scored_heights(work: Convolution) -> Tensor:
+    return bloch_vectors(SubspaceEngine().reduced_states(work, pairs=False)[0])[:, 0, 2]
+
+
+def first_slopes(work: Convolution) -> Tensor:
+    theta = work.theta.clone().requires_grad_()
+    heights = scored_heights(replace(work, theta=theta))
+    return torch.autograd.grad(heights.sum(), theta)[0][:, 0, 0]
