@@ -36,20 +36,19 @@ def one_bank_alone(shards: Sequence[Shard], settings: TrainingSettings) -> dict[
 
 def pooled_gnn(shards: Sequence[Shard], settings: TrainingSettings) -> dict[str, Any]:
     """A classical graph network on the subgraphs and own features of QTGNN's default preset."""
-    from qfraud_lab.classical_gnn import gnn_scores
+    from qfraud_lab.classical_gnn import train_gnn
 
-    pooled, settings = _pooled(shards, settings), settings.model_copy(update={"preset": "default"})
-    plan = describe(settings.model).plan(settings, _survey(pooled["train"], settings))
-    return _judged(gnn_scores(plan, pooled, settings.seed), pooled, settings)
+    pooled, settings = (
+        pooled_parts(shards, settings),
+        settings.model_copy(update={"preset": "default"}),
+    )
+    plan = describe(settings.model).plan(settings, pooled_survey(pooled["train"], settings))
+    return _judged(train_gnn(plan, pooled, settings.seed)[0], pooled, settings)
 
 
-def pooled_boosting(shards: Sequence[Shard], settings: TrainingSettings) -> dict[str, Any]:
-    """Gradient boosting on all banks' training rows, stopped early on their validation rows."""
+def boosting(seed: int, **changes: Any) -> Any:
     from sklearn.ensemble import HistGradientBoostingClassifier
 
-    pooled = _pooled(shards, settings)
-    extract = Extractor(_every_column(pooled["train"], settings))
-    values = {part: extract(rows.frame) for part, rows in pooled.items()}
     # Without the penalty and the leaf size, a rare class makes single leaves blow up.
     model = HistGradientBoostingClassifier(
         learning_rate=0.05,
@@ -59,9 +58,16 @@ def pooled_boosting(shards: Sequence[Shard], settings: TrainingSettings) -> dict
         l2_regularization=5.0,
         early_stopping=True,
         n_iter_no_change=20,
-        random_state=settings.seed % 2**32,
+        random_state=seed % 2**32,
     )
+    return model.set_params(**changes)
 
+
+def pooled_boosting(shards: Sequence[Shard], settings: TrainingSettings) -> dict[str, Any]:
+    """Gradient boosting on all banks' training rows, stopped early on their validation rows."""
+    pooled, model = pooled_parts(shards, settings), boosting(settings.seed)
+    extract = Extractor(every_column(pooled_survey(pooled["train"], settings)))
+    values = {part: extract(rows.frame) for part, rows in pooled.items()}
     # OpenMP's threads spin while they wait, which takes minutes on a busy machine.
     with threadpool_limits(1):
         held_out = {"X_val": values["validation"], "y_val": pooled["validation"].labels}
@@ -70,7 +76,7 @@ def pooled_boosting(shards: Sequence[Shard], settings: TrainingSettings) -> dict
     return _judged(scores, pooled, settings)
 
 
-def _pooled(shards: Sequence[Shard], settings: TrainingSettings) -> dict[Part, Rows]:
+def pooled_parts(shards: Sequence[Shard], settings: TrainingSettings) -> dict[Part, Rows]:
     banks = [_participant(shard).parts(settings) for shard in shards]
     return {part: Rows.stack([bank[part] for bank in banks]) for part in PARTS}
 
@@ -89,13 +95,12 @@ def _participant(shard: Shard) -> Participant:
     return Participant(shard.name, shard.rows, shard.test, make_backend())
 
 
-def _survey(rows: Rows, settings: TrainingSettings) -> Survey:
+def pooled_survey(rows: Rows, settings: TrainingSettings) -> Survey:
     everyone = _participant(Shard("pooled", rows, rows.take(np.arange(0))))
     counts = everyone.total(Briefing(settings), ClassCounts())
     return Survey(everyone, Briefing(settings), counts[0])
 
 
-def _every_column(rows: Rows, settings: TrainingSettings) -> list[Feature]:
-    survey = _survey(rows, settings)
+def every_column(survey: Survey) -> list[Feature]:
     numbers = [candidate.unscaled() for candidate in survey.numbers(logs=False)]
     return numbers + [category.levels() for category in survey.categories()]

@@ -18,6 +18,11 @@ _QTGNN = {"model": "qtgnn"}
 _POOLED = {"rounds": 6, "local_steps": 30, "learning_rate": 0.02, "rows": 15_000}
 
 STUDIES = {
+    "baselines": Entry(
+        "baselines:run",
+        "the federation beside banks alone, its twins and classical detectors",
+        defaults={"tries": 3, "rows": 100_000, "fraud_loss": 100, "alert_cost": 2},
+    ),
     "qfnn-training": Entry(
         "qfnn_training:run", "QFNN-FFD's accuracy and loss by round", _QFNN, {"seeds": 10}
     ),
@@ -47,7 +52,7 @@ STUDIES = {
         "qtgnn_gradients:run",
         "QTGNN's gradient variance against depth",
         _QTGNN,
-        {"layers": 20, "points": 7},
+        {"seeds": 5, "layers": 20, "points": 7},
     ),
     "qtgnn-scaling": Entry(
         "qtgnn_scaling:run",

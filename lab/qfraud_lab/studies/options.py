@@ -33,6 +33,10 @@ class StudyOptions(Options):
     tries: int | None = Field(
         None, ge=1, le=6, description="settings that each model tries on validation rows"
     )
+    fraud_loss: float | None = Field(None, gt=0, le=1e12, description="what a caught fraud saves")
+    alert_cost: float | None = Field(
+        None, ge=0, le=1e12, description="what checking an alert costs"
+    )
 
 
 _ALWAYS_TAKEN = ("seeds", "rows", "having")

@@ -23,7 +23,7 @@ from qfraud_lab.studies.study import Study, Trial
 from qfraud_lab.studies.training import PlainFederation
 
 STARTS = ("random", "smart", "structured")
-_SUBGRAPHS, _DRAWS, _CANDIDATES = 16, 8, 512
+_SUBGRAPHS, _DRAWS, _CANDIDATES = 32, 8, 512
 _TRAINABLE = 1e-4  # the paper's line
 _METHOD = (
     "The gradient is that of the scored qubit's ⟨Z⟩ by the first layer's angle on the edge "

@@ -64,6 +64,11 @@ class Study:
         shards = [Shard(own.name, filled(own.rows), filled(own.test)) for own in banks.shards]
         return replace(banks, shards=shards)
 
+    @cached_property
+    def pooled_shards(self) -> list[Shard]:
+        """The same rows. A graph's are as one sees them who holds every transfer."""
+        return self.banks.pooled()
+
     def note(self, sentence: str) -> None:
         self.notes[sentence] = None
 
@@ -73,9 +78,9 @@ class Study:
             seed = (self.settings.seed + number) % 2**63
             yield self.settings.model_copy(update={"seed": seed})
 
-    def trials(self, shards: list[Shard] | None = None) -> Iterator[Trial]:
+    def trials(self) -> Iterator[Trial]:
         """The banks and test rows of `simulate`, the same for every seed."""
-        shards = shards or self.banks.shards
+        shards = self.banks.shards
         test = np.concatenate([shard.test.labels for shard in shards])
         _require_both_classes(test)
         self.note(
@@ -88,7 +93,7 @@ class Study:
 
     def random_trials(self, *, pooled: bool = False) -> Iterator[Trial]:
         """The papers' protocol: each seed tests on a random fifth of each class."""
-        shards = self.banks.pooled()
+        shards = self.pooled_shards
         whole = Rows.stack([own for shard in shards for own in (shard.rows, shard.test)]).labelled()
         if self.settings.bank is not None and not pooled:
             raise InputError("this study deals the rows out afresh for each seed; leave out --bank")
@@ -104,18 +109,17 @@ class Study:
             shards = [Shard("pooled", *parts)] if pooled else deal(*parts, settings, None, rng)
             yield self.sampled(Trial(shards, settings, settings.fraud_rate))
 
-    def sampled(self, trial: Trial, most: int | None = None) -> Trial:
-        """With `most` legitimate rows to train and validate on, or --rows. Test rows all stay."""
-        most = most or self.options.rows
+    def sampled(self, trial: Trial) -> Trial:
+        """With --rows legitimate rows to train and validate on. Test rows all stay."""
+        most = self.options.rows
         labels = np.concatenate([shard.rows.labels for shard in trial.shards])
         legitimate, frauds = int((labels == 0).sum()), int((labels == 1).sum())
         if most is None or legitimate <= most or not frauds:
             return trial
-        if most == self.options.rows:
-            self.note(
-                f"Training and validation use every fraud and about {most:,} legitimate rows, "
-                "weighted back to the true fraud rate. No test row is left out."
-            )
+        self.note(
+            f"Training and validation use every fraud and about {most:,} legitimate rows, "
+            "weighted back to the true fraud rate. No test row is left out."
+        )
         shards = []
         for shard in trial.shards:
             draws = stream(trial.settings.seed, "sample", most, shard.name).random(len(shard.rows))

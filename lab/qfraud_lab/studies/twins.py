@@ -1,25 +1,46 @@
-"""What stands in for a model's circuit, to show what the circuit adds."""
+"""What stands in for a tabular model's circuit, to show what the circuit adds."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from qfraud.arrays import Floats
 from qfraud.backends import BackendChoice
 from qfraud.backends.exact import ExactBackend
-from qfraud.backends.program import Program
+from qfraud.backends.program import Backend, Program, Pullback
 from qfraud.circuits import Circuit
 
 
-class _Rewriting(ExactBackend):
-    """Runs another circuit than it is given. That one takes the first of the same weights."""
+class UnentangledBackend(ExactBackend):
+    """Runs a circuit without its gates on two or more wires."""
 
     def __init__(self) -> None:
         super().__init__(BackendChoice())
 
-    def rewritten(self, circuit: Circuit) -> Circuit:
-        raise NotImplementedError
+    def compile(self, circuit: Circuit) -> Program:
+        gates = tuple(gate for gate in circuit.gates if len(gate.wires) == 1)
+        return super().compile(replace(circuit, gates=gates))
+
+
+class TanhBackend(Backend):
+    """QFNN-FFD's classical twin: each angle goes through tanh, and not through the circuit."""
+
+    def __init__(self) -> None:
+        super().__init__(BackendChoice())
 
     def compile(self, circuit: Circuit) -> Program:
-        return super().compile(self.rewritten(circuit))
+        return _Tanh(circuit)
+
+
+class _Tanh(Program):
+    def _run(self, weights: Floats, inputs: Floats) -> Floats:
+        return np.tanh(inputs)
+
+    def _differentiate(
+        self, weights: Floats, inputs: Floats, by_inputs: bool
+    ) -> tuple[Floats, Pullback]:
+        values = np.tanh(inputs)
+        return values, lambda by_values: (np.zeros_like(weights), by_values * (1 - values**2))
 
 
 def principal_components(inputs: Floats, legitimate: Floats, trash_qubits: int) -> Floats:

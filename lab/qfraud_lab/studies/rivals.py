@@ -1,0 +1,228 @@
+"""Classical detectors that see all banks' rows in one place."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+from sklearn.ensemble import IsolationForest, RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.svm import LinearSVC
+
+from qfraud.arrays import Floats
+from qfraud.data.extract import Extractor
+from qfraud.metrics import ScoreHistogram
+from qfraud.protocol.questions import Part
+from qfraud.seeds import stream
+from qfraud.settings import TrainingSettings
+from qfraud_lab.baselines import boosting, every_column, pooled_parts, pooled_survey
+from qfraud_lab.studies.contest import Contender, Fitted, Setting
+from qfraud_lab.studies.study import Trial
+
+SLOW_ROWS = 25_000  # legitimate training rows for the rivals that are slow
+_EPOCHS, _PATIENCE = 30, 3
+Scorer = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Table:
+    values: Mapping[Part, Floats]
+    labels: Mapping[Part, Any]
+    seed: int
+
+    def training(self, most: int | None = None, frauds: bool = True) -> tuple[Floats, Any]:
+        """At most so many legitimate rows."""
+        labels = self.labels["train"]
+        legitimate = stream(self.seed, "slow rivals").permutation(np.flatnonzero(labels == 0))
+        chosen = np.sort(np.append(legitimate[:most], np.flatnonzero((labels == 1) & frauds)))
+        return self.values["train"][chosen], labels[chosen]
+
+
+class Pool:
+    """The banks' own training, validation and test rows, in the forms that the rivals take."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial, self.settings = trial, TrainingSettings.pick(trial.settings)
+        self.parts = pooled_parts(trial.shards, self.settings)
+        self.survey = pooled_survey(self.parts["train"], self.settings)
+        self.raw = self._table(Extractor(every_column(self.survey)))
+        numbers = [own.standardised() for own in self.survey.numbers(logs=True)]
+        numbers += [own.frequency() for own in self.survey.categories()]
+        levels = [own.levels() for own in self.survey.categories()]
+        self._numbers, self._levels = Extractor(numbers), levels
+        self._gaps = np.isnan(self._numbers(self.parts["train"].frame)).any(axis=0)
+        self.scaled = self._table(self._scaled)
+
+    @cached_property
+    def ranked(self) -> Table:
+        """Standardised by the legitimate rows, the most correlated with fraud first."""
+        ranked = self.survey.ranked(logs=True)
+        extract = Extractor([own.standardised(legitimate_only=True) for own in ranked])
+        return self._table(lambda frame: np.arcsinh(np.nan_to_num(extract(frame))))
+
+    def histogram(self, part: Part, scores: Floats) -> ScoreHistogram:
+        rate = self._trial.test_rate if part == "test" else self.settings.fraud_rate
+        return ScoreHistogram.of(scores.astype(float), self.parts[part].labels, rate)
+
+    def _scaled(self, frame: Any) -> Floats:
+        """Numbers with their tails drawn in, whether each is missing, and categories' levels."""
+        numbers = self._numbers(frame)
+        columns = [np.arcsinh(np.nan_to_num(numbers)), np.isnan(numbers[:, self._gaps])]
+        for own in self._levels:
+            columns.append(Extractor([own])(frame) == 1 + np.arange(len(own.table)))
+        return np.hstack(columns, dtype=np.float32)
+
+    def _table(self, extract: Callable[[Any], Floats]) -> Table:
+        values = {part: extract(rows.frame) for part, rows in self.parts.items()}
+        labels = {part: rows.labels for part, rows in self.parts.items()}
+        return Table(values, labels, self.settings.seed % 2**32)
+
+
+def _logistic(table: Table, **setting: Any) -> tuple[Scorer, int]:
+    model = LogisticRegression(max_iter=200, **setting).fit(*table.training())
+    return _probability(model), model.coef_.size + 1
+
+
+def _svm(table: Table, **setting: Any) -> tuple[Scorer, int]:
+    model = LinearSVC(dual=False, tol=1e-3, **setting).fit(*table.training(SLOW_ROWS))
+    return lambda values: expit(model.decision_function(values)), model.coef_.size + 1
+
+
+def _forest(table: Table, **setting: Any) -> tuple[Scorer, int]:
+    model = RandomForestClassifier(criterion="entropy", random_state=table.seed, **setting)
+    model.fit(*table.training(SLOW_ROWS))
+    return _probability(model), _nodes(model)
+
+
+def _boosting(table: Table, **setting: Any) -> tuple[Scorer, int]:
+    model = boosting(table.seed, **setting)
+    held_out = {"X_val": table.values["validation"], "y_val": table.labels["validation"]}
+    model.fit(*table.training(), **held_out)
+    return _probability(model), sum(len(own[0].nodes) for own in model._predictors)
+
+
+def _neural_net(table: Table, **setting: Any) -> tuple[Scorer, int]:
+    """The epoch with the lowest validation loss is kept."""
+    model, rows = MLPClassifier(random_state=table.seed, **setting), table.training()
+    best, kept, waited = np.inf, None, 0
+    for _ in range(_EPOCHS):
+        model.partial_fit(*rows, classes=(0, 1))
+        scores = model.predict_proba(table.values["validation"])[:, 1].astype(float)
+        waited += 1
+        if (loss := log_loss(table.labels["validation"], scores, labels=(0, 1))) < best:
+            best, waited = loss, 0
+            kept = [[own.copy() for own in layers] for layers in (model.coefs_, model.intercepts_)]
+        if waited == _PATIENCE:
+            break
+    model.coefs_, model.intercepts_ = kept or (model.coefs_, model.intercepts_)
+    return _probability(model), _weights(model)
+
+
+def _autoencoder(table: Table, columns: int | None, kept: int) -> tuple[Scorer, int]:
+    values = table.training(SLOW_ROWS, frauds=False)[0][:, :columns]
+    narrow = min(kept, max(values.shape[1] - 1, 1))
+    model = MLPRegressor(
+        hidden_layer_sizes=(32, narrow, 32),
+        activation="tanh",
+        learning_rate_init=0.003,
+        max_iter=15,
+        random_state=table.seed,
+    ).fit(values, values)
+
+    def score(rows: Floats) -> Floats:
+        rows = rows[:, :columns]
+        errors: Floats = np.square(model.predict(rows).reshape(rows.shape) - rows).mean(axis=1)
+        return errors / (1 + errors)
+
+    return score, _weights(model)
+
+
+def _isolation(table: Table, columns: int | None, max_samples: int) -> tuple[Scorer, int]:
+    values = table.training(frauds=False)[0][:, :columns]
+    model = IsolationForest(max_samples=min(max_samples, len(values)), random_state=table.seed)
+    model.fit(values)
+    return lambda rows: -model.score_samples(rows[:, :columns]), _nodes(model)
+
+
+def _probability(model: Any) -> Scorer:
+    return lambda values: model.predict_proba(values)[:, 1]
+
+
+def _nodes(forest: Any) -> int:
+    return sum(tree.tree_.node_count for tree in forest.estimators_)
+
+
+def _weights(network: Any) -> int:
+    return sum(own.size for own in (*network.coefs_, *network.intercepts_))
+
+
+def _grid(names: str, *rows: tuple[Any, ...]) -> list[Setting]:
+    return [dict(zip(names.split(), row, strict=True)) for row in rows]
+
+
+_PENALTIES = _grid("C", (0.1,), (0.01,), (1,), (0.001,), (10,), (0.03,))
+# Each rival's form of the rows, how it is fitted, and its settings.
+_RIVALS: dict[str, tuple[str, Callable[..., tuple[Scorer, int]], list[Setting]]] = {
+    "Logistic regression": ("scaled", _logistic, _PENALTIES),
+    "Linear SVM": ("scaled", _svm, _PENALTIES),
+    "Random forest": (
+        "raw",
+        _forest,
+        _grid(
+            "min_samples_leaf max_features",
+            *((1, "sqrt"), (3, "sqrt"), (2, 0.2), (10, "sqrt"), (1, "log2"), (5, 0.4)),
+        ),
+    ),
+    "Gradient boosting": (
+        "raw",
+        _boosting,
+        _grid(
+            "learning_rate max_depth max_leaf_nodes",
+            *((0.05, 5, 31), (0.1, 10, 63), (0.1, 3, 8), (0.05, 12, 127), (0.02, 4, 16)),
+            (0.05, 8, 63),
+        ),
+    ),
+    "Neural net": (
+        "scaled",
+        _neural_net,
+        _grid(
+            "hidden_layer_sizes alpha learning_rate_init",
+            *((64, 0.01, 0.003), (128, 0.001, 0.001), (32, 0.1, 0.003), ((64, 32), 0.01, 0.001)),
+            *((256, 0.01, 0.001), (16, 0.001, 0.01)),
+        ),
+    ),
+    "Autoencoder": (
+        "ranked",
+        _autoencoder,
+        _grid("columns kept", (8, 2), (16, 4), (4, 1), (None, 8), (8, 7), (16, 8)),
+    ),
+    "Isolation forest": (
+        "ranked",
+        _isolation,
+        _grid(
+            "columns max_samples",
+            *((8, 4096), (4, 4096), (16, 4096), (None, 4096), (8, 256), (8, 16_384)),
+        ),
+    ),
+}
+
+
+def classical_rivals(pool: Pool) -> list[Contender]:
+    def fit(table: Table, train: Callable[..., tuple[Scorer, int]], own: Setting) -> list[Fitted]:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            score, size = train(table, **own)
+        validation = pool.histogram("validation", score(table.values["validation"]))
+        return [
+            Fitted(validation, lambda: pool.histogram("test", score(table.values["test"])), size)
+        ]
+
+    return [
+        Contender(f"{name}, pooled", settings, partial(fit, getattr(pool, form), train))
+        for name, (form, train, settings) in _RIVALS.items()
+    ]
