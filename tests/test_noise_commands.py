@@ -92,7 +92,7 @@ def test_the_token_reaches_no_file_and_no_output(files, platform, tmp_path, caps
         main([*map(str, ["simulate", files / "train.csv", "--out", tmp_path / "run", *role])]) == 0
     )
     written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
-    assert len(platform.jobs) == 1 and len(written) == 5
+    assert len(platform.jobs) == 1 and len(written) == 8
     assert not any(
         TOKEN.encode() in own for own in (*written, "".join(capsys.readouterr()).encode())
     )

@@ -77,3 +77,10 @@ def add_run_folder(parser: argparse.ArgumentParser, *, required: bool) -> None:
 def add_model_and_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model_path", type=Path, metavar="MODEL", help="a model file or run folder")
     parser.add_argument("data", nargs="+", type=Path, metavar="DATA", help="transactions")
+
+
+def page_path(path: Path) -> Path:
+    """The ending is required, so that a slip cannot put a page in the place of data or a model."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out {path} should end in .html")
+    return path

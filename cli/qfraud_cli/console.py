@@ -3,12 +3,14 @@
 import json
 import logging
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from qfraud.report.backends import JOB_COLUMNS, backend_rows, job_notes, job_rows
-from qfraud.report.labels import describe_rows, describe_whole_graph, figure_rows, rounded
+from qfraud.report.labels import describe_round, describe_rows, describe_whole_graph, figure_rows
+from qfraud.watcher import log_round
 
 if TYPE_CHECKING:
     from qfraud.training.coordinator import RoundReport
@@ -22,33 +24,29 @@ def plain(text: str) -> str:
 
 
 class _Handler(logging.Handler):
+    def __init__(self, timed: bool) -> None:
+        super().__init__()
+        self._timed = timed
+
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        prefix = time.strftime("%H:%M:%S ", time.localtime(record.created)) if self._timed else ""
+        prefix += "warning: " if record.levelno >= logging.WARNING else ""
         # sys.stderr is looked up each time: a progress bar swaps it to keep lines above itself.
         print(prefix + plain(record.getMessage()), file=sys.stderr, flush=True)
 
 
-def start_logging() -> None:
+def start_logging(timed: bool = False) -> None:
+    """A command that runs for long has its lines `timed`."""
     for package in ("qfraud", "qfraud_client", "qfraud_lab", "qfraud_server"):
         logger = logging.getLogger(package)
-        logger.handlers = [_Handler()]
+        logger.handlers = [_Handler(timed)]
         logger.setLevel(logging.INFO)
-
-
-def describe_round(report: "RoundReport") -> str:
-    precision = rounded(report.validation_average_precision)
-    return f"validation loss {report.validation_loss:.4g}, average precision {precision}"
 
 
 @contextmanager
 def round_progress() -> Iterator[Callable[["RoundReport"], None]]:
-    """A progress bar on a terminal, and ten lines anywhere else."""
+    """A progress bar on a terminal, and a line for each round anywhere else."""
     if not sys.stderr.isatty():
-
-        def log_round(report: "RoundReport") -> None:
-            if report.number % max(report.rounds // 10, 1) == 0:
-                log.info("Round %d/%d: %s", report.number, report.rounds, describe_round(report))
-
         yield log_round
         return
 
@@ -64,7 +62,10 @@ def round_progress() -> Iterator[Callable[["RoundReport"], None]]:
     with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("agreeing on features", total=None)
         yield lambda report: bar.update(
-            task, completed=report.number, total=report.rounds, description=describe_round(report)
+            task,
+            completed=report.number,
+            total=report.rounds,
+            description=describe_round(vars(report)),
         )
 
 

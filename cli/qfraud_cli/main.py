@@ -13,6 +13,8 @@ COMMANDS = (
     "simulate",
     "score",
     "evaluate",
+    "report",
+    "dashboard",
     "study",
     "provision",
     "shard",

@@ -1,7 +1,7 @@
 """A whole server: the hub, with the ServerApp in the same process."""
 
 import logging
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from qfraud.errors import InputError
@@ -32,14 +32,23 @@ def serve(
         log.warning("The kit allows only %d of the %d clients so far", allowed, attendance.clients)
     grid = HubGrid(roster, settings.lost_after)
     api = FleetApi(grid, roster, settings.max_message_mb * MEGABYTE)
-    with (
-        closing(Listener(api, kit, Address.parse(settings.listen))) as listener,
-        stored_run(folder, training, attendance, overwrite) as app,
-    ):
+    with ExitStack() as stack:
+        listener = stack.enter_context(closing(Listener(api, kit, Address.parse(settings.listen))))
+        dashboard = None
+        if settings.dashboard:
+            from qfraud_server.dashboard.hosting import Dashboard
+
+            dashboard = Dashboard([folder], settings, listener.is_healthy, depth=0)
+            stack.callback(dashboard.close)
+        app = stack.enter_context(
+            stored_run(folder, training, attendance, overwrite, grid.presence)
+        )
         listener.start()
         log.info(
             "Listening on %s for %s clients; %s make a quorum",
             *(listener.address, attendance.clients, attendance.quorum),
         )
+        if dashboard:
+            dashboard.start()
         with heartbeat_file(folder, listener.is_healthy):
             grid.serve(app)

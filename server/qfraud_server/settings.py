@@ -8,6 +8,7 @@ from qfraud.options import Options
 from qfraud.protocol.link import DEFAULT_MESSAGE_MEGABYTES, DEFAULT_PORT
 from qfraud.secure_sum import SMALLEST_GROUP
 from qfraud.settings import TrainingSettings
+from qfraud_server.dashboard.settings import ServerDashboardSettings
 
 MAX_CLIENTS = 1000
 _WEEK = 7 * 86_400
@@ -68,5 +69,5 @@ class RunSettings(Attendance, TrainingSettings):
     pass
 
 
-class ServerSettings(HubSettings, RunSettings):
+class ServerSettings(HubSettings, ServerDashboardSettings, RunSettings):
     pass

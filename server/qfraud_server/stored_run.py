@@ -1,6 +1,5 @@
 """The ServerApp with a run folder around it, for the hub and for stock Flower alike."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -8,16 +7,15 @@ from pathlib import Path
 from flwr.serverapp import ServerApp
 
 from qfraud.protocol.failures import StorageError
-from qfraud.report.labels import rounded
 from qfraud.run_folder import summarise, write_run_folder
 from qfraud.service import sole_use_of
 from qfraud.settings import TrainingSettings
-from qfraud.training.coordinator import Outcome, RoundReport
+from qfraud.training.coordinator import Outcome
+from qfraud.watcher import log_round
 from qfraud_server.app import build_server_app
+from qfraud_server.record.recorder import Recorder, Roll
 from qfraud_server.settings import Attendance
 from qfraud_server.store import RunStore
-
-log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -26,9 +24,10 @@ def stored_run(
     settings: TrainingSettings,
     attendance: Attendance,
     overwrite: bool,
+    roll: Roll = dict,
 ) -> Iterator[ServerApp]:
     def write(outcome: Outcome) -> None:
-        summary = summarise(outcome, "the clients' own test rows")
+        summary = summarise(outcome, "the clients' own test rows", attendance.clients)
         try:
             write_run_folder(folder, outcome, summary)
         except OSError as error:
@@ -36,12 +35,14 @@ def stored_run(
                 f"cannot write the results to {folder}: {error.strerror}. All rounds are kept; "
                 "make room and give the same command again"
             ) from None
+        recorder.finished(outcome)
 
     with sole_use_of(folder), closing(RunStore(folder, settings, overwrite)) as store:
-        yield build_server_app(settings, _log_round, write, attendance=attendance, store=store)
-
-
-def _log_round(report: RoundReport) -> None:
-    precision = rounded(report.validation_average_precision)
-    text = "Round %d/%d: validation loss %.4g, average precision %s"
-    log.info(text, report.number, report.rounds, report.validation_loss, precision)
+        assert attendance.clients
+        assert attendance.quorum
+        recorder = Recorder(folder, store.run, settings, attendance.clients, attendance.quorum)
+        if store.model() is not None:
+            recorder.finished(None)
+        recorder.open(roll)
+        with recorder.recording():
+            yield build_server_app(settings, log_round, write, attendance=attendance, store=store)

@@ -1,14 +1,18 @@
 """Where a run tells of its course. As with logging, the teller need not know who listens."""
 
+import logging
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
+from qfraud.report.labels import round_line
+from qfraud.service import CONSOLE_ONLY
+
 if TYPE_CHECKING:
     from qfraud.metrics import ScoreHistogram
     from qfraud.protocol.status import ClientStatus
-    from qfraud.training.coordinator import Progress
+    from qfraud.training.coordinator import Progress, RoundReport
 
 
 class Watcher:
@@ -28,6 +32,10 @@ class Watcher:
 
     def round_ended(self, progress: "Progress") -> None:
         """Its report is the last of the history."""
+
+    def pace(self) -> str:
+        """How many took part in the last round and how long it took, in words."""
+        return ""
 
     def rounds_ended(self) -> None:
         """The threshold and the test rows are next."""
@@ -58,3 +66,8 @@ def watching(listener: Watcher) -> Iterator[None]:
         yield
     finally:
         _current.reset(token)
+
+
+def log_round(report: "RoundReport") -> None:
+    """On the console. A recorder writes the same line to its file, with the figures."""
+    logging.getLogger(CONSOLE_ONLY).info("%s", round_line(vars(report), watcher().pace()))

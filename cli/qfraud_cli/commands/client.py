@@ -6,7 +6,7 @@ from pathlib import Path
 from qfraud.backends import BackendChoice
 from qfraud.service import stopping_on_sigterm
 from qfraud.settings import ColumnSettings
-from qfraud_cli import arguments
+from qfraud_cli import arguments, console
 from qfraud_client.settings import ClientSettings, Consent, DataKind, Limits, NodeSettings
 
 
@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(given: argparse.Namespace) -> None:
     settings = arguments.read_settings(given, ClientSettings)
+    console.start_logging(timed=True)
     with stopping_on_sigterm():
         from qfraud_client.take_part import take_part
 

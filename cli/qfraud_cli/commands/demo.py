@@ -5,6 +5,7 @@ import argparse
 from qfraud.backends import BackendChoice
 from qfraud.report.labels import FIGURE_NAMES, describe_rows, rounded
 from qfraud.settings import TrainingSettings
+from qfraud.watcher import Watcher, watching
 from qfraud_cli import arguments, console
 from qfraud_cli.samples import sample_banks, sample_settings
 
@@ -23,27 +24,32 @@ def run(given: argparse.Namespace) -> None:
     settings = sample_settings(given)
 
     from qfraud.models import describe
-    from qfraud.run_folder import check_run_folder, summarise, write_run_folder
+    from qfraud.run_folder import check_run_folder, summarise
     from qfraud_lab.baselines import one_bank_alone, pooled_boosting, pooled_gnn
+    from qfraud_lab.recorded import recorded
     from qfraud_lab.simulation import simulate
 
     if given.out:
         check_run_folder(given.out, given.overwrite)
     banks = sample_banks(settings, [])
-    with console.round_progress() as on_round:
-        outcome = simulate(banks.shards, settings, on_round, banks.titles)
-    summary = summarise(outcome, banks.test_rows) | banks.other_figures(outcome.model)
-    if settings.reads_graph:
-        summary |= {"synthetic": True, "test_rows": f"a synthetic graph: {banks.test_rows}"}
-    console.log.info("Training the alternatives")
-    training = TrainingSettings.pick(settings)
-    together = banks.pooled()
-    alone, pooled = one_bank_alone(banks.shards, training), pooled_boosting(together, training)
-    summary["baselines"] = {"one_bank_alone": alone, "pooled_gradient_boosting": pooled}
-    if settings.reads_graph:
-        summary["baselines"]["pooled_classical_gnn"] = pooled_gnn(together, training)
-    if given.out:
-        write_run_folder(given.out, outcome, summary)
+    with recorded(given.out, settings, len(banks.shards), given.overwrite) as finish:
+        with console.round_progress() as on_round:
+            outcome = simulate(banks.shards, settings, on_round, banks.titles)
+        summary = summarise(outcome, banks.test_rows) | banks.other_figures(outcome.model)
+        if settings.reads_graph:
+            summary |= {"synthetic": True, "test_rows": f"a synthetic graph: {banks.test_rows}"}
+        console.log.info("Training the alternatives")
+        training = TrainingSettings.pick(settings)
+        together = banks.pooled()
+        with watching(Watcher()):  # these rounds are no part of the run's record
+            alone, pooled = (
+                one_bank_alone(banks.shards, training),
+                pooled_boosting(together, training),
+            )
+            summary["baselines"] = {"one_bank_alone": alone, "pooled_gradient_boosting": pooled}
+            if settings.reads_graph:
+                summary["baselines"]["pooled_classical_gnn"] = pooled_gnn(together, training)
+        finish(outcome, summary)
     if given.json:
         console.print_json(summary)
         return

@@ -1,12 +1,12 @@
 """Run the server of a deployment, or resume its run."""
 
 import argparse
-import json
 from pathlib import Path
 
 from qfraud.service import stopping_on_sigterm
 from qfraud.settings import TrainingSettings
 from qfraud_cli import arguments, console
+from qfraud_server.dashboard.settings import ServerDashboardSettings
 from qfraud_server.settings import Attendance, HubSettings, ServerSettings
 
 
@@ -19,18 +19,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_config(parser)
     arguments.add_json(parser)
     arguments.add_settings(parser, "network", HubSettings)
+    arguments.add_settings(parser, "dashboard", ServerDashboardSettings)
     arguments.add_settings(parser, "waiting", Attendance)
     arguments.add_settings(parser, "training", TrainingSettings)
 
 
 def run(given: argparse.Namespace) -> None:
     settings = arguments.read_settings(given, ServerSettings)
+    console.start_logging(timed=True)
     with stopping_on_sigterm():
+        from qfraud.run_folder import read_results
         from qfraud_server.serve import serve
 
         serve(given.kit, given.out, settings, given.overwrite)
-        summary = json.loads((given.out / "summary.json").read_bytes())
-        del summary["history"], summary["format_version"]
+        summary = read_results(given.out).summary
         if given.json:
             console.print_json(summary)
         else:

@@ -33,16 +33,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(given: argparse.Namespace) -> None:
     settings = settings_for_files(given)
 
-    from qfraud.run_folder import check_run_folder, summarise, write_run_folder
+    from qfraud.run_folder import check_run_folder, summarise
+    from qfraud_lab.recorded import recorded
     from qfraud_lab.simulation import load_banks, simulate
 
     check_run_folder(given.out, given.overwrite)
     banks = load_banks(given.data, given.test, settings)
-    with console.round_progress() as on_round:
-        outcome = simulate(banks.shards, settings, on_round, banks.titles)
-    summary = summarise(outcome, banks.test_rows) | banks.other_figures(outcome.model)
-    check_run_folder(given.out, given.overwrite)  # another run may have taken it meanwhile
-    write_run_folder(given.out, outcome, summary)
+    with recorded(given.out, settings, len(banks.shards), given.overwrite) as finish:
+        with console.round_progress() as on_round:
+            outcome = simulate(banks.shards, settings, on_round, banks.titles)
+        summary = summarise(outcome, banks.test_rows) | banks.other_figures(outcome.model)
+        finish(outcome, summary)
     if given.json:
         console.print_json(summary)
     else:

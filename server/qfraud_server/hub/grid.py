@@ -15,6 +15,7 @@ from flwr.app import Message
 
 from qfraud_server.hub.roster import Roster
 from qfraud_server.local_grid import FIRST_NODE, LocalGrid, set_message_id
+from qfraud_server.record.live import Presence
 
 log = logging.getLogger(__name__)
 
@@ -96,6 +97,20 @@ class HubGrid(LocalGrid):
 
     def names(self) -> dict[int, str]:
         return {self.mailbox(name).node: name for name in self._roster.current().names}
+
+    def presence(self) -> dict[str, tuple[Presence, float | None]]:
+        """Of each client that may join, with the seconds since it was last heard from."""
+        now = time.monotonic()
+
+        def presence_of(box: Mailbox) -> Presence:
+            if box.session is None:
+                return "left" if box.heard_at else "absent"
+            if now - box.heard_at > self._lost_after:
+                return "lost"
+            return "silent" if now - box.heard_at > 2 * self.beat_seconds else "here"
+
+        boxes = map(self.mailbox, self._roster.current().names)
+        return {b.name: (presence_of(b), now - b.heard_at if b.heard_at else None) for b in boxes}
 
     def get_node_ids(self) -> list[int]:
         """Those that could start on a request now: one still busy with a closed step could not."""

@@ -49,12 +49,12 @@ class Address(NamedTuple):
     port: int
 
     @classmethod
-    def parse(cls, text: str) -> Self:
+    def parse(cls, text: str, default_port: int = DEFAULT_PORT) -> Self:
         try:
             parts = urlsplit(f"//{text}")
             if parts.hostname and parts.netloc == text and "@" not in text and " " not in text:
                 parts.hostname.encode("idna")
-                return cls(parts.hostname, DEFAULT_PORT if parts.port is None else parts.port)
+                return cls(parts.hostname, default_port if parts.port is None else parts.port)
         except ValueError:
             pass
         raise InputError(f"{text!r} is not an address; write HOST:PORT, or [IPV6]:PORT")

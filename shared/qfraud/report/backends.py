@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from qfraud.report.labels import rounded
+from qfraud.report.labels import counted, rounded
 
 JOB_COLUMNS = (
     "Client",
@@ -32,7 +32,7 @@ def device_name(name: str, simulated: bool) -> str:
 
 def backend_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     counts = Counter(summary.get("backends", {}).values())
-    return [(name, f"{count} client{'s' * (count > 1)}") for name, count in counts.items()]
+    return [(name, counted(count, "client")) for name, count in counts.items()]
 
 
 def job_rows(jobs: Sequence[Mapping[str, Any]]) -> list[list[str]]:

@@ -30,7 +30,12 @@ class Tiles:
     tiles: Sequence[tuple[str, str, str]]
 
 
-Block = str | Table | Tiles | Figure
+@dataclass(frozen=True)
+class Drawing:
+    svg: str  # not escaped, so it must hold no text of a user's
+
+
+Block = str | Table | Tiles | Drawing | Figure
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ FIGURE_NAMES = {
     "mcc": "MCC",
     "accuracy": "Accuracy",
 }
+HEADLINE_FIGURES = ("average_precision", "roc_auc", "precision", "recall", "f1")
+NOISY_NOTE = "These figures come from a few counts with privacy noise in them, so they are rough."
 
 
 def rounded(value: float | None) -> str:
@@ -48,3 +50,33 @@ def describe_whole_graph(figures: Mapping[str, Any]) -> str:
         return ""
     shown = (f"{FIGURE_NAMES[key]} {rounded(whole[key])}" for key in ("average_precision", "f1"))
     return f"The same rows, scored on the whole graph: {', '.join(shown)}."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 59.5:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    minutes, hours = round(seconds / 60), round(seconds / 3600)
+    if minutes < 10:
+        return "{} min {} s".format(*divmod(round(seconds), 60))
+    if minutes < 60:
+        return f"{minutes} min"
+    return "{} h {} min".format(*divmod(minutes, 60)) if hours < 48 else f"{hours / 24:.0f} days"
+
+
+def describe_round(report: Mapping[str, Any]) -> str:
+    """From the fields of a RoundReport."""
+    if (loss := report["validation_loss"]) is None:
+        return "not judged, to save privacy budget"
+    precision = rounded(report["validation_average_precision"])
+    return f"validation loss {loss:.4g}, average precision {precision}"
+
+
+def round_line(report: Mapping[str, Any], pace: str) -> str:
+    line = f"Round {report['number']}/{report['rounds']}: {describe_round(report)}"
+    return f"{line} ({pace})" if pace else line

@@ -1,52 +1,156 @@
-"""report.html: one file that needs no network."""
+"""report.html: what a reviewer of the model needs, in one file."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
-
-import jinja2
-from plotly.offline import get_plotlyjs
 
 from qfraud.backends import BackendChoice
 from qfraud.models import describe
 from qfraud.protocol.questions import PARTS
 from qfraud.report import backends, figures
-from qfraud.report.labels import describe_rows, describe_whole_graph, figure_rows
-from qfraud.training.coordinator import Outcome
+from qfraud.report.circuit import circuit_of
+from qfraud.report.document import Block, Section, Table, Tiles, html_page
+from qfraud.report.intervals import RESAMPLES, bootstrap_intervals
+from qfraud.report.labels import (
+    FIGURE_NAMES,
+    HEADLINE_FIGURES,
+    NOISY_NOTE,
+    counted,
+    describe_rows,
+    describe_whole_graph,
+    figure_rows,
+    rounded,
+)
+from qfraud.report.results import Results
+
+Intervals = Mapping[str, tuple[float, float]]
+
+_FEW_FRAUDS = 30
 
 
-def report_page(outcome: Outcome, summary: Mapping[str, Any]) -> str:
-    card = outcome.model.card
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("qfraud.report", "."), autoescape=True
+def report_page(results: Results) -> bytes:
+    card, summary = results.card, results.summary
+    title = f"{describe(card.plan.model).title}, {card.plan.preset} preset"
+    lead = (
+        f"Trained across {counted(summary['clients'], 'client')}. The model is that of round "
+        f"{card.best_round} of {summary['rounds']}. The figures are for {summary['test_rows']}: "
+        f"{describe_rows(summary)}. No test row had a say in the round or the threshold."
     )
-    settings = card.settings | card.plan.recipe.model_dump(exclude_none=True)
-    if card.plan.graph is not None:
-        settings |= card.plan.graph.model_dump(exclude={"scales"})
+    return html_page(title, list(_sections(results)), lead)
+
+
+def _sections(results: Results) -> Iterator[Section]:
+    card, summary = results.card, results.summary
+    intervals = {} if results.is_noisy else bootstrap_intervals(results.test, card.threshold)
+    yield Section("", [_headline(summary, intervals), *_cautions(results)])
+    yield Section("Detection", _detection(summary, intervals), half=True)
+    yield Section("Data", _data(results), half=True)
+    yield Section("Baselines", _baselines(results))
+    if results.test.counts.any(axis=1).all():
+        charts = figures.detection(results.test, card.threshold)
+        calibration = figures.calibration(results.test)
+        yield Section("On the test rows", [*charts, calibration, _calibration_note(results)])
+    if charts := figures.by_round(results.history, card.best_round):
+        yield Section("Training", charts)
+    if privacy := summary.get("privacy"):
+        yield Section("Privacy in force", [Table((), list(privacy.items()), prose=True)])
+    yield Section("Circuit", circuit_of(card.plan))
+    if jobs := summary.get("device_jobs"):
+        table = Table(backends.JOB_COLUMNS, backends.job_rows(jobs))
+        yield Section("Jobs on a device", [table, *backends.job_notes(jobs)])
+    yield Section("Settings", [Table((), list(_settings(results).items()))], half=True)
+    yield Section("Versions", [Table((), list(card.versions.items()))], half=True)
+
+
+def _headline(summary: Mapping[str, Any], intervals: Intervals) -> Tiles:
+    labels = {"recall": "Fraud caught (recall)", "precision": "Alerts that are fraud"}
+    return Tiles(
+        [
+            (labels.get(key, FIGURE_NAMES[key]), rounded(summary[key]), _span(intervals, key))
+            for key in HEADLINE_FIGURES
+        ]
+    )
+
+
+def _span(intervals: Intervals, key: str) -> str:
+    ends = intervals.get(key, ())
+    # With no false alert among the rows, no resample has one: that is no sign of certainty.
+    return "too few errors to tell" if len(set(ends)) == 1 else " to ".join(map(rounded, ends))
+
+
+def _cautions(results: Results) -> Iterator[str]:
+    if (frauds := results.summary["frauds"]) < _FEW_FRAUDS:
+        yield f"The test rows hold only {counted(frauds, 'fraud')}, so every figure is rough."
+    if results.is_noisy:
+        yield f"{NOISY_NOTE} A bootstrap would not see that noise, so there are no intervals."
+    if whole_graph := describe_whole_graph(results.summary):
+        yield whole_graph
+
+
+def _detection(summary: Mapping[str, Any], intervals: Intervals) -> list[Block]:
+    rows = [
+        (*row, _span(intervals, key))
+        for key, row in zip(FIGURE_NAMES, figure_rows(summary), strict=True)
+    ]
+    method = (
+        f"An interval holds the middle 95% of {RESAMPLES:,} bootstrap resamples of the test rows. "
+        "It shows the luck of those rows, not that of the training."
+    )
+    if not intervals:
+        return [Table((), figure_rows(summary))]
+    return [Table(("Figure", "Value", "95% interval"), rows), method]
+
+
+def _data(results: Results) -> list[Block]:
+    rows = [
+        (part.capitalize(), f"{good:,.0f}", f"{bad:,.0f}", f"{bad / max(good + bad, 1):.3%}")
+        for part, (good, bad) in zip(PARTS, results.class_counts, strict=True)
+    ]
+    columns = list(dict.fromkeys(own.title or own.column for own in results.card.plan.features))
+    return [
+        Table(("Rows", "Legitimate", "Fraud", "Share"), rows),
+        f"The model reads {counted(len(columns), 'column')}: {', '.join(columns)}.",
+        Table(("Backend", "Used by"), backends.backend_rows(results.summary)),
+    ]
+
+
+def _baselines(results: Results) -> list[Block]:
+    if not (baselines := results.summary.get("baselines")):
+        return ["None was run beside this model, so this page shows no gain over a classical one."]
+    rivals = {"This model": results.summary}
+    rivals |= {
+        n.replace("_", " ").capitalize().replace("gnn", "GNN"): f for n, f in baselines.items()
+    }
+    rows = [
+        [name, *(rounded(own.get(key)) for key in HEADLINE_FIGURES)] for name, own in rivals.items()
+    ]
+    note = (
+        "All on the same test rows. A pooled model is classical, and needs every bank's rows in "
+        "one place. A gap that is smaller than the intervals above may be chance."
+    )
+    return [Table(("Model", *(FIGURE_NAMES[key] for key in HEADLINE_FIGURES)), rows), note]
+
+
+def _calibration_note(results: Results) -> str:
+    if results.card.plan.recipe.loss != "log_loss":
+        return "This model's score ranks rows and is no probability: it need not meet the diagonal."
+    return (
+        "Calibration: where the points meet the diagonal, a score can be read as the probability "
+        "of fraud. The bars are 95% intervals."
+    )
+
+
+def _settings(results: Results) -> dict[str, Any]:
+    plan = results.card.plan
+    settings = results.card.settings | plan.recipe.model_dump(exclude_none=True)
+    if plan.graph is not None:
+        settings |= plan.graph.model_dump(exclude={"scales"})
     # The table of backends says who ran on what; of these settings, only changed ones are news.
     for name, field in BackendChoice.model_fields.items():
         if settings.get(name) == field.default:
             settings.pop(name, None)
     settings.pop("group", None)
-    jobs = summary.get("device_jobs", [])
-    return templates.get_template("page.html").render(
-        title=describe(card.plan.model).title,
-        card=card,
-        summary=summary,
-        tested=describe_rows(summary),
-        whole_graph=describe_whole_graph(summary),
-        figure_rows=figure_rows(summary),
-        parts=zip(PARTS, outcome.class_counts.astype(int).tolist(), strict=True),
-        columns=list(dict.fromkeys(feature.column for feature in card.plan.features)),
-        settings={name: value for name, value in settings.items() if value not in (None, [])},
-        backend_rows=backends.backend_rows(summary),
-        job_columns=backends.JOB_COLUMNS,
-        job_rows=backends.job_rows(jobs),
-        job_notes=backends.job_notes(jobs),
-        charts=[
-            figures.precision_recall(outcome.test, card.threshold),
-            figures.scores_by_class(outcome.test, card.threshold),
-            figures.loss_by_round(outcome.history, card.best_round),
-            figures.precision_by_round(outcome.history, card.best_round),
-        ],
-        plotly=get_plotlyjs(),
-    )
+    return {
+        name: f"{value:z.6g}" if isinstance(value, float) else value
+        for name, value in settings.items()
+        if value not in (None, [])
+    }

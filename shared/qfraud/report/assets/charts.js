@@ -11,7 +11,7 @@ function chartTemplate() {
     automargin: true, title: {standoff: 8},
   };
   return {layout: {
-    font: {family: "system-ui, sans-serif", size: 12, color: colour("--soft")},
+    font: {family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("--soft")},
     paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)",
     margin: {l: 8, r: 12, t: 24, b: 8},
     xaxis: axis, yaxis: axis,

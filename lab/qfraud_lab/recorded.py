@@ -1,0 +1,58 @@
+"""A simulation that leaves a run folder, which the dashboard can follow."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from qfraud.errors import InputError
+from qfraud.run_folder import RECORD_FILE_NAMES, check_run_folder, write_run_folder
+from qfraud.service import sole_use_of
+from qfraud.settings import TrainingSettings
+from qfraud.training.coordinator import Outcome, Progress
+from qfraud_server.record.recorder import Recorder
+
+
+class _SimulationRecorder(Recorder):
+    """It takes the folder only once the features are agreed, by when most input is checked."""
+
+    take_folder: Callable[[], None]
+
+    def planned(self, progress: Progress) -> None:
+        self.take_folder()
+        self.open()
+        super().planned(progress)
+
+
+@contextmanager
+def recorded(
+    folder: Path | None, settings: TrainingSettings, clients: int, overwrite: bool
+) -> Iterator[Callable[[Outcome, dict[str, Any]], None]]:
+    """Gives the function that writes the results. With no `folder`, nothing is kept."""
+    if folder is None:
+        yield lambda outcome, summary: None
+        return
+    recorder = _SimulationRecorder(folder, secrets.token_hex(8), settings, clients, clients)
+    was_there, held = folder.exists(), ExitStack()
+
+    def take_folder() -> None:
+        held.enter_context(sole_use_of(folder))
+        check_run_folder(folder, overwrite)  # another run may have taken it meanwhile
+        held.push(leave_no_trace_of_bad_input)
+
+    def leave_no_trace_of_bad_input(kind: Any, error: BaseException | None, trace: Any) -> None:
+        if isinstance(error, InputError) and not recorder.rounds_done:
+            with suppress(OSError):
+                for name in RECORD_FILE_NAMES:
+                    (folder / name).unlink(missing_ok=True)
+                if not was_there:
+                    folder.rmdir()
+
+    def finish(outcome: Outcome, summary: dict[str, Any]) -> None:
+        write_run_folder(folder, outcome, summary)
+        recorder.finished(outcome)
+
+    recorder.take_folder = take_folder
+    with held, recorder.recording():
+        yield finish

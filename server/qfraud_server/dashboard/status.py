@@ -1,0 +1,163 @@
+"""The top of the page: what a run is doing and how well, in a few words and figures."""
+
+import time
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any, get_args
+
+from qfraud.metrics import ScoreHistogram
+from qfraud.models import describe
+from qfraud.report.labels import counted, duration, rounded
+from qfraud_server.dashboard.clients import MISSING, ClientRow
+from qfraud_server.dashboard.runs import Run
+from qfraud_server.record.live import Live, Stage
+
+TONES = {
+    "running": "live",
+    "finished": "good",
+    "failed": "bad",
+    "unreadable": "bad",
+    "silent": "bad",
+    "stopped": "warn",
+    "empty": "plain",
+}
+_PACE_ROUNDS = 20
+_NAMES_SHOWN = 4
+_NOT_YET = "–"  # noqa: RUF001
+
+
+def model_title(live: Live) -> str:
+    return describe(live.model).title + " (paper preset)" * (live.preset == "paper")
+
+
+def round_seconds(run: Run) -> float | None:
+    """The mean of the latest rounds."""
+    last = run.live.round if run.live else 0
+    # The first round also compiles and prepares, so it counts only while it is alone.
+    numbers = range(max(last - _PACE_ROUNDS + 1, min(last, 2)), last + 1)
+    times = [run.rounds[number]["seconds"] for number in numbers if number in run.rounds]
+    return fmean(times) if times else None
+
+
+def seconds_left(run: Run) -> float | None:
+    live, pace = run.live, round_seconds(run)
+    if live is None or live.rounds is None or pace is None or run.state != "running":
+        return None
+    return pace * (live.rounds - live.round)
+
+
+def best_scores(run: Run) -> tuple[ScoreHistogram, float] | None:
+    """With their threshold: the test rows at the end, and the validation rows until then."""
+    if run.results:
+        return run.results.test, run.results.card.threshold
+    if run.live is None or run.live.kept_scores is None or run.plan is None:
+        return None
+    scores, share = run.live.kept_scores.histogram(), run.plan.recipe.alert_share
+    return scores, scores.best_threshold() if share is None else scores.threshold_for(share)
+
+
+def status(run: Run, clients: Sequence[ClientRow]) -> dict[str, Any]:
+    live, state = run.live, run.state
+    common = {"state": state, "tone": TONES[state], "troubles": []}
+    if live is None:
+        hint = "This page fills in by itself once qfraud simulate or qfraud server writes to "
+        title = "This run cannot be read" if run.problem else "No run here yet"
+        return common | {"headline": title, "detail": run.problem or f"{hint}{run.folder}."}
+    headline, detail = _words(run, live, clients)
+    return common | {
+        "headline": headline,
+        "detail": detail,
+        "stage": get_args(Stage).index(live.stage),
+        "progress": live.round / (live.rounds or 1),
+        "round": live.round,
+        "tiles": [*_quality(run, live), _attendance(live, clients), _clock(run, live)],
+        "troubles": _troubles(clients) if live.stage != "waiting" else [],
+    }
+
+
+def _words(run: Run, live: Live, clients: Sequence[ClientRow]) -> tuple[str, str]:
+    model, here = model_title(live), _here(clients)
+    across = f"{model} across {counted(here, 'client')}"
+    reached = f"after round {live.round:,} of {live.rounds:,}" if live.round else "before round 1"
+    match run.state, live.stage:
+        case "finished", _:
+            kept = f"Round {live.kept:,} of {live.round:,} was kept"
+            tested = f" and tested on {run.results.summary['test_rows']}" if run.results else ""
+            return "The model is ready", f"{across}. {kept}{tested}."
+        case "failed", _:
+            return f"The run broke off {reached}", live.error or ""
+        case "stopped", _:
+            return (
+                f"The run was halted {reached}",
+                f"{across}. A server resumes with the same command.",
+            )
+        case "silent", _:
+            quiet = duration(time.time() - live.updated_at)
+            return f"No sign of life {reached}", f"Nothing was written for {quiet}; it may be dead."
+        case _, "waiting":
+            rule = f"{model} begins once they are here; later, {live.quorum} make a quorum."
+            return f"Waiting for clients: {here} of {live.expected} are here", rule
+        case _ if here < live.quorum and len(clients) >= live.quorum:
+            return f"Waiting for a quorum {reached}", f"{here} are here; it takes {live.quorum}."
+        case _, "surveying":
+            return "Agreeing on features", f"{across}, from their summed statistics."
+        case _, "testing":
+            return "Testing the best round", f"{across}. Round {live.kept:,} is kept."
+        case _:
+            number = min(live.round + 1, live.rounds or 1)
+            return f"Training round {number:,} of {live.rounds:,}", f"{across}."
+
+
+def _here(clients: Sequence[ClientRow]) -> int:
+    return sum(client.state not in MISSING for client in clients)
+
+
+def _quality(run: Run, live: Live) -> list[tuple[str, str, str]]:
+    labels = "Average precision", "Fraud caught", "Alerts that are fraud"
+    if (best := best_scores(run)) is None:
+        spent = live.epsilon_spent
+        budget = [] if spent is None else [("Privacy spent", f"ε = {spent:.3g}", "by any client")]
+        why = "judged only at the end" if budget else "not judged yet"
+        return [*budget, *((label, _NOT_YET, why) for label in labels[: 3 - len(budget)])]
+    figures = run.results.summary if run.results else best[0].figures(best[1])
+    rows = "test rows" if run.results else f"validation, round {live.kept:,}"
+    if run.results and run.results.is_noisy:
+        rows += ", with privacy noise"
+    recall = _NOT_YET if figures["recall"] is None else f"{figures['recall']:.0%}"
+    return [
+        (labels[0], rounded(figures["average_precision"]), rows),
+        (labels[1], recall, f"of {counted(figures['frauds'], 'fraud')}"),
+        (labels[2], f"{figures['precision']:.0%}", f"at the threshold {rounded(best[1])}"),
+    ]
+
+
+def _attendance(live: Live, clients: Sequence[ClientRow]) -> tuple[str, str, str]:
+    here, known = _here(clients), max(live.expected, _here(clients))
+    note = "all are taking part" if here == known else f"{live.quorum} make a quorum"
+    return (
+        "Clients",
+        f"{here} of {known}",
+        "in the last round" if live.stage == "finished" else note,
+    )
+
+
+def _clock(run: Run, live: Live) -> tuple[str, str, str]:
+    pace, left = round_seconds(run), seconds_left(run)
+    note = "" if pace is None else f"{duration(pace)} a round"
+    if run.state == "running":
+        return "Time left", _NOT_YET if left is None else duration(max(left, 1)), note
+    took = (live.ended_at or live.updated_at) - live.started_at
+    return "Time taken", duration(took) if took else _NOT_YET, note
+
+
+def _troubles(clients: Sequence[ClientRow]) -> list[tuple[str, str]]:
+    """A tone and a phrase for each state that needs attention."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for client in clients:
+        if client.tone in ("bad", "warn"):
+            groups.setdefault((client.tone, client.state), []).append(client.name)
+    phrases = []
+    for (tone, state), names in groups.items():
+        more = f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
+        phrases.append((tone, f"{state.capitalize()}: {', '.join(names[:_NAMES_SHOWN])}{more}"))
+    return phrases

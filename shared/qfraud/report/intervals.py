@@ -1,0 +1,35 @@
+"""Bootstrap intervals from a score histogram: drawing its counts anew is drawing its rows anew."""
+
+import numpy as np
+
+from qfraud.metrics import ScoreHistogram, bin_edges
+from qfraud.seeds import stream
+
+RESAMPLES = 1000
+_NEED_EACH_ROW = {"log_loss", "balanced_squared_error", "mean_score_legitimate", "mean_score_fraud"}
+_CONSTANT = {"rows", "k", "threshold"}
+
+
+def bootstrap_intervals(scores: ScoreHistogram, threshold: float) -> dict[str, tuple[float, float]]:
+    """The 2.5th and 97.5th percentiles of each figure. The model and its threshold stay fixed."""
+    bins, cut = scores.counts.shape[1], int(np.searchsorted(scores.edges, threshold))
+    # No figure tells apart legitimate rows that have no fraud and no threshold between them.
+    frauds = np.flatnonzero(scores.counts[1] > 0)
+    starts = np.unique([0, *frauds, *(frauds + 1), cut])
+    starts = starts[starts < bins]
+    counts = np.add.reduceat(scores.counts.clip(0), starts, axis=1)
+    if not counts.any(axis=1).all():
+        return {}
+    threshold = np.append(bin_edges(len(starts)), np.inf)[np.searchsorted(starts, cut)]
+    drawn = ScoreHistogram(np.zeros(ScoreHistogram.shape(len(starts))), scores.fraud_rate)
+    rng, rows, filled = stream(0, "bootstrap"), counts.sum(), counts > 0
+    figures = []
+    for _ in range(RESAMPLES):
+        drawn.counts[filled] = rng.multinomial(round(rows), counts[filled] / rows)
+        figures.append(drawn.figures(threshold))
+    intervals = {}
+    for name in figures[0].keys() - _NEED_EACH_ROW - _CONSTANT:
+        if values := [own[name] for own in figures if own[name] is not None]:
+            low, high = np.percentile(values, [2.5, 97.5])
+            intervals[name] = float(low), float(high)
+    return intervals
