@@ -1,0 +1,338 @@
+"""Default runs on the in-process grid: what the server gets to see, and what they outlast."""
+
+import json
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import settings as hypothesis_settings
+from hypothesis import strategies as st
+
+from qfraud.backends import make_backend
+from qfraud.errors import InputError, QFraudError
+from qfraud.privacy.settings import ROBUST_STRATEGIES
+from qfraud.protocol import wire
+from qfraud.protocol.failures import ClearError, GroupError
+from qfraud.protocol.questions import CountsBelow, Scores
+from qfraud.run_folder import summarise, write_run_folder
+from qfraud.secure_sum.fixed_point import FixedPoint
+from qfraud.secure_sum.steps import Closing
+from qfraud.settings import TrainingSettings
+from qfraud.training.participant import Participant
+from qfraud_client.app import build_client_app
+from qfraud_client.audit import AUDIT_FILE_NAME
+from qfraud_client.settings import Consent
+from qfraud_client.state import SECRETS_FILE_NAME, ClientState
+from qfraud_server import secure_sums
+from qfraud_server.settings import Attendance
+from qfraud_server.store import STORE_FILE_NAME, RunStore
+from tests.network.support import assert_same_model
+from tests.network.test_rounds import Crash, failing, is_training, run, tampering
+from tests.tables import as_rows, transactions
+
+SETTINGS = TrainingSettings(rounds=3, local_steps=2)
+FOUR_OF_SIX = Attendance(clients=6, quorum=4, patience=0, handover_wait=0)
+THREE = Attendance(clients=3, quorum=3, patience=0, handover_wait=0)
+DEAL, UNMASK = wire.query(wire.DEAL_ACTION), wire.query(wire.UNMASK_ACTION)
+
+
+@cache
+def rows_of(place):
+    return as_rows(transactions(400, place)), as_rows(transactions(100, 100 + place))
+
+
+def bank(place, kind=Participant):
+    return kind(f"bank-{place}", *rows_of(place), make_backend())
+
+
+def app_of(participant, folder=None, errors=None, **consent):
+    if folder:
+        (folder := folder / participant.name).mkdir(exist_ok=True)
+    on_error, state = (errors if errors is not None else []).append, folder and ClientState(folder)
+    return build_client_app(participant, on_error, consent=Consent(**consent), state=state)
+
+
+def apps(count, **options):
+    return [app_of(bank(place), **options) for place in range(count)]
+
+
+@cache
+def undisturbed(count=6, settings=SETTINGS):
+    attendance = FOUR_OF_SIX if count > 3 else THREE
+    return run(apps(count, allow_clear="all"), attendance, settings)
+
+
+MARKER, CATEGORY = 7_345_901.0, "Zanzibar-Marker-Ltd"
+
+
+def all_that_the_server_has(tmp_path, caplog, secure_sums):
+    """Its bytes, and those of the marked bank's own vectors."""
+    vectors, received = [], []
+
+    class Marked(Participant):
+        def total(self, *request):
+            vectors.append(answer := super().total(*request))
+            return answer
+
+        def train(self, briefing, round_number, weights):
+            update = super().train(briefing, round_number, weights)
+            vectors.extend([update.weights, update.terms(weights)])
+            return update
+
+    table = transactions(400)
+    table.loc[::7, "Channel"], table.loc[5, "Amount"] = CATEGORY, MARKER
+    marked = Marked("bank-0", as_rows(table), rows_of(0)[1], make_backend())
+
+    def record(message, reply):
+        for record in reply.content.values():
+            for value in record.values():
+                received.append(getattr(value, "data", value))
+        return reply
+
+    banks = [app_of(own, allow_clear="all") for own in (marked, bank(1), bank(2))]
+    settings = SETTINGS.model_copy(update={"secure_sums": secure_sums})
+    with closing(RunStore(tmp_path, settings)) as store:
+        outcome = run([tampering(a, bool, record) for a in banks], THREE, settings, store)
+        write_run_folder(tmp_path, outcome, summarise(outcome, "test rows"))
+        # While the store is open, its write-ahead log still has what was since deleted.
+        stored = [path.read_bytes() for path in tmp_path.iterdir()]
+    seen = [own if isinstance(own, bytes) else str(own).encode() for own in received]
+    return b"".join([*seen, *stored, caplog.text.encode()]), vectors
+
+
+def leaks(everything, vectors):
+    found = [text for text in (CATEGORY, CATEGORY.lower()) if text.encode() in everything]
+    found += ["marker"] * (b"7345901" in everything or np.float64(MARKER).tobytes() in everything)
+    for vector in vectors:
+        flat = vector.ravel()
+        forms = flat.tobytes(), FixedPoint.of(flat).words[0].tobytes(), str(flat.tolist()).encode()
+        found += ["vector"] * any(form in everything for form in forms)
+    return found
+
+
+def test_the_server_receives_stores_and_logs_nothing_of_one_bank(tmp_path, caplog):
+    everything, vectors = all_that_the_server_has(tmp_path, caplog, None)
+    assert len(vectors) > 15
+    assert leaks(everything, vectors) == []
+
+
+def test_the_same_search_finds_the_banks_vectors_without_secure_sums(tmp_path, caplog):
+    everything, vectors = all_that_the_server_has(tmp_path, caplog, False)
+    assert leaks(everything, vectors).count("vector") >= len(vectors) - SETTINGS.rounds
+
+
+def test_masks_change_the_model_by_rounding_alone():
+    plain = undisturbed(6, SETTINGS.model_copy(update={"secure_sums": False})).model
+    np.testing.assert_allclose(undisturbed().model.weights, plain.weights, atol=1e-6)
+
+
+def nth(kind, number):
+    seen = []
+
+    def when(message):
+        seen.append(message.metadata.message_type)
+        return seen[-1] == kind and seen.count(kind) == number
+
+    return when
+
+
+def gone_from(first):
+    since = []
+    return lambda message: bool(since or (first(message) and not since.append(1)))
+
+
+@hypothesis_settings(max_examples=10)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from([DEAL, wire.query("sum"), UNMASK]), st.integers(1, 14)),
+        min_size=2,
+        max_size=2,
+    )
+)
+def test_a_third_may_leave_for_good_at_any_step(departures):
+    banks = apps(6)
+    for place, step in enumerate(departures):
+        banks[place] = tampering(banks[place], gone_from(nth(*step)), failing)
+    outcome = run(banks, FOUR_OF_SIX, SETTINGS)
+    assert outcome.test.counts.sum() == 4 * 100
+    assert len(outcome.history) == 3
+
+
+def test_when_more_leave_the_sum_begins_again_before_anything_is_unmasked(caplog):
+    banks, closings = apps(6), []
+    for place in range(3):
+        banks[place] = tampering(banks[place], is_training, failing)
+    banks[5] = tampering(
+        banks[5],
+        lambda message: message.metadata.message_type == UNMASK,
+        lambda m, reply: closings.append(wire.unpack_step(m.content, Closing)) or reply,
+    )
+    outcome = run(banks, FOUR_OF_SIX.model_copy(update={"quorum": 3}), SETTINGS)
+    assert "Too many left round 1, so it begins again" in caplog.text
+    assert [len(closing.survivors) for closing in closings].count(3) == len(outcome.history)
+
+
+def test_no_question_is_asked_twice_when_banks_come_and_go():
+    asked = []
+
+    class Counting(Participant):
+        def total(self, briefing, question, array=None):
+            if isinstance(question, CountsBelow | Scores):
+                asked.append((question, array.tobytes()))
+            return super().total(briefing, question, array)
+
+    banks = [app_of(bank(0, Counting)), *apps(6)[1:]]
+    for place, number in ((1, 4), (2, 10)):
+        banks[place] = tampering(banks[place], nth(wire.query("sum"), number), failing)
+    run(banks, FOUR_OF_SIX, SETTINGS)
+    assert len(set(asked)) == len(asked) > 8
+
+
+def stored_run(root, crash=None, places=range(3), attendance=THREE, settings=SETTINGS):
+    """Everyone starts afresh from their disks, and all stop at the `crash` of one client."""
+
+    def stop(message, reply):
+        raise Crash
+
+    banks = [app_of(bank(place), root) for place in places]
+    banks[1] = tampering(banks[1], crash or (lambda message: False), stop)
+    with closing(RunStore(root, settings)) as store:
+        try:
+            return run(banks, attendance, settings, store)
+        except Crash:
+            return None
+
+
+@hypothesis_settings(max_examples=8)
+@given(
+    st.sampled_from(["fedavg", "fedadam", "fedavgm"]),
+    st.lists(
+        st.tuples(st.sampled_from([DEAL, "train", wire.query("sum"), UNMASK]), st.integers(1, 13)),
+        min_size=1,
+        max_size=2,
+    ),
+)
+def test_stops_at_any_step_leave_the_model_unchanged(tmp_path_factory, strategy, crashes):
+    root, settings = (
+        tmp_path_factory.mktemp("run"),
+        SETTINGS.model_copy(update={"strategy": strategy}),
+    )
+    outcomes = [stored_run(root, nth(*crash), settings=settings) for crash in crashes]
+    outcome = next(filter(None, [*outcomes, stored_run(root, settings=settings)]))
+    assert_same_model(outcome.model, undisturbed(3, settings).model)
+
+
+def unmasking_of_round(number):
+    trained = []
+
+    def when(message):
+        trained.append(is_training(message))
+        return message.metadata.message_type == UNMASK and sum(trained) == number
+
+    return when
+
+
+def stored_clients(root, number):
+    with closing(sqlite3.connect(root / STORE_FILE_NAME)) as store:
+        query = "SELECT clients FROM rounds WHERE number = ?"
+        return json.loads(store.execute(query, [number]).fetchone()[0])
+
+
+def test_a_restarted_server_finishes_a_sealed_round_over_the_same_banks(tmp_path):
+    stored_run(tmp_path, unmasking_of_round(2), range(6), FOUR_OF_SIX)
+    stored_run(tmp_path, None, range(4), FOUR_OF_SIX.model_copy(update={"join_wait": 0}))
+    assert [len(stored_clients(tmp_path, number)) for number in (1, 2, 3)] == [6, 6, 4]
+
+
+def test_lost_shares_mean_new_masks_for_the_very_same_banks_or_no_sum(tmp_path, monkeypatch):
+    monkeypatch.setattr(secure_sums, "_PAUSE_SECONDS", 0.01)
+    stored_run(tmp_path, unmasking_of_round(2), range(6), FOUR_OF_SIX)
+    for secrets in tmp_path.glob(f"*/{SECRETS_FILE_NAME}"):
+        secrets.unlink()
+    hurried = FOUR_OF_SIX.model_copy(update={"join_wait": 0, "patience": 0.1})
+    with pytest.raises(QFraudError, match=r"round 2 has 5 of the 6 .* waiting for bank-5"):
+        stored_run(tmp_path, None, range(5), hurried)
+    outcome = stored_run(tmp_path, None, range(7), hurried)
+    assert [len(stored_clients(tmp_path, number)) for number in (2, 3)] == [6, 7]
+    assert outcome.history[1].training_loss == undisturbed().history[1].training_loss
+
+
+def test_a_client_may_be_a_new_process_for_every_message(tmp_path):
+    def anew(place):
+        return lambda message, context: app_of(bank(place), tmp_path)(message, context)
+
+    assert_same_model(run([anew(p) for p in range(3)], THREE, SETTINGS).model, undisturbed(3).model)
+
+
+def test_a_bank_with_a_higher_minimum_is_left_out_and_the_rest_go_on(caplog):
+    errors = []
+    outcome = run([app_of(bank(3), None, errors, min_group=5), *apps(3)], THREE, SETTINGS)
+    assert {type(error) for error in errors} == {GroupError}
+    assert "see its --min-group" in caplog.text
+    assert_same_model(outcome.model, undisturbed(3).model)
+
+
+@pytest.mark.parametrize(
+    "count, changes, words",
+    [
+        (2, {}, "each could subtract its own.*--allow-clear all"),
+        (3, {"secure_sums": False}, "turned off.*--allow-clear all"),
+        (3, {"strategy": "krum"}, "krum compares.*--allow-clear updates"),
+    ],
+)
+def test_a_bank_answers_in_the_clear_only_if_it_has_agreed_to(caplog, count, changes, words):
+    errors, settings = [], SETTINGS.model_copy(update=changes)
+    with pytest.raises(QFraudError, match="gave up"):
+        run(apps(count, errors=errors), THREE.model_copy(update={"quorum": 2}), settings)
+    with pytest.raises(ClearError, match=words):
+        raise errors[0]
+    assert words.split(".*")[0] in caplog.text
+
+
+def test_secure_sums_between_two_banks_are_refused():
+    with pytest.raises(InputError, match="need 3 clients"):
+        run(apps(2), settings=SETTINGS.model_copy(update={"secure_sums": True}))
+
+
+def test_the_audit_log_has_every_reply_and_says_which_were_masked(tmp_path):
+    replies, settings = [], SETTINGS.model_copy(update={"strategy": "median"})
+    banks = apps(3, folder=tmp_path, allow_clear="updates")
+    banks[0] = tampering(banks[0], bool, lambda message, reply: replies.append(reply) or reply)
+    run(banks, THREE, settings)
+    log = tmp_path / "bank-0" / AUDIT_FILE_NAME
+    lines = [json.loads(line) for line in log.read_text().splitlines()]
+    assert len(lines) == len(replies)
+    for line, reply in zip(lines, replies, strict=True):
+        if line["masked"]:
+            assert 0 < line["bytes"] - len(wire.unpack_masked(reply.content)) < 40
+    clear = [(own["kind"], own.get("round")) for own in lines if own["from_rows"] > own["masked"]]
+    assert clear == [("update", number) for number in (1, 2, 3)]
+    assert {"moments", "scores"} < {line["kind"] for line in lines if line["masked"]}
+
+
+@pytest.mark.parametrize("strategy", ["fedavg", *ROBUST_STRATEGIES])
+def test_only_a_robust_strategy_outlasts_a_client_that_sends_noise(strategy):
+    class Liar(Participant):
+        def train(self, *request):
+            update = super().train(*request)
+            noise = np.random.default_rng(0).normal(0, 50, update.weights.shape)
+            return replace(update, weights=noise, share=1e6)
+
+    settings = TrainingSettings(rounds=4, strategy=strategy)
+    banks = [*apps(5, allow_clear="updates"), app_of(bank(5, Liar), allow_clear="updates")]
+    precision = run(banks, FOUR_OF_SIX, settings).test.ranking()["average_precision"]
+    assert (precision > 0.8) == (strategy != "fedavg")
+
+
+@pytest.mark.parametrize("strategy", ["fedprox", "fedavgm", "fedadam", "fedyogi"])
+def test_each_averaging_strategy_is_the_same_under_masks_and_is_not_fedavg(strategy):
+    masked, plain = (
+        undisturbed(3, SETTINGS.model_copy(update={"strategy": strategy, "secure_sums": on}))
+        for on in (None, False)
+    )
+    loss = pytest.approx(masked.history[-1].validation_loss, rel=1e-6)
+    assert plain.history[-1].validation_loss == loss != undisturbed(3).history[-1].validation_loss
