@@ -192,7 +192,8 @@ def test_invented_survivors_do_not_make_up_the_minimum():
 
 def test_one_set_of_masks_hides_one_vector_only():
     group = Group(3).deal()
-    assert group.masked(name := group.names[0]) == group.masked(name)
+    name = group.names[0]
+    assert group.masked(name) == group.masked(name)
     group.vectors[name] = group.vectors[name] + 1
     with pytest.raises(GroupError, match="second vector"):
         group.masked(name)

@@ -3,12 +3,10 @@
 import threading
 import zlib
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
 
 import numpy as np
 
 from qfraud.arrays import Floats
-from qfraud.backends import make_backend
 from qfraud.protocol.questions import Briefing, Question, Scores, Update
 from qfraud.training.participant import Participant
 
@@ -27,17 +25,11 @@ class SeededParticipant(Participant):
     def total(self, briefing: Briefing, question: Question, array: Floats | None = None) -> Floats:
         if not isinstance(question, Scores) or array is None:
             return super().total(briefing, question, array)
-        if self.backend.choice.noise_in == "training":
-            return self._noiseless.total(briefing, question, array)
         # The question names no round, but each round has other weights.
         checksum = zlib.crc32(array.astype(np.float32).tobytes())
         self.backend.reseed(briefing.settings.seed, self.name, question.part, checksum)
         with self._turn():
             return super().total(briefing, question, array)
-
-    @cached_property
-    def _noiseless(self) -> Participant:
-        return Participant(self.name, self._rows, self._test, make_backend())
 
     def _turn(self) -> AbstractContextManager[object]:
         return _PENNYLANE if self.backend.choice.uses_pennylane else nullcontext()

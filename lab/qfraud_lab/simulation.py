@@ -14,10 +14,13 @@ from qfraud.data.names import column_key
 from qfraud.data.roles import Roles
 from qfraud.data.rows import hold_out_test
 from qfraud.data.training_rows import read_test_rows, read_training_rows
+from qfraud.metrics import FINE_BINS, ScoreHistogram
 from qfraud.model_file import Model
+from qfraud.protocol.questions import Briefing, Scores
 from qfraud.seeds import stream
 from qfraud.settings import TrainingSettings
 from qfraud.training.coordinator import Outcome, RoundReport
+from qfraud.training.participant import Participant
 from qfraud_client.app import build_client_app
 from qfraud_client.participants import make_participant
 from qfraud_client.settings import Consent
@@ -93,16 +96,31 @@ def simulate(
         make_participant(shard.name, shard.rows, shard.test, choice, new_run=True)
         for shard, choice in zip(shards, choices, strict=True)
     ]
-    # One person owns every shard here, and so agrees to whatever the settings need.
-    clear, _ = settings.needs_in_the_clear(len(shards)) or ("nothing", "")
+    outcome = federate(participants, TrainingSettings.pick(settings), on_round)
+    record = settings.model_dump(mode="json", exclude={"accounts"}) | {"clients": len(shards)}
+    return replace(outcome, model=outcome.model.with_settings(record).with_titles(titles or {}))
+
+
+def federate(
+    participants: Sequence[Participant],
+    settings: TrainingSettings,
+    on_round: Callable[[RoundReport], None] = lambda report: None,
+) -> Outcome:
+    """One person owns every shard here, who agrees to what the settings need and may see all.
+
+    So the test figures are exact, even if the server's were noisy.
+    """
+    clear, _ = settings.needs_in_the_clear(len(participants)) or ("nothing", "")
     consent = Consent(allow_clear=clear)
     clients = [build_client_app(own, _stop_the_run, consent=consent) for own in participants]
     outcomes: list[Outcome] = []
-    server = build_server_app(TrainingSettings.pick(settings), on_round, outcomes.append)
-    run_in_process(server, clients)
-    record = settings.model_dump(mode="json", exclude={"accounts"}) | {"clients": len(shards)}
-    model = outcomes[0].model.with_settings(record).with_titles(titles or {})
-    return replace(outcomes[0], model=model)
+    run_in_process(build_server_app(settings, on_round, outcomes.append), clients)
+    (outcome,), question = outcomes, Scores(part="test", bins=FINE_BINS)
+    if settings.epsilon is None:
+        return outcome
+    request = Briefing(settings, outcome.model.card.plan), question, outcome.model.weights
+    sums = np.sum([own.exact_answer(*request) for own in participants], axis=0)
+    return replace(outcome, test=ScoreHistogram(sums, settings.fraud_rate))
 
 
 def _stop_the_run(error: Exception) -> NoReturn:

@@ -60,4 +60,6 @@ STUDIES = {
         _QTGNN,
         _POOLED | {"qubits": 12, "points": 4},
     ),
+    "poisoning": Entry("poisoning:run", "each strategy against clients that lie"),
+    "privacy": Entry("privacy:run", "average precision against epsilon", {}, {"seeds": 5}),
 }

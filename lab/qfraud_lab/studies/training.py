@@ -15,7 +15,7 @@ from qfraud.models.plan import Plan
 from qfraud.protocol.questions import Briefing, Columns, Part, Question, Scores, Update
 from qfraud.protocol.status import ClientStatus
 from qfraud.settings import TrainingSettings
-from qfraud.training.coordinator import Outcome, Progress, _agree_on_a_plan, coordinate
+from qfraud.training.coordinator import Outcome, Progress, agree_on_a_plan, coordinate
 from qfraud.training.participant import Participant
 from qfraud.training.trainer import Trainer
 from qfraud_lab.sharding import Shard
@@ -73,7 +73,7 @@ class PlainFederation:
         return Update(averaged, float(shares.sum()), float(loss))
 
     def start(self) -> Progress:
-        return _agree_on_a_plan(self, self.settings)
+        return agree_on_a_plan(self, self.settings)
 
     def warm_up(self, start: Progress) -> None:
         """A step on a few rows, so that no run's time has the loading of kernels in it."""

@@ -133,8 +133,9 @@ class HybridQfnnNetwork(Network):
 
     def pace(self) -> tuple[Floats, Floats]:
         rates, decays = super().pace()
+        quantum_pace = 1 if self.plan.recipe.clip_norm else _QUANTUM_PACE  # noise would spin them
         for name, block in self.blocks.split(rates).items():
-            block[:] = _QUANTUM_PACE if name.startswith(("circuit", "readout")) else 1
+            block[:] = quantum_pace if name.startswith(("circuit", "readout")) else 1
         for name, block in self.blocks.split(decays).items():
             block[:] = name in ("ramps", "mix")
         return rates, decays

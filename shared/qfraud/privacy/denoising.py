@@ -54,10 +54,11 @@ def _histogram(sums: Floats, deviation: float) -> Floats:
     bins = counts.shape[1]
     # Neighbouring bins vouch for each other, so that a thin tail is not cut off.
     nearby = [np.convolve(own, np.ones(3) / math.sqrt(3), "same") for own in counts]
-    for own, evidence in zip(counts, nearby, strict=True):
-        seen = np.flatnonzero(evidence > _SIGNIFICANT_BIN * deviation)
-        first, last = (seen[0], seen[-1]) if len(seen) else (0, bins - 1)
-        own[:first] = own[last + 1 :] = 0
+    seen = [np.flatnonzero(own > _SIGNIFICANT_BIN * deviation) for own in nearby]
+    # One top for both classes: a few false alerts among the frauds would never stand out.
+    counts[:, max((own[-1] for own in seen if len(own)), default=bins) + 1 :] = 0
+    for own, places in zip(counts, seen, strict=True):
+        own[: places[0] if len(places) else 0] = 0
         own[:] = _without_negatives(own)
     sums[:, bins:] = np.maximum(sums[:, bins:], 0)
     return sums

@@ -2,6 +2,8 @@
 
 import math
 
+from qfraud.arrays import Floats
+from qfraud.models import describe
 from qfraud.models.plan import Plan
 from qfraud.settings import TrainingSettings
 
@@ -13,9 +15,9 @@ _RECIPES = {
         "rounds": 60,
         "local_steps": 1,
         "sampling_rate": 0.25,
-        "clip_norm": 1.0,
+        "clip_norm": 8.0,
         "learning_rate": 0.1,
-        "weight_decay": 0.0,
+        "weight_decay": 0.15,
     },
     ("qfnn", "paper"): {"rounds": 60, "local_steps": 1, "sampling_rate": 0.1, "clip_norm": 1.0},
     ("qae", "default"): {"rounds": 10, "local_steps": 1, "sampling_rate": 0.1, "clip_norm": 0.1},
@@ -27,7 +29,8 @@ _RECIPES = {
         "learning_rate": 0.1,
     },
 }
-_KNOTS = (-12.0, -3.0, 0.0, 3.0, 12.0)
+_KNOTS = (-6.0, -2.0, 0.0, 2.0, 6.0)
+_FIRST_ANGLE, _READOUT = 1.0, 6.0
 
 
 def private_plan(plan: Plan, settings: TrainingSettings, legitimate_weight: float) -> Plan:
@@ -37,3 +40,17 @@ def private_plan(plan: Plan, settings: TrainingSettings, legitimate_weight: floa
     recipe = plan.recipe.model_copy(update=changes).overridden_by(settings)
     features = tuple(own.changed(knots=_KNOTS) if own.knots else own for own in plan.features)
     return plan.model_copy(update={"recipe": recipe, "features": features})
+
+
+def private_start(plan: Plan, weights: Floats) -> Floats:
+    """Noisy steps are too few to leave a flat spot of a random circuit.
+
+    So QFNN starts near the identity, where its logit rises with the first angle from 0 to π.
+    """
+    block = describe(plan.model).blocks(plan).split(weights := weights.copy())
+    if "ramp_bias" in block:
+        block["circuit"] *= 0.1
+        block["ramp_bias"][0] = _FIRST_ANGLE
+        block["readout"][0], block["readout"][1:] = 0, -_READOUT / (plan.recipe.qubits - 1)
+        block["readout_bias"] += _READOUT * math.cos(_FIRST_ANGLE)
+    return weights

@@ -14,7 +14,7 @@ from qfraud.model_file import Model, ModelCard, library_versions
 from qfraud.models import describe
 from qfraud.models.plan import Plan
 from qfraud.privacy.denoising import Denoised
-from qfraud.privacy.plans import private_plan
+from qfraud.privacy.plans import private_plan, private_start
 from qfraud.protocol.questions import (
     Briefing,
     ClassCounts,
@@ -84,7 +84,7 @@ def coordinate(
     private = settings.epsilon is not None
     if private:
         federation = Denoised(federation)
-    progress = resume or _agree_on_a_plan(federation, settings)
+    progress = resume or agree_on_a_plan(federation, settings)
     if resume is None:
         on_progress(progress)
     watcher().planned(progress)
@@ -157,7 +157,7 @@ def coordinate(
     return Outcome(model, progress.history, progress.class_counts, test, federation.statuses())
 
 
-def _agree_on_a_plan(federation: Federation, settings: TrainingSettings) -> Progress:
+def agree_on_a_plan(federation: Federation, settings: TrainingSettings) -> Progress:
     description = describe(settings.model)
     counts = federation.total(Briefing(settings), ClassCounts())
     judged_on = _part_to_judge_on(counts[:, : 1 if settings.learning == "unsupervised" else 2])
@@ -166,6 +166,8 @@ def _agree_on_a_plan(federation: Federation, settings: TrainingSettings) -> Prog
     if settings.epsilon:
         plan = private_plan(plan, settings, survey.legitimate_weight)
     weights = description.start(plan, survey, stream(settings.seed, "start"))
+    if settings.epsilon:
+        weights = private_start(plan, weights)
     return Progress(plan, counts, judged_on, weights, Best(0, weights), [])
 
 

@@ -6,11 +6,13 @@ from typing import assert_never
 import numpy as np
 
 from qfraud.arrays import Floats
+from qfraud.backends import make_backend
 from qfraud.backends.program import Backend
 from qfraud.data.rows import Rows, hold_out_at_random
 from qfraud.errors import QFraudError
 from qfraud.metrics import COARSE_BINS, ScoreHistogram
 from qfraud.models import describe
+from qfraud.models.network import Network
 from qfraud.models.plan import Plan
 from qfraud.privacy.ledger import Ledger
 from qfraud.privacy.releasing import held_out_alone, noisy_answer, noisy_round
@@ -63,12 +65,13 @@ class Participant:
         return self._parts
 
     def total(self, briefing: Briefing, question: Question, array: Floats | None = None) -> Floats:
-        answer = self._answer(briefing, question, array)
+        answer = self.exact_answer(briefing, question, array)
         if briefing.settings.epsilon:
             return noisy_answer(self.ledger, briefing, question, array, answer)
         return answer
 
-    def _answer(self, briefing: Briefing, question: Question, array: Floats | None) -> Floats:
+    def exact_answer(self, briefing: Briefing, question: Question, array: Floats | None) -> Floats:
+        """Without the noise of differential privacy."""
         parts = self.parts(briefing.settings)
         match question:
             case questions.ClassCounts():
@@ -83,7 +86,7 @@ class Participant:
                 return statistics.moments(parts["train"], question)
             case questions.Scores(part=part, bins=bins):
                 work = self.work(briefing)
-                judge, weights = work.network.judge(), work.checked(array)
+                judge, weights = work.judge, work.checked(array)
                 rough = part != "test" and bins == COARSE_BINS
                 scores = scores_of(work.inputs(part), judge, weights, rough=rough)
                 return ScoreHistogram.of(scores, parts[part].labels, bins=bins).sums
@@ -116,12 +119,19 @@ class _Work:
     def __init__(self, plan: Plan, parts: dict[Part, Rows], backend: Backend) -> None:
         self.plan = plan
         self.network = describe(plan.model).network(plan, backend)
-        self._parts = parts
+        self._parts, self._noiseless = parts, backend.choice.noise_in == "training"
         self._inputs: dict[Part, Inputs] = {}
 
     @cached_property
     def trainer(self) -> Trainer:
         return Trainer(self.network)
+
+    @cached_property
+    def judge(self) -> Network:
+        """The network that scores validation and test rows."""
+        if self._noiseless:
+            return describe(self.plan.model).network(self.plan, make_backend())
+        return self.network.judge()
 
     def inputs(self, part: Part) -> Inputs:
         if part not in self._inputs:

@@ -1,0 +1,83 @@
+"""Each strategy against clients that send flipped, scaled or random updates."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from qfraud.arrays import Floats
+from qfraud.backends import make_backend
+from qfraud.errors import InputError
+from qfraud.metrics import ScoreHistogram
+from qfraud.privacy.settings import ROBUST_STRATEGIES
+from qfraud.protocol.failures import NumbersError
+from qfraud.protocol.questions import Briefing, Update
+from qfraud.seeds import stream
+from qfraud.settings import TrainingSettings
+from qfraud.training.participant import Participant
+from qfraud_lab.simulation import federate
+from qfraud_lab.studies import charts
+from qfraud_lab.studies.findings import Findings
+from qfraud_lab.studies.measurements import Measurements
+from qfraud_lab.studies.study import Study, Trial
+
+Attack = Callable[[Floats, np.random.Generator], Floats]  # from the honest step to the one sent
+
+_NONE = "none"
+_ATTACKS: dict[str, Attack] = {
+    _NONE: lambda step, rng: step,
+    "flipped": lambda step, rng: -5 * step,
+    "scaled": lambda step, rng: 50 * step,
+    "random": lambda step, rng: rng.normal(size=step.shape),
+}
+_LIARS_ONE_IN = 5
+
+
+class _Liar(Participant):
+    attack: Attack
+
+    def train(self, briefing: Briefing, round_number: int, weights: Floats) -> Update:
+        honest = super().train(briefing, round_number, weights)
+        rng = stream(briefing.settings.seed, "attack", self.name, round_number)
+        return replace(honest, weights=weights + self.attack(honest.weights - weights, rng))
+
+
+def run(study: Study) -> Findings:
+    table = Measurements("Test rows", "strategy", "attack")
+    banks = len(study.banks.shards)
+    if not (liars := banks // _LIARS_ONE_IN):
+        raise InputError(f"one client in {_LIARS_ONE_IN} lies, so {banks} clients are too few")
+    for trial in study.trials():
+        clean = None
+        for strategy in ("fedavg", *ROBUST_STRATEGIES):
+            for name, attack in _ATTACKS.items():
+                precision = _attacked(trial.changed(strategy=strategy), liars, attack)
+                clean = clean or precision
+                kept = None if precision is None or not clean else precision / clean
+                table.add((strategy, name), {"average_precision": precision, "share_kept": kept})
+    method = [
+        f"In every round, {liars} of {banks} clients send their honest step times -5 (flipped) "
+        "or times 50 (scaled), or standard normal noise (random). They answer all other questions "
+        "truthfully, and do not adapt to the strategy.",
+        "The share kept is of FedAvg's average precision with no attack, seed by seed. Each run "
+        "keeps its best round on the validation rows. A run whose weights leave the allowed range "
+        "stops, and has no figure.",
+        "Robust strategies need the updates in the clear, and so all runs here have them so.",
+    ]
+    picture = charts.columns("Under attack", table, "strategy", "average_precision", "attack")
+    return Findings("Clients that lie", method, [table], [picture])
+
+
+def _attacked(trial: Trial, liars: int, attack: Attack) -> float | None:
+    participants = []
+    for place, shard in enumerate(trial.shards):
+        kind = _Liar if place < liars else Participant
+        participants.append(participant := kind(shard.name, shard.rows, shard.test, make_backend()))
+        if isinstance(participant, _Liar):
+            participant.attack = attack
+    settings = TrainingSettings.pick(trial.changed(secure_sums=False).settings)
+    try:
+        sums = federate(participants, settings).test.sums
+    except NumbersError:
+        return None
+    return ScoreHistogram(sums, trial.test_rate).ranking()["average_precision"]
