@@ -3,6 +3,8 @@
 Both run the same ServerApp and ClientApp on the same shards, and store a checkpoint each round.
 The hub's time is the mean gap between checkpoints. Stock Flower gets one round, timed from the
 moment its first node has the request, which leaves out a little. Start-up is in neither.
+Stock Flower's round is in the clear. `round` is the hub's in the clear, and `secure_round` the
+hub's as it runs by default, with the update and the validation scores under masks.
 """
 
 import sys
@@ -23,34 +25,43 @@ from qfraud.backends import BackendChoice
 from qfraud.settings import TrainingSettings
 from qfraud_client.app import build_client_app
 from qfraud_client.participants import make_participant
+from qfraud_client.settings import Consent
 from qfraud_lab.grid import run_in_process
 from qfraud_server.app import build_server_app
 from qfraud_server.store import RunStore
 
-CLIENTS, ROUNDS = 15, 500
-LARGER, LARGER_ROUNDS, LARGER_PROCESSES = (50, 150), 8, 5
+CLIENTS, ROUNDS, CLEAR_ROUNDS = 15, 200, 60
+LARGER, LARGER_ROUNDS, LARGER_PROCESSES = (50, 150), 5, 5
 SETTLED_ROUND = 50  # memory is compared between this round and the last
 OTHER_BACKENDS = {"lightning.qubit": (), "aer": ("--noise", "depolarizing:0.01")}
 
 
 def run() -> dict[str, float]:
     rounds = _on_the_hub()
-    ours = _mean_round(rounds)
     say(f"hub, {CLIENTS} clients: {_describe(rounds, CLIENTS)}")
+    with _site(CLIENTS, CLEAR_ROUNDS, secure=False) as site:
+        _finish([site.server(), *map(site.client, site.names)])
+        clear = site.rounds()
+    say(f"hub, {CLIENTS} clients in the clear: {_describe(clear, CLIENTS)}")
     for clients in LARGER:
         say(f"hub, {clients} clients: {_describe(_with_shared_processes(clients), clients)}")
     _memory_on_other_backends()
 
     theirs, stock = _on_stock_flower()
-    if (stock.report, stock.clients) != (rounds[0].report, rounds[0].clients):
+    if (stock.report, stock.clients) != (clear[0].report, clear[0].clients):
         raise AssertionError("stock Flower and the hub gave different losses")
+    for loss in ("training_loss", "validation_loss"):
+        np.testing.assert_allclose(rounds[0].report[loss], stock.report[loss], rtol=1e-6)
     say(f"stock Flower, {CLIENTS} clients: {theirs:.1f} s a round, with the same losses")
-    return {"round": theirs / ours}
+    return {"round": theirs / _mean_round(clear), "secure_round": theirs / _mean_round(rounds)}
 
 
 @contextmanager
-def _site(clients: int, rounds: int) -> Iterator[Site]:
-    with tempfile.TemporaryDirectory() as root, Site(Path(root), clients, rounds) as site:
+def _site(clients: int, rounds: int, *, secure: bool = True) -> Iterator[Site]:
+    with (
+        tempfile.TemporaryDirectory() as root,
+        Site(Path(root), clients, rounds, secure=secure) as site,
+    ):
         yield site
 
 
@@ -118,7 +129,7 @@ def _with_shared_processes(clients: int) -> list[StoredRound]:
 
 
 def _memory_on_other_backends() -> None:
-    with _site(CLIENTS, 2) as site:
+    with _site(CLIENTS, 2, secure=False) as site:
         clients = [
             site.client(name, "--backend", backend, *options)
             for name, (backend, options) in zip(site.names, OTHER_BACKENDS.items(), strict=False)
@@ -140,7 +151,7 @@ class _StoreOfThePlan(RunStore):
 
 def _on_stock_flower() -> tuple[float, StoredRound]:
     """It takes up a run whose features are agreed: that alone would take it several minutes."""
-    with _site(CLIENTS, ROUNDS) as site:
+    with _site(CLIENTS, CLEAR_ROUNDS, secure=False) as site:
         settings = TrainingSettings.pick(site.settings)
         site.run.mkdir()
         banks = [
@@ -148,7 +159,8 @@ def _on_stock_flower() -> tuple[float, StoredRound]:
         ]
         with closing(_StoreOfThePlan(site.run, settings)) as store, suppress(_PlanStoredError):
             server = build_server_app(settings, print, print, store=store)
-            run_in_process(server, [build_client_app(bank, print) for bank in banks])
+            consent = Consent(allow_clear="all")
+            run_in_process(server, [build_client_app(own, print, consent=consent) for own in banks])
 
         flower = StockFlower(site)
         flwr_run = flower.run()

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.deployment.processes import LOOPBACK, Process, Processes, free_port
-from qfraud.secure_sum import SMALLEST_GROUP
 from qfraud_lab.sample import SAMPLE_FRAUD_RATE, SAMPLE_PATH
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.shard_folder import DATA, SERVER_CONFIG, TEST, write_shards
@@ -29,19 +28,25 @@ class StoredRound(NamedTuple):
 
 
 class Site(Processes):
-    def __init__(self, root: Path, clients: int, rounds: int) -> None:
+    def __init__(self, root: Path, clients: int, rounds: int, *, secure: bool = True) -> None:
         super().__init__(root / "logs")
         self.root, self.kits, self.run = root, root / "kits", root / "run"
         self.settings = SimulationSettings(
-            clients=clients, rounds=rounds, fraud_rate=SAMPLE_FRAUD_RATE
+            clients=clients,
+            rounds=rounds,
+            fraud_rate=SAMPLE_FRAUD_RATE,
+            secure_sums=None if secure else False,
         )
         self.banks = load_banks([SAMPLE_PATH], [], self.settings)
         self.names = [shard.name for shard in self.banks.shards]
-        self.consent = ("--allow-clear", "all") if clients < SMALLEST_GROUP else ()
+        self.allow_clear, _ = self.settings.needs_in_the_clear(clients) or ("nothing", "")
         self.port = free_port()
         self.address = f"{LOOPBACK}:{self.port}"
         self.server_config = root / "shards" / SERVER_CONFIG
         write_shards(root / "shards", self.banks, self.settings)
+        if not secure:
+            with self.server_config.open("a") as config:
+                config.write("secure-sums = false\n")
         provision(self.kits, ProvisionSettings(host=(LOOPBACK,), client=tuple(self.names)))
 
     def kit(self, name: str) -> Path:
@@ -64,7 +69,7 @@ class Site(Processes):
 
     def client(self, name: str, *options: object, launcher: Sequence[object] = QFRAUD) -> Process:
         data, test = self.files(name)
-        options = (*self.consent, *options)
+        options = ("--allow-clear", self.allow_clear, *options)
         return self.start(
             name,
             *(*launcher, "client", data, "--test", test, "--kit", self.kit(name)),

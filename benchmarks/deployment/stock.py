@@ -41,11 +41,14 @@ class StockFlower:
 
     def _node(self, name: str) -> Process:
         site, (data, test) = self._site, self._site.files(name)
+        config = _pairs(
+            name=name, data=data, test=test, out=site.out(name), allow_clear=site.allow_clear
+        )
         return site.start(
             name,
             *("flower-supernode", "--superlink", site.address),
             *("--root-certificates", self._authority, "--host", LOOPBACK, "--port", free_port()),
-            *("--node-config", _pairs(name=name, data=data, test=test, out=site.out(name))),
+            *("--node-config", config),
             env=self._environment(name),
         )
 

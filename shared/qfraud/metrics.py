@@ -119,6 +119,7 @@ class ScoreHistogram:
         legitimate, frauds = alerts[:, 0]
         passed, missed = legitimate - false, frauds - true
         recall, specificity = _ratio(true, frauds), _ratio(passed, legitimate)
+        nothing = 0.0 if legitimate + frauds else None
         spread = np.sqrt((true + false) * (passed + missed) * frauds * legitimate)
         return {
             "rows": round(self.counts.sum()),
@@ -128,15 +129,15 @@ class ScoreHistogram:
             "k": TOP_K,
             "threshold": threshold,
             "accuracy": _ratio(true + passed, frauds + legitimate),
-            "precision": _ratio(true, true + false) or 0.0,
+            "precision": _ratio(true, true + false) or nothing,
             "recall": recall,
-            "f1": _ratio(2 * true, true + false + frauds) or 0.0,
+            "f1": _ratio(2 * true, true + false + frauds) or nothing,
             "specificity": specificity,
             "false_positive_rate": _ratio(false, legitimate),
             "g_mean": None
             if recall is None or specificity is None
             else (recall * specificity) ** 0.5,
-            "mcc": _ratio(true * passed - false * missed, spread) or 0.0,
+            "mcc": _ratio(true * passed - false * missed, spread) or nothing,
         }
 
 

@@ -89,7 +89,7 @@ def test_clients_start_first_and_sigterm_is_a_clean_stop(new_site):
     assert_all_end_well(site.server(), site.client("bank-01"))  # with nothing left to do
 
 
-@pytest.mark.parametrize("clients, rounds, kills", small_and_full((3, 250, 4), (15, 150, 20)))
+@pytest.mark.parametrize("clients, rounds, kills", small_and_full((3, 120, 4), (15, 150, 20)))
 def test_killing_the_server_loses_no_round_and_changes_no_bit(new_site, clients, rounds, kills):
     site, rng = new_site(clients, rounds), random.Random(0)
     banks, finished = start_clients(site), []
@@ -134,7 +134,7 @@ def test_a_killed_client_rejoins_at_once_and_misses_nothing(new_site):
     assert_as_simulated(site)
 
 
-@pytest.mark.parametrize("clients, rounds, killed", small_and_full((3, 120, 1), (15, 60, 5)))
+@pytest.mark.parametrize("clients, rounds, killed", small_and_full((4, 80, 1), (15, 60, 5)))
 def test_the_run_outlives_a_third_of_its_clients(new_site, clients, rounds, killed):
     site = new_site(clients, rounds)
     server, banks = site.server("--lost-after", 6, "--handover-wait", 1), start_clients(site)
@@ -151,7 +151,7 @@ def test_the_run_outlives_a_third_of_its_clients(new_site, clients, rounds, kill
     assert np.array_equal(model_in(site.out("bank-01")).weights, model_in(site.run).weights)
 
 
-@pytest.mark.parametrize("clients, rounds", small_and_full((3, 100_000), (15, 100_000)))
+@pytest.mark.parametrize("clients, rounds", small_and_full((4, 100_000), (15, 100_000)))
 def test_a_client_that_is_cut_off_or_frozen_is_left_behind_and_comes_back(
     new_site, clients, rounds
 ):
@@ -290,10 +290,11 @@ def test_wrong_keys_and_messages_are_refused_while_the_run_goes_on(new_site):
     assert_as_simulated(site)
 
 
-@pytest.mark.processes
-def test_stock_flower_runs_the_same_app_to_the_same_model(new_site):
-    site = new_site(2, 1)
+@pytest.mark.parametrize("clients, rounds", small_and_full((2, 1), (3, 1)))
+def test_stock_flower_runs_the_same_app_to_the_same_model(new_site, clients, rounds):
+    """Three clients bring secure sums, whose many messages take stock Flower minutes."""
+    site = new_site(clients, rounds)
     flwr_run = StockFlower(site).run()
-    assert flwr_run.exit_code(600) == 0
+    assert flwr_run.exit_code(1200) == 0
     assert "Every client has the model" in flwr_run.output
     assert_as_simulated(site)

@@ -3,7 +3,6 @@
 import json
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -27,11 +26,13 @@ from qfraud_client.app import build_client_app
 from qfraud_client.audit import AUDIT_FILE_NAME
 from qfraud_client.settings import Consent
 from qfraud_client.state import SECRETS_FILE_NAME, ClientState
+from qfraud_lab.studies import poisoning
 from qfraud_server import secure_sums
 from qfraud_server.settings import Attendance
 from qfraud_server.store import STORE_FILE_NAME, RunStore
 from tests.network.support import assert_same_model
 from tests.network.test_rounds import Crash, failing, is_training, run, tampering
+from tests.studies import study_of
 from tests.tables import as_rows, transactions
 
 SETTINGS = TrainingSettings(rounds=3, local_steps=2)
@@ -314,18 +315,12 @@ def test_the_audit_log_has_every_reply_and_says_which_were_masked(tmp_path):
     assert {"moments", "scores"} < {line["kind"] for line in lines if line["masked"]}
 
 
-@pytest.mark.parametrize("strategy", ["fedavg", *ROBUST_STRATEGIES])
-def test_only_a_robust_strategy_outlasts_a_client_that_sends_noise(strategy):
-    class Liar(Participant):
-        def train(self, *request):
-            update = super().train(*request)
-            noise = np.random.default_rng(0).normal(0, 50, update.weights.shape)
-            return replace(update, weights=noise, share=1e6)
-
-    settings = TrainingSettings(rounds=4, strategy=strategy)
-    banks = [*apps(5, allow_clear="updates"), app_of(bank(5, Liar), allow_clear="updates")]
-    precision = run(banks, FOUR_OF_SIX, settings).test.ranking()["average_precision"]
-    assert (precision > 0.8) == (strategy != "fedavg")
+def test_only_the_robust_strategies_outlast_the_liars_of_the_poisoning_study(tmp_path):
+    transactions(2500).to_csv(data := tmp_path / "data.csv", index=False)
+    (table,) = poisoning.run(study_of(data, {"clients": 5, "rounds": 3}, seeds=1)).tables
+    for strategy in ("fedavg", *ROBUST_STRATEGIES):
+        kept = table.series("attack", "share_kept", strategy=strategy)
+        assert (min(own.mean for own in kept.values()) > 0.9) == (strategy != "fedavg")
 
 
 @pytest.mark.parametrize("strategy", ["fedprox", "fedavgm", "fedadam", "fedyogi"])

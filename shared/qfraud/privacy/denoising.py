@@ -1,5 +1,6 @@
 """The coordinator's side of differential privacy: usable sums from noisy ones."""
 
+import logging
 import math
 
 import numpy as np
@@ -11,8 +12,11 @@ from qfraud.protocol import questions
 from qfraud.protocol.questions import Briefing, Columns, Federation, Question, Update
 from qfraud.protocol.status import ClientStatus
 
+log = logging.getLogger(__name__)
+
+_TRUSTED_NOISE = 0.05  # as a share of the frauds
 _SIGNIFICANT = 4.5  # deviations: noise alone gets there in 3 of a million cells
-_SIGNIFICANT_BIN = 3.0
+_SIGNIFICANT_BIN = 3.5
 
 
 class Denoised:
@@ -42,9 +46,24 @@ class Denoised:
                 sums[::2] = np.maximum(sums[::2], deviations[::2])
                 return sums
             case questions.Scores():
-                return _histogram(sums, float(deviations[0, 0]))
+                deviation = float(deviations[0, 0])
+                too_noisy = question.part == "test" and _drowned(sums, deviation)
+                return np.zeros_like(sums) if too_noisy else _histogram(sums, deviation)
         counts: Floats = np.where(sums > _SIGNIFICANT * deviations, np.rint(sums), 0)
         return counts.cumsum(axis=1) if isinstance(question, questions.CountsBelow) else counts
+
+
+def _drowned(sums: Floats, deviation: float) -> bool:
+    """A figure that is mostly noise is worse than none."""
+    frauds = ScoreHistogram(sums).counts[1]
+    noise = deviation * math.sqrt(len(frauds))
+    if drowned := noise > _TRUSTED_NOISE * frauds.sum():
+        log.warning(
+            "The count of test frauds has noise of ±%.0f, too much for any test figure; "
+            "each bank can measure the model on its own rows with qfraud evaluate",
+            noise,
+        )
+    return bool(drowned)
 
 
 def _histogram(sums: Floats, deviation: float) -> Floats:
@@ -58,7 +77,7 @@ def _histogram(sums: Floats, deviation: float) -> Floats:
     # One top for both classes: a few false alerts among the frauds would never stand out.
     counts[:, max((own[-1] for own in seen if len(own)), default=bins) + 1 :] = 0
     for own, places in zip(counts, seen, strict=True):
-        own[: places[0] if len(places) else 0] = 0
+        own[: places[0] if len(places) else bins] = 0
         own[:] = _without_negatives(own)
     sums[:, bins:] = np.maximum(sums[:, bins:], 0)
     return sums

@@ -18,6 +18,7 @@ def privacy_in_force(
         spent = "" if epsilon_spent is None else f", of which {epsilon_spent:.3g} is spent"
         noise = (
             f"ε = {settings.epsilon:g} for one transaction at δ = {settings.budget_delta:g}"
-            f"{spent}. The counts and curves that the server has are noisy."
+            f"{spent}. The server gets noisy counts and no losses. It gives no test figure "
+            "that the noise would drown; a simulation's are exact, and outside the budget."
         )
     return {"Secure sums": sums, "Differential privacy": noise, "Strategy": settings.strategy}

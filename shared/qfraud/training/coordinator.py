@@ -140,11 +140,15 @@ def coordinate(
 
     def best_f1(variant: Plan) -> float:
         histogram = scores(best.weights, judged_on, FINE_BINS, variant)
-        return float(histogram.figures(histogram.best_threshold())["f1"])
+        return float(histogram.figures(histogram.best_threshold())["f1"] or 0)
 
     if len(variants := describe(plan.model).variants(plan, settings)) > 1:
         plan = max(variants, key=best_f1)
     judged, share = scores(best.weights, judged_on, FINE_BINS, plan), plan.recipe.alert_share
+    if private and not judged.counts[1].any():
+        legitimate, frauds = progress.class_counts.sum(axis=0)
+        log.warning("Noise hides the validation frauds, so there will be as many alerts as frauds")
+        share = share or settings.fraud_rate or frauds / (frauds + legitimate)
     card = ModelCard(
         plan=plan,
         threshold=judged.best_threshold() if share is None else judged.threshold_for(share),
