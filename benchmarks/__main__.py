@@ -6,7 +6,7 @@ import os
 from importlib import import_module
 from pathlib import Path
 
-NOT_BENCHMARKS = {"__init__", "__main__", "make_sample", "measure"}
+NOT_BENCHMARKS = {"__init__", "__main__", "commands", "make_sample", "measure", "paysim_like"}
 
 
 def main() -> None:

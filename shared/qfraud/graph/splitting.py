@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from qfraud.arrays import Flags
 from qfraud.data.dataset import Dataset
@@ -45,6 +46,7 @@ def read_and_split(
     transfers, accounts = tables
     assert transfers is not None
     books = read_books(transfers, accounts, settings, bank=bank)
+    pa.default_memory_pool().release_unused()  # Arrow would keep what the ids took as text
     graph, units = books.graph, np.arange(len(books.cells))
     kind = "transfers" if graph.scores_transfers else "accounts"
     if training is not None:

@@ -11,7 +11,7 @@ from qfraud.data.rows import Rows
 from qfraud.models.network import Network
 
 MOST_SUBGRAPHS_HELD = 4096
-_SUBGRAPHS_AT_ONCE = 1 << 15
+_ACCOUNTS_FOR_A_ROW = 128  # a tile costs a pass over all accounts, so it grows with the graph
 
 
 class SubgraphsOnDemand:
@@ -27,10 +27,10 @@ class SubgraphsOnDemand:
         return self._prepare(self._rows.take(chosen))
 
     def scores(self, score: Callable[[Floats], Floats]) -> Floats:
+        assert self._rows.graph is not None
         places = np.arange(len(self))
-        return np.concatenate(
-            [score(self[places[tile]]) for tile in tiles(len(self), _SUBGRAPHS_AT_ONCE)]
-        )
+        size = max(MOST_SUBGRAPHS_HELD, self._rows.graph.accounts // _ACCOUNTS_FOR_A_ROW)
+        return np.concatenate([score(self[places[tile]]) for tile in tiles(len(self), size)])
 
     def rough_scores(self, score: Callable[[Floats], Floats]) -> Floats:
         """Of a large class every k-th row is scored, and stands in for the next k - 1."""
@@ -58,7 +58,7 @@ def inputs_of(rows: Rows, network: Network, source: str) -> Inputs:
     def prepare(some: Rows) -> Floats:
         return network.prepare_units(extract(some.frame), some.graph, some.frame.index.to_numpy())
 
-    if network.plan.graph is None or len(rows) <= MOST_SUBGRAPHS_HELD:
+    if None in (rows.graph, network.plan.graph) or len(rows) <= MOST_SUBGRAPHS_HELD:
         return prepare(rows)
     return SubgraphsOnDemand(rows, prepare)
 
