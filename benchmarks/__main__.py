@@ -6,7 +6,15 @@ import os
 from importlib import import_module
 from pathlib import Path
 
-NOT_BENCHMARKS = {"__init__", "__main__", "commands", "make_sample", "measure", "paysim_like"}
+NOT_BENCHMARKS = {
+    "__init__",
+    "__main__",
+    "commands",
+    "make_sample",
+    "measure",
+    "oversized_files",
+    "paysim_like",
+}
 
 
 def main() -> None:

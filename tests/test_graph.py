@@ -14,8 +14,19 @@ from qfraud.graph import walks
 from qfraud.graph.own_features import own_features
 from qfraud.graph.transfers import TransferGraph
 from qfraud.graph_settings import EDGE_FEATURES
+from qfraud.metrics import COARSE_BINS, FINE_BINS
+from qfraud.protocol.questions import Briefing, Scores
+from qfraud.settings import TrainingSettings
+from qfraud.training import inputs
 from qfraud_lab.graph_banks import by_community
-from tests.graphs import books_of, random_detector, small_rows, tied_transfers, transfer_table
+from tests.graphs import (
+    books_of,
+    lone_bank,
+    random_detector,
+    small_rows,
+    tied_transfers,
+    transfer_table,
+)
 
 ACCOUNTS = pd.DataFrame({"account": range(14)})
 PAIR = [("a", "b", 5.0, 1)]
@@ -162,3 +173,24 @@ def test_columns_are_found_by_name_or_named():
     books = books_of(table, source="x", target="y", amount="sum")
     assert books.graph.scores_transfers
     assert books.cells.columns.tolist() == ["kind"]
+
+
+def test_subgraphs_on_demand_give_the_weights_and_scores_of_those_held(monkeypatch):
+    model = random_detector("transfer", qubits=4).model
+    briefing = Briefing(TrainingSettings(model="qtgnn"), model.card.plan)
+
+    def answers():
+        bank = lone_bank("transfer")
+        questions = (Scores(part="validation", bins=bins) for bins in (FINE_BINS, COARSE_BINS))
+        sums = [bank.total(briefing, question, model.weights) for question in questions]
+        return bank.train(briefing, 1, model.weights).weights, *sums
+
+    held = answers()
+    monkeypatch.setattr(inputs, "MOST_SUBGRAPHS_HELD", 100)
+    weights, fine, coarse = answers()
+    np.testing.assert_array_equal(weights, held[0])
+    np.testing.assert_allclose(fine, held[1], rtol=1e-9)
+    # Rounds are compared on a sample, which stands in for as many rows of each class.
+    np.testing.assert_array_equal(*(own[:, :COARSE_BINS].sum(1) for own in (coarse, held[2])))
+    np.testing.assert_allclose(coarse[1], held[2][1], rtol=1e-9)
+    assert not np.allclose(coarse[0], held[2][0], rtol=1e-9)

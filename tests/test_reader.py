@@ -1,5 +1,7 @@
 import gzip
+import os
 import zipfile
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 from qfraud.data import text_file
 from qfraud.data.cells import category_buckets, numbers
 from qfraud.data.dataset import Dataset
-from qfraud.data.times import times
+from qfraud.data.times import in_seconds, times
 from qfraud.errors import InputError
 
 CLEAN = "Id,Amount,Shop Type\n007,1234.5,atm\n008,,web\n009,-0.25,\n"
@@ -51,6 +53,9 @@ def read_text(folder, text):
         CLEAN.replace("1234.5", '"$1,234.50"').replace("-0.25", "(0.25)").replace(",,", ",N/A,"),
         CLEAN.replace(",", ";").replace("1234.5", "1.234,50 €").replace("-0.25", "\u22120,25"),
         CLEAN + "010,3",
+        CLEAN + '010,3,"we',
+        CLEAN + "Total,1234.25,\n,,\n",
+        CLEAN.replace("\n008", "\n , , \n008"),
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
@@ -73,6 +78,8 @@ def test_gzip_zip_and_parquet_read_alike(tmp_path):
         (b"a,b\n", "no rows"),
         (b"a,b\n1,2\n3\n4,5\n", "line 3 has 1 cells"),
         (b"a,b\n1,2\n3,4,5\n6,7\n", "line 3 has 3 cells"),
+        (b'a,b\n1,2\n3,"x\n4,y\n5,z\n', "line 3 has a quotation mark"),
+        (b'a,b\n1,"x\n4,y\n5,"z\n6,w\n', "line 2 has a quotation mark"),
         (b"a,A\n1,2\n", "two columns named 'a'"),
         (b"0.5,1.25\n1,2\n", "no header"),
         (b"a;b\n1,234;2\n", "decimals or thousands"),
@@ -152,3 +159,76 @@ def test_unclear_dates_are_refused():
         times(pd.Series(["01/02/2025", "02/01/2025"], name="date"))
     with pytest.raises(InputError, match="'soon' in row 1"):
         times(pd.Series(["2025-01-01", "soon"], name="date"))
+
+
+@pytest.mark.parametrize(
+    "as_numbers",
+    [
+        lambda dates: dates.as_unit("s").asi8,
+        lambda dates: dates.as_unit("ms").asi8,
+        lambda dates: dates.as_unit("ns").asi8,
+        lambda dates: (dates - pd.Timestamp("1899-12-30")).days,
+        lambda dates: dates.strftime("%Y%m%d").astype(int),
+    ],
+)
+def test_dates_saved_as_numbers_give_the_same_seconds(as_numbers):
+    dates = pd.date_range("2025-01-20", periods=30, freq="D")
+    column = pd.Series(as_numbers(dates), name="time", dtype=float)
+    expected = times(pd.Series(dates.astype(str)))
+    np.testing.assert_array_equal(in_seconds(times(column), column), expected)
+
+
+def test_steps_stay_steps():
+    for name, cells in (("time", [1.0, 40_000.0]), ("step", [40_000.0, 40_001.0])):
+        assert in_seconds(np.array(cells), pd.Series(cells, name=name)).tolist() == cells
+
+
+def test_a_row_is_kept_if_only_the_unwanted_columns_are_filled(tmp_path):
+    (tmp_path / "a.csv").write_text("a,b\n1,2\n,3\n,\nTotal,4\n")
+    assert Dataset([tmp_path / "a.csv"]).read(["a"])["a"].fillna("").tolist() == ["1", "", "total"]
+
+
+def test_a_repeated_name_matters_only_if_the_column_is_used(tmp_path):
+    (tmp_path / "a.csv").write_text("note,x,Note\na,1,b\n")
+    assert Dataset([tmp_path / "a.csv"]).read(["x"])["x"].tolist() == [1]
+
+
+def test_parquet_of_any_types_reads_like_its_csv(tmp_path):
+    table = pd.DataFrame(
+        {
+            "id": [7, 8],
+            "flag": [True, False],
+            "count": pd.array([None, 3], "Int16"),
+            "price": [Decimal("1.50"), None],
+            "kind": pd.Categorical(["Web", None]),
+            "code": pd.Categorical([5, 6]),
+            "date": pd.to_datetime(["2025-01-02 03:04:05", None], utc=True),
+            "nothing": None,
+        }
+    )
+    table.to_parquet(tmp_path / "a.parquet")
+    pd.testing.assert_frame_equal(
+        read(tmp_path / "a.parquet"), read_text(tmp_path, table.to_csv(index=False))
+    )
+
+
+@pytest.mark.parametrize(
+    ("ids", "cause"),
+    [
+        ([f"x{number}" for number in range(200)], "no 'id' of .*, such as 'x0', is among"),
+        (range(200), "spell an id as '000' and '0'"),
+        (["001", "001"], "stands twice"),
+    ],
+)
+def test_a_join_that_would_lose_rows_is_refused(tmp_path, ids, cause):
+    main = pd.DataFrame({"id": [f"{number:03}" for number in range(200)], "time": 1})
+    main.to_csv(tmp_path / "a.csv", index=False)
+    pd.DataFrame({"id": ids, "y": 1}).to_csv(tmp_path / "b.csv", index=False)
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path / "b.csv", tmp_path / "a.csv")
+
+
+def test_a_pipe_is_refused_because_it_can_be_read_only_once(tmp_path):
+    os.mkfifo(tmp_path / "a.csv")
+    with pytest.raises(InputError, match="a pipe"):
+        read(tmp_path / "a.csv")

@@ -34,9 +34,7 @@ def bank_app(
     settings: BankSettings,
     on_error: Callable[[Exception], None],
 ) -> ClientApp:
-    read = own_graph_rows if _has_a_graph(paths, settings) else own_rows
-    rows, test = read(paths, test_paths, ColumnSettings.pick(settings))
-    warn_of_giveaways(rows, settings.keep)
+    rows, test = bank_rows(paths, test_paths, settings)
     participant = make_participant(name, rows, test, BackendChoice.pick(settings), folder)
     log.info(
         "%s has %d rows to learn from and %d to test on, and runs on %s",
@@ -46,10 +44,19 @@ def bank_app(
     return build_client_app(participant, on_error, consent=settings, limits=settings, state=state)
 
 
+def bank_rows(
+    paths: Sequence[Path], test_paths: Sequence[Path], settings: BankSettings
+) -> tuple[Rows, Rows]:
+    """The rows to learn from, and those to test on. A bank may have seen one class only."""
+    read = own_graph_rows if _has_a_graph(paths, settings) else own_rows
+    rows, test = read(paths, test_paths, ColumnSettings.pick(settings))
+    warn_of_giveaways(rows, settings.keep)
+    return rows, test
+
+
 def own_rows(
     paths: Sequence[Path], test_paths: Sequence[Path], settings: ColumnSettings
 ) -> tuple[Rows, Rows]:
-    """The rows to learn from, and those to test on. A bank may have seen one class only."""
     rows, label = _shard(paths, settings), None
     if rows is None:
         data = Dataset(paths, settings.id)

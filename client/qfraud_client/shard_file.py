@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
+from qfraud.data.cells import UNIT_INDEX
 from qfraud.data.rows import Rows
 from qfraud.errors import InputError
 from qfraud_client.graph_files import GRAPH_FILE_NAME, read_graph
@@ -24,7 +25,8 @@ _UNIT = ":unit"  # the row's account or transfer, in the graph that lies beside 
 
 def shard_bytes(rows: Rows, label: str | None) -> bytes:
     label = label or _NO_LABEL
-    table = pa.Table.from_pandas(rows.frame.assign(**{label: rows.labels}), preserve_index=False)
+    table = pa.Table.from_pandas(rows.frame, preserve_index=False)
+    table = table.append_column(label, pa.array(rows.labels))
     card: dict[str, object] = {"format_version": FORMAT_VERSION, "label": label, "time": rows.time}
     if rows.graph is not None:
         table = table.append_column(_UNIT, pa.array(rows.frame.index, pa.int64()))
@@ -54,6 +56,8 @@ def read_shard(path: Path) -> Rows | None:
         graph = read_graph(path.with_name(GRAPH_FILE_NAME), *card["graph"])
         if ((units < 0) | (units >= graph.units)).any():
             raise InputError(f"the shard {path} does not fit the graph beside it")
-        return Rows(frame.set_axis(units), labels.astype(np.int8), time, graph)
+        return Rows(
+            frame.set_axis(pd.Index(units, name=UNIT_INDEX)), labels.astype(np.int8), time, graph
+        )
     frame.index = pd.RangeIndex(1, len(frame) + 1)
     return Rows(frame, labels.astype(np.int8), time)

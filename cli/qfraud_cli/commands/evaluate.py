@@ -10,8 +10,7 @@ from qfraud.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings, TrainingSetti
 from qfraud_cli import arguments, console, device
 
 if TYPE_CHECKING:
-    from qfraud.data.dataset import Dataset
-    from qfraud.detector import Detector
+    from qfraud.scoring import Files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,10 +36,12 @@ def run(given: argparse.Namespace) -> None:
 
     from qfraud.data.dataset import Dataset
     from qfraud.detector import load
+    from qfraud.scoring import Files
 
-    detector, data = load(given.model_path, backend), Dataset(given.data, columns.id)
-    judge = _by_counts if given.fidelity_entropy else _by_score
-    figures = judge(given, detector, data, columns, fraud_rate)
+    data = Dataset(given.data, columns.id)  # first, since loading a model may take seconds
+    detector = load(given.model_path, backend)
+    files = Files.of(detector, data, columns)
+    figures = (_by_counts if given.fidelity_entropy else _by_score)(given, files, fraud_rate)
     if figures is None:  # a dry run
         return
     figures |= device.backend_facts(detector.backend)
@@ -51,16 +52,12 @@ def run(given: argparse.Namespace) -> None:
 
 
 def _by_score(
-    given: argparse.Namespace,
-    detector: "Detector",
-    data: "Dataset",
-    columns: ColumnSettings,
-    fraud_rate: float | None,
+    given: argparse.Namespace, files: "Files", fraud_rate: float | None
 ) -> dict[str, Any] | None:
-    from qfraud.scoring import Files
+    detector = files.detector
 
     def evaluate() -> dict[str, Any]:
-        return Files.of(detector, data, columns).histogram(fraud_rate).figures(detector.threshold)
+        return files.histogram(fraud_rate).figures(detector.threshold)
 
     if not device.send_jobs(detector.backend, evaluate, given.json):
         return None
@@ -69,16 +66,13 @@ def _by_score(
 
 
 def _by_counts(
-    given: argparse.Namespace,
-    detector: "Detector",
-    data: "Dataset",
-    columns: ColumnSettings,
-    fraud_rate: float | None,
+    given: argparse.Namespace, files: "Files", fraud_rate: float | None
 ) -> dict[str, Any] | None:
     from qfraud.data.dataset import Dataset
     from qfraud.fidelity_entropy import CountClassifier, CountMeter
     from qfraud.metrics import ScoreHistogram
 
+    detector, data, columns = files.detector, files.data, files.columns
     fitting, meter = Dataset([given.fidelity_entropy], columns.id), CountMeter(detector)
     if any(map(given.fidelity_entropy.samefile, given.data)):
         raise InputError("--fidelity-entropy needs other rows than those it is judged on")

@@ -20,6 +20,7 @@ from qfraud.data.limits import MAX_CELL_CHARACTERS, cell_too_long
 from qfraud.data.names import column_keys
 from qfraud.errors import InputError
 
+UNIT_INDEX = "unit"  # names an index that numbers a graph's units, and no file's rows
 _MISSING = pa.array(["", "-", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null"])
 _DECORATION = r"[\s\x{a0}\x{202f}'\x{2019}$€£¥₹%]"
 _NUMBER = {
@@ -110,8 +111,9 @@ def text_cells(column: pd.Series) -> pd.Series:
 def numbers(column: pd.Series) -> Floats:
     """Like `numbers_or_nan`, but text is an error."""
     if len(text := text_cells(column)):
+        row = "a row" if text.index.name == UNIT_INDEX else f"row {text.index[0]}"
         raise InputError(
-            f"column {column.name!r} holds numbers, but row {text.index[0]} has "
+            f"column {column.name!r} holds numbers, but {row} has "
             f"{text.iloc[0][:60]!r}; mend the cell, or train with --category or --ignore"
         )
     return numbers_or_nan(column)

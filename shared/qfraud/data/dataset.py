@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from qfraud.data.cells import tidy_text
+from qfraud.data.ids import refuse_respelled
 from qfraud.data.names import column_key, listed
 from qfraud.data.reader import TableFile, table_files
 from qfraud.data.roles import ACCOUNTS, LABELS, TIMES, candidates, is_id, lists_transfers
@@ -143,6 +144,10 @@ class _Side:
 
     def joined_on(self, frame: pd.DataFrame) -> pd.DataFrame:
         ids = pd.Index(frame[self._key].str.strip())
+        if not self._rows:
+            own = self._cells.index
+            unmatched = ids[own.get_indexer(ids) < 0].dropna()
+            refuse_respelled(unmatched, own.difference(ids), f"the table and {self._name}")
         self._rows += len(ids)
         self._matches = self._matches or int((self._cells.index.get_indexer(ids) >= 0).sum())
         return pd.concat([frame, self._cells.reindex(ids).set_axis(frame.index)], axis=1)

@@ -3,11 +3,12 @@
 import csv
 import io
 import logging
+import re
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import reduce
-from itertools import islice
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import pandas as pd
@@ -24,6 +25,7 @@ from qfraud.errors import InputError
 log = logging.getLogger(__name__)
 
 BLOCK_BYTES = MAX_LINE_BYTES
+_TOTALS = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 _THREADS = min(pa.cpu_count(), 4)
 
 
@@ -49,8 +51,9 @@ class TextFile:
 
         pending: deque[Future[pd.DataFrame]] = deque()
         with ThreadPoolExecutor(_THREADS) as pool:
-            for number, block in enumerate(self._blocks()):
-                pending.append(pool.submit(tidy, number, block))
+            for number, (block, later) in enumerate(pairwise(chain(self._blocks(), [b""]))):
+                own = block if later else self._without_totals(number, block)
+                pending.append(pool.submit(tidy, number, own))
                 if len(pending) > _THREADS:
                     yield pending.popleft().result()
             while pending:
@@ -70,6 +73,18 @@ class TextFile:
                 raise InputError(f"{self._where(number, 1)} is longer than the limit of {limit}")
         if rest:
             yield rest
+
+    def _without_totals(self, number: int, block: bytes) -> bytes:
+        """A spreadsheet's last row of sums begins with a word for them, and has empty cells."""
+        separator = self._layout.separator
+        start = block.rstrip(f" \r\n{separator}".encode()).rfind(_line_break(block)) + 1
+        line = next(iter(block[start:].splitlines()), b"").decode(errors="replace")
+        first, *others = line.replace('"', "").split(separator)
+        if not (_TOTALS.fullmatch(first) and "" in others and (number or start)):
+            return block
+        where = self._where(number, len(block[:start].splitlines()) + 1)
+        log.warning("%s holds totals, and is left out", where)
+        return block[:start]
 
     def _where(self, number: int, line: int) -> str:
         """Of a line in the block `number`."""

@@ -1,5 +1,6 @@
 """The time column, as numbers in the right order."""
 
+import logging
 import warnings
 
 import numpy as np
@@ -8,6 +9,18 @@ import pandas as pd
 from qfraud.arrays import Floats
 from qfraud.data.cells import numbers, text_cells
 from qfraud.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_DAY, _SPREADSHEET_1970 = 86_400, 25_569
+_YEAR_2000, _YEAR_2050 = 946_684_800, 2_524_608_000
+# Each as seconds since 1970: (number - offset) * factor.
+_CLOCKS = {
+    "a spreadsheet's dates": (_SPREADSHEET_1970, _DAY),
+    "milliseconds since 1970": (0, 1e-3),
+    "microseconds since 1970": (0, 1e-6),
+    "nanoseconds since 1970": (0, 1e-9),
+}
 
 
 def times(column: pd.Series) -> Floats:
@@ -33,6 +46,28 @@ def times(column: pd.Series) -> Floats:
             "the month could come first; save them as year-month-day"
         )
     return np.append(readings[0], np.nan)[codes]
+
+
+def in_seconds(moments: Floats, column: pd.Series) -> Floats:
+    """Numbers that all stand for dates from 2000 to 2049, as `times` gives those dates.
+
+    A graph's features hold spans of time, so banks must count them in one unit.
+    """
+    if column.dtype.kind != "f" or "step" in str(column.name):
+        return moments
+    ends = np.array([moments.min(), moments.max()])
+    if 2000_00_00 < ends[0] <= ends[1] < 2050_00_00 and not (moments % 1).any():
+        days, codes = np.unique(moments, return_inverse=True)
+        seconds = _seconds(pd.Series(days.astype(np.int64).astype(str)), "%Y%m%d", False)
+        if not np.isnan(seconds).any():
+            log.info("The times in %r are read as year, month and day", column.name)
+            return seconds[codes]
+    for clock, (offset, factor) in _CLOCKS.items():
+        first, last = (ends - offset) * factor
+        if _YEAR_2000 <= first <= last < _YEAR_2050:
+            log.info("The times in %r are read as %s", column.name, clock)
+            return np.round((moments - offset) * factor, 3)
+    return moments
 
 
 def _spellings(text: pd.Series) -> list[list[tuple[str | None, bool]]]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from qfraud.arrays import Flags, Floats, Integers
 from qfraud.data.cells import numbers_or_nan, tidy_frame, tidy_text
+from qfraud.data.ids import refuse_respelled
 from qfraud.data.labels import LabelReader
 from qfraud.data.leaks import row_names
 from qfraud.data.names import column_key, column_keys, listed, log_left_out
@@ -27,7 +28,7 @@ from qfraud.data.roles import (
     why_no_feature,
 )
 from qfraud.data.rows import Rows
-from qfraud.data.times import times
+from qfraud.data.times import in_seconds, times
 from qfraud.errors import InputError
 from qfraud.graph.own_features import own_features
 from qfraud.graph.transfers import TransferGraph
@@ -279,6 +280,9 @@ def _numbered(
                 f"no transfer names any of the accounts: transfers have ids such as "
                 f"{sources.iloc[0][:60]!r}, and accounts such as {known.iloc[0][:60]!r}"
             )
+        idle = np.bincount(ends.ravel(), minlength=len(known))[: len(known)] == 0
+        files = "the transfers and the accounts"
+        refuse_respelled(names[len(known) :], names[: len(known)][idle], files)
         log.info(
             "%s accounts, such as %r, are not in the accounts' table, and count as other banks'",
             *(f"{len(names) - len(known):,}", names[len(known)][:60]),
@@ -302,7 +306,7 @@ def _moments(moves: pd.DataFrame, column: str | None, source: str) -> Floats:
         return np.zeros(len(moves))
     moments = times(moves[column])
     _refuse(np.isnan(moments), moves[column], f"{source} has a missing time")
-    return moments + 0.0
+    return in_seconds(moments, moves[column]) + 0.0
 
 
 def _senders_banks(cells: pd.Series, graph: TransferGraph) -> pd.Series:

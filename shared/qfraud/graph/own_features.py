@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from qfraud.arrays import Floats, Integers
+from qfraud.data.cells import UNIT_INDEX
 from qfraud.graph import walks
 from qfraud.graph.transfers import TransferGraph
 from qfraud.graph_settings import DERIVED, RECEIVER, TRANSFER_AMOUNT
@@ -23,4 +24,5 @@ def own_features(graph: TransferGraph, units: Integers) -> pd.DataFrame:
     if graph.scores_transfers:
         columns[TRANSFER_AMOUNT] = graph.amounts[units]
     # Single precision halves what is most of a bank's memory.
-    return pd.DataFrame({name: own.astype(np.float32) for name, own in columns.items()}, units)
+    single = {name: own.astype(np.float32) for name, own in columns.items()}
+    return pd.DataFrame(single, pd.Index(units, name=UNIT_INDEX))

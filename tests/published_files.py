@@ -1,0 +1,76 @@
+"""Small made-up files in the layouts that publishers use."""
+
+import numpy as np
+import pandas as pd
+
+from qfraud_lab.synthetic_graph import synthetic_graph
+
+
+def _graph():
+    transfers, accounts = synthetic_graph(200)
+    ends = [transfers[end].str[1:].astype(int).to_numpy() for end in ("source", "target")]
+    return transfers, *ends, accounts.is_fraud.to_numpy()
+
+
+def _write(folder, **tables):
+    for name, table in tables.items():
+        table.to_csv(folder / f"{name}.csv", index=False, header=not name.endswith("features"))
+    return [folder / f"{name}.csv" for name in tables]
+
+
+def ieee_cis(folder, part="train"):
+    """Only the identity file tells fraud. The test files have no label, and spell id-01."""
+    rng, ids = np.random.default_rng(0), 2_987_000 + np.arange(600)
+    fraud = rng.random(600) < 0.15
+    main = {"TransactionID": ids, "isFraud": fraud * 1, "TransactionDT": 86_400 + 60 * (ids % 1000)}
+    main = pd.DataFrame(main).assign(TransactionAmt=rng.lognormal(4, 1, 600).round(2))
+    identity = {"TransactionID": ids, "id_01": (rng.normal(size=600) - 3 * fraud).round(2)}
+    identity = pd.DataFrame(identity).assign(DeviceType=rng.choice(["mobile", "desktop"], 600))
+    identity = identity[fraud | (rng.random(600) < 0.3)]
+    if part == "test":
+        main, identity = main.drop(columns="isFraud"), identity.rename(columns={"id_01": "id-01"})
+    return _write(folder, **{f"{part}_transaction": main, f"{part}_identity": identity})
+
+
+def amlsim(folder):
+    transfers, sources, targets, fraud = _graph()
+    nodes = {"nodeid": range(200), "isFraud": fraud, "init_balance": 100 + np.arange(200) % 7}
+    moves = {"sourceNodeId": sources, "targetNodeId": targets, "value": transfers.amount}
+    return _write(
+        folder,
+        transactions=pd.DataFrame(moves).assign(time=transfers.time),
+        nodes=pd.DataFrame(nodes).assign(fraudStep=np.where(fraud, 5, -1)),
+    )
+
+
+def elliptic(folder):
+    """Every third node has no label. The classes are in another order than the features."""
+    _, sources, targets, fraud = _graph()
+    rng, ids = np.random.default_rng(0), 230_425_980 + 17 * np.arange(200)
+    features = pd.DataFrame(rng.normal(size=(200, 165)) + 2 * np.outer(fraud, np.arange(165) < 40))
+    features.insert(0, "step", 1 + np.arange(200) // 10)
+    features.insert(0, "id", ids)
+    classes = np.where(np.arange(200) % 3 == 0, "unknown", np.where(fraud, "1", "2"))
+    return _write(
+        folder,
+        elliptic_txs_features=features,
+        elliptic_txs_classes=pd.DataFrame({"txId": ids, "class": classes})[::-1],
+        elliptic_txs_edgelist=pd.DataFrame({"txId1": ids[sources], "txId2": ids[targets]}),
+    )
+
+
+def amlworld(folder):
+    """The banks 01 and 001 use the same 100 account numbers. Rows are not in time order."""
+    transfers, sources, targets, fraud = _graph()
+    when = pd.Timestamp("2022-09-01") + pd.to_timedelta(transfers.time, unit="h")
+    columns = [when.dt.strftime("%Y/%m/%d %H:%M")]
+    for own in (sources, targets):
+        columns += [np.where(own < 100, "01", "001"), [f"8000E{n % 100:04}" for n in own]]
+    columns += [transfers.amount, "US Dollar"] * 2
+    columns += [np.where(sources % 2, "ACH", "Wire"), fraud[sources] & fraud[targets]]
+    header = (
+        "Timestamp,From Bank,Account,To Bank,Account,Amount Received,Receiving Currency,"
+        "Amount Paid,Payment Currency,Payment Format,Is Laundering"
+    )
+    table = pd.DataFrame(dict(enumerate(columns))).set_axis(header.split(","), axis=1)
+    return _write(folder, trans=table.sample(frac=1, random_state=0))
