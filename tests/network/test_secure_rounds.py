@@ -71,12 +71,14 @@ MARKER, CATEGORY = 7_345_901.0, "Zanzibar-Marker-Ltd"
 
 
 def all_that_the_server_has(tmp_path, caplog, secure_sums):
-    """Its bytes, and those of the marked bank's own vectors."""
-    vectors, received = [], []
+    """Its bytes; the marked bank's own vectors; and the highest value that it has homed in on."""
+    vectors, received, edges = [], [], []
 
     class Marked(Participant):
-        def total(self, *request):
-            vectors.append(answer := super().total(*request))
+        def total(self, briefing, question, array=None):
+            if isinstance(question, CountsBelow):
+                edges.append(array[question.columns.index("amount"), :-1].max())
+            vectors.append(answer := super().total(briefing, question, array))
             return answer
 
         def train(self, briefing, round_number, weights):
@@ -85,7 +87,7 @@ def all_that_the_server_has(tmp_path, caplog, secure_sums):
             return update
 
     table = transactions(400)
-    table.loc[::7, "Channel"], table.loc[5, "Amount"] = CATEGORY, MARKER
+    table.loc[::7, "Channel"], table.loc[5:9, "Amount"] = CATEGORY, MARKER
     marked = Marked("bank-0", as_rows(table), rows_of(0)[1], make_backend())
 
     def record(message, reply):
@@ -102,7 +104,7 @@ def all_that_the_server_has(tmp_path, caplog, secure_sums):
         # While the store is open, its write-ahead log still has what was since deleted.
         stored = [path.read_bytes() for path in tmp_path.iterdir()]
     seen = [own if isinstance(own, bytes) else str(own).encode() for own in received]
-    return b"".join([*seen, *stored, caplog.text.encode()]), vectors
+    return b"".join([*seen, *stored, caplog.text.encode()]), vectors, edges[-1]
 
 
 def leaks(everything, vectors):
@@ -116,13 +118,14 @@ def leaks(everything, vectors):
 
 
 def test_the_server_receives_stores_and_logs_nothing_of_one_bank(tmp_path, caplog):
-    everything, vectors = all_that_the_server_has(tmp_path, caplog, None)
+    everything, vectors, highest_sought = all_that_the_server_has(tmp_path, caplog, None)
     assert len(vectors) > 15
+    assert 1000 < highest_sought < MARKER / 100
     assert leaks(everything, vectors) == []
 
 
 def test_the_same_search_finds_the_banks_vectors_without_secure_sums(tmp_path, caplog):
-    everything, vectors = all_that_the_server_has(tmp_path, caplog, False)
+    everything, vectors, _ = all_that_the_server_has(tmp_path, caplog, False)
     assert leaks(everything, vectors).count("vector") >= len(vectors) - SETTINGS.rounds
 
 

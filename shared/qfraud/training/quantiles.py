@@ -10,6 +10,8 @@ LEVELS = np.array(
     [0.001, 0.01, 0.05, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875, 0.95, 0.99, 0.999]
 )
 
+HIDDEN_EXTREMES = 10
+
 _POWERS = 2.0 ** np.arange(-64, 65)
 _FIRST_EDGES = np.concatenate([-_POWERS[::-1], [0], _POWERS])
 _SPLITS, _REFINEMENTS = 32, 3
@@ -27,7 +29,7 @@ def agree_quantiles(
     """
     # Each question ends with the last edge, since other banks may answer it than the one before.
     below = counts_below(np.tile(_FIRST_EDGES, (columns, 1)))
-    ranks = np.ceil(below[:, -1:] * LEVELS)
+    ranks = _ranks(below[:, -1:])
     place = np.clip((below[:, None] < ranks[:, :, None]).sum(axis=2) - 1, 0, len(_FIRST_EDGES) - 2)
     lows, widths = _FIRST_EDGES[place], np.diff(_FIRST_EDGES)[place]
     if noisy:
@@ -39,9 +41,15 @@ def agree_quantiles(
         edges = lows[:, :, None] + widths[:, :, None] * np.arange(1, _SPLITS)
         last = np.full((columns, 1), _FIRST_EDGES[-1])
         below = counts_below(np.hstack([edges.reshape(columns, -1), last]))
-        ranks = np.ceil(below[:, -1:] * LEVELS)
+        ranks = _ranks(below[:, -1:])
         lows = lows + widths * (below[:, :-1].reshape(edges.shape) < ranks[:, :, None]).sum(axis=2)
     return np.asarray(lows, np.float64)
+
+
+def _ranks(filled: Floats) -> Floats:
+    """Never among the most extreme cells, whose values the search would give away."""
+    margin = np.minimum(HIDDEN_EXTREMES, filled // 4)
+    return np.asarray(np.clip(np.ceil(filled * LEVELS), 1 + margin, filled - margin))
 
 
 def at_level(quantiles: Floats, level: float) -> float:
