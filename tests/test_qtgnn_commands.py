@@ -212,3 +212,21 @@ def test_paysim_needs_no_flags(shared_data, capsys, tmp_path):
     )
     assert summary["roc_auc"] > 0.75  # of four frauds
     assert run_json(capsys, "score", tmp_path, data, "--out", tmp_path / "s.csv")["rows"] == 44_598
+
+
+def test_an_alerts_reasons_and_its_explanation_agree_with_the_scores(capsys):
+    run_json(capsys, "score", "run", *GRAPH, "--out", "reasons.csv", "--reasons", 2)
+    scores = pd.read_csv("reasons.csv", dtype={"account": str}).set_index("account")
+    assert scores.reason_1[scores.alert == 0].isna().all()
+    name = scores[scores.reason_1.notna()].index[-1]
+    found = run_json(capsys, "explain", "run", *GRAPH, "--row", name, "--out", "why.html")
+    assert found["score"] == pytest.approx(scores.score[name])
+    strongest = max(own["effect"] for own in found["columns"] + found["accounts"])
+    assert scores.reason_1[name].endswith(f"({strongest:+.3g})")
+    for own in found["accounts"]:
+        assert (own["standing"] == "fraudulent") == scores.alert[own["account"]]
+    # Clusters merge at distances of the matrix.
+    deaths = [point["death"] for point in found["diagram"]]
+    assert deaths
+    assert all(np.isclose(found["distances"], death).any() for death in deaths)
+    assert "Persistence landscapes" in Path("why.html").read_text()

@@ -13,6 +13,7 @@ COMMANDS = (
     "simulate",
     "score",
     "evaluate",
+    "explain",
     "report",
     "dashboard",
     "study",

@@ -15,8 +15,10 @@ from qfraud.data.cells import tidy_frame
 from qfraud.data.extract import Extractor
 from qfraud.data.labels import LabelReader
 from qfraud.data.names import column_key
-from qfraud.data.roles import find_label
+from qfraud.data.roles import find_id, find_label
 from qfraud.errors import InputError
+from qfraud.explanations.explanation import Explanation, places_of, require_one
+from qfraud.explanations.tabular import ColumnExplainer
 from qfraud.metrics import FINE_BINS, ScoreHistogram
 from qfraud.model_file import Model, model_path, read_model
 from qfraud.models import describe
@@ -70,6 +72,16 @@ class Detector:
         column = self.label_column([column_key(str(title)) for title in table.columns], label)
         histogram = self.histogram([self._tidy(table, column)], column, positive, fraud_rate)
         return histogram.figures(self.threshold)
+
+    def explain(self, table: pd.DataFrame, *, row: object) -> Explanation:
+        """`row` is an id, as `qfraud score` writes it: with no id column, a number from 1."""
+        frame = self._tidy(table)
+        titles = {column_key(str(title)): title for title in table.columns}
+        key = find_id(list(titles), self.recorded("id", list(titles)))
+        ids = pd.Series(range(1, len(table) + 1)) if key is None else table[titles[key]]
+        places = places_of(row, ids)
+        require_one(row, len(places), key and titles[key])
+        return ColumnExplainer(self.model).explain(frame.iloc[places], row)
 
     def save(self, path: str | Path) -> None:
         self.model.save(Path(path))

@@ -1,23 +1,33 @@
 """Scoring and evaluating files, batch by batch, in memory that does not grow with them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
+from itertools import starmap
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from qfraud.arrays import Floats
+from qfraud.arrays import Floats, Integers
 from qfraud.data.cells import tidy_text
 from qfraud.data.dataset import Dataset
 from qfraud.data.roles import find_id
 from qfraud.data.writer import csv_header, csv_lines
 from qfraud.detector import Detector
+from qfraud.explanations.explanation import Explanation, places_of, require_one
+from qfraud.explanations.tabular import ColumnExplainer
 from qfraud.files import atomic_file
 from qfraud.metrics import ScoreHistogram
 from qfraud.settings import ColumnSettings
+
+
+class Scored(NamedTuple):
+    ids: Any  # Arrow text
+    scores: Floats
+    reasons_for: Callable[[Integers], list[list[str]]]  # some of these rows
 
 
 @dataclass(frozen=True)
@@ -39,8 +49,11 @@ class Files:
 
         return GraphFiles(detector, data, columns)
 
-    def write_scores(self, out: Path) -> tuple[int, int]:
-        return score_files(self.detector, self.data, out, self.columns.id)
+    def write_scores(self, out: Path, reasons: int = 0) -> tuple[int, int]:
+        return score_files(self.detector, self.data, out, self.columns.id, reasons)
+
+    def explain(self, row: str) -> Explanation:
+        return explain_in_files(self.detector, self.data, row, self.columns.id)
 
     def rehearse(self) -> None:
         score_and_discard(self.detector, self.data, self.columns.id)
@@ -51,36 +64,64 @@ class Files:
 
 
 def score_files(
-    detector: Detector, data: Dataset, out: Path, id_title: str | None = None
+    detector: Detector, data: Dataset, out: Path, id_title: str | None = None, reasons: int = 0
 ) -> tuple[int, int]:
     """Write each row's id, score and alert as CSV. Returns the numbers of rows and of alerts."""
-    features = detector.extractor.columns
     key = _checked_id_column(detector, data, id_title)
-    verbatim = [] if key is None else [key]
+    explainer = cache(lambda: ColumnExplainer(detector.model))
 
-    def batches() -> Iterator[tuple[Any, Floats]]:
-        for frame in data.batches({*features, *verbatim}, verbatim):
-            ids = pa.array(frame.index.to_numpy() if key is None else frame[key]).cast(pa.string())
-            if key in features:
-                frame[key] = pd.Series(tidy_text(ids).to_pandas().array, frame.index)
-            yield ids, detector.score_tidy(frame[features])
+    def scored(ids: Any, frame: pd.DataFrame) -> Scored:
+        def reasons_for(places: Integers) -> list[list[str]]:
+            return explainer().reasons(frame.iloc[places], reasons)
+
+        return Scored(ids, detector.score_tidy(frame), reasons_for)
 
     title = "row" if key is None else data.titles[key]
-    return write_scores(out, title, batches(), detector.threshold)
+    batches = starmap(scored, _named_batches(detector, data, key))
+    return write_scores(out, title, batches, detector.threshold, reasons)
+
+
+def _named_batches(
+    detector: Detector, data: Dataset, key: str | None
+) -> Iterator[tuple[Any, pd.DataFrame]]:
+    """Ids, as Arrow text, and the model's columns."""
+    features, verbatim = detector.extractor.columns, [] if key is None else [key]
+    for frame in data.batches({*features, *verbatim}, verbatim):
+        ids = pa.array(frame.index.to_numpy() if key is None else frame[key]).cast(pa.string())
+        if key in features:
+            frame[key] = pd.Series(tidy_text(ids).to_pandas().array, frame.index)
+        yield ids, frame[features]
 
 
 def write_scores(
-    out: Path, title: str, batches: Iterable[tuple[Any, Floats]], threshold: float
+    out: Path, title: str, batches: Iterable[Scored], threshold: float, reasons: int
 ) -> tuple[int, int]:
-    """`batches` hold ids, as Arrow text, and their scores."""
+    """With a column for each of `reasons`, which is empty unless the row is an alert."""
     rows = alerts = 0
     with atomic_file(out) as file:
-        file.write(csv_header([title, "score", "alert"]))
-        for ids, scores in batches:
+        numbered = (f"reason_{number + 1}" for number in range(reasons))
+        file.write(csv_header([title, "score", "alert", *numbered]))
+        for ids, scores, reasons_for in batches:
             flagged = scores >= threshold
-            file.write(csv_lines([ids, scores, flagged.astype(np.int8)]))
-            rows, alerts = rows + len(scores), alerts + int(flagged.sum())
+            why, places = np.full((reasons, len(scores)), "", object), np.flatnonzero(flagged)
+            if reasons and len(places):
+                for place, own in zip(places, reasons_for(places), strict=True):
+                    why[: len(own), place] = own
+            file.write(csv_lines([ids, scores, flagged.astype(np.int8), *why]))
+            rows, alerts = rows + len(scores), alerts + len(places)
     return rows, alerts
+
+
+def explain_in_files(
+    detector: Detector, data: Dataset, row: str, id_title: str | None = None
+) -> Explanation:
+    """The files are read to their end, since an id that stands twice names no row."""
+    key, count, found = _checked_id_column(detector, data, id_title), 0, pd.DataFrame()
+    for ids, frame in _named_batches(detector, data, key):
+        if len(places := places_of(row, ids.to_pandas())):
+            count, found = count + len(places), frame.iloc[places]
+    require_one(row, count, key and data.titles[key])
+    return ColumnExplainer(detector.model).explain(found, row)
 
 
 def score_and_discard(detector: Detector, data: Dataset, id_title: str | None = None) -> None:

@@ -3,16 +3,24 @@
 import argparse
 from pathlib import Path
 
+from pydantic import Field
+
 from qfraud.backends import BackendChoice
 from qfraud.errors import InputError
+from qfraud.options import Options
 from qfraud.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings
 from qfraud_cli import arguments, console, device
+
+
+class _Reasons(Options):
+    reasons: int = Field(0, ge=0, le=20, description="add each alert's N strongest reasons")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model_and_data(parser)
     parser.add_argument("--out", required=True, type=Path, metavar="FILE", help="the CSV to write")
     arguments.add_json(parser)
+    arguments.add_settings(parser, "explaining", _Reasons)
     device.add_scoring_backend(parser)
     arguments.add_settings(
         parser, "columns", ColumnSettings, only=["id", "time", *GRAPH_COLUMN_SETTINGS]
@@ -22,13 +30,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(given: argparse.Namespace) -> None:
     backend = arguments.read_settings(given, BackendChoice)
     columns = arguments.read_settings(given, ColumnSettings)
+    reasons = arguments.read_settings(given, _Reasons).reasons
 
     from qfraud.data.dataset import Dataset
     from qfraud.detector import load
     from qfraud.model_file import model_path
     from qfraud.scoring import Files
 
-    detector, data = load(given.model_path, backend), Dataset(given.data, columns.id)
+    data = Dataset(given.data, columns.id)
+    detector = load(given.model_path, backend)
     inputs = [model_path(given.model_path), *given.data]
     inputs += [path for path in [Path(columns.accounts or "")] if path.is_file()]
     if given.out.exists() and any(map(given.out.samefile, inputs)):
@@ -39,7 +49,7 @@ def run(given: argparse.Namespace) -> None:
     if not device.send_jobs(detector.backend, files.rehearse, given.json):
         return
     device.warn_of_other_noise(detector)
-    rows, alerts = files.write_scores(given.out)
+    rows, alerts = files.write_scores(given.out, reasons)
     if given.json:
         result = {"rows": rows, "alerts": alerts, "threshold": detector.threshold}
         console.print_json(result | device.backend_facts(detector.backend))

@@ -10,12 +10,12 @@ from qfraud.arrays import Flags, Floats, Integers, tiles
 from qfraud.circuits import Circuit
 from qfraud.data.names import column_key
 from qfraud.detector import Detector
-from qfraud.errors import InputError
+from qfraud.explanations.explanation import places_of, require_one
 from qfraud.graph.books import Books, FrameTable, Table, read_books
 from qfraud.graph_settings import DERIVED
 from qfraud.metrics import ScoreHistogram
 from qfraud.models import describe
-from qfraud.qtgnn.attribution import Explanation, explain
+from qfraud.qtgnn.attribution import GraphExplanation, explain
 from qfraud.qtgnn.network import QtgnnNetwork
 from qfraud.settings import ColumnSettings, TrainingSettings
 
@@ -64,17 +64,14 @@ class GraphDetector(Detector):
         *,
         row: object,
         **columns: Any,
-    ) -> Explanation:
+    ) -> GraphExplanation:
         """`row` is an id, as `qfraud score` writes it: for transfers with none, a number from 1."""
         return self.explain_in(self._books(table, accounts, columns), row)
 
-    def explain_in(self, books: Books, row: object) -> Explanation:
-        ids = pd.Series(books.cells.index) if books.ids is None else books.ids
-        units = np.flatnonzero(ids.astype("str").str.strip() == str(row).strip())
-        if len(units) != 1:
-            raise InputError(f"{len(units) or 'no'} rows have the id {str(row)!r}")
-        values = self.extractor(books.rows(units).frame)
-        return explain(self.network, self.model, books, int(units[0]), values)
+    def explain_in(self, books: Books, row: object) -> GraphExplanation:
+        units = places_of(row, pd.Series(books.cells.index) if books.ids is None else books.ids)
+        require_one(row, len(units), None if books.ids is None else books.ids.name)
+        return explain(self.network, self.model, books, int(units[0]), str(row))
 
     def read(
         self,

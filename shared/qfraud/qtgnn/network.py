@@ -122,9 +122,12 @@ class QtgnnNetwork(Network):
 
     def read(self, block: Mapping[str, Tensor], inputs: Tensor) -> Reading:
         found = self.signature(block, inputs)
+        return self.head(block, found, self.split(inputs)[0])
+
+    def head(self, block: Mapping[str, Tensor], found: Signature, own: Tensor) -> Reading:
+        """All that follows the circuit, which a unit's `own` features do not enter."""
         point = seen = found.phi
         if not self._paper:
-            own = self.split(inputs)[0]
             seen = torch.cat([found.phi, found.landscapes.flatten(1), self.ramps(own)], 1)
             if self.graph.learning == "unsupervised":
                 point = torch.cat([found.phi, own.nan_to_num().asinh() / own.shape[1] ** 0.5], 1)

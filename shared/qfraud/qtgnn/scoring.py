@@ -1,28 +1,44 @@
 """Scoring and evaluating a graph's files. The graph is held whole; its subgraphs are not."""
 
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 
+from qfraud.arrays import Integers
 from qfraud.graph.books import Books
 from qfraud.graph.splitting import graph_tables
 from qfraud.metrics import ScoreHistogram
+from qfraud.qtgnn import attribution
 from qfraud.qtgnn.detector import GraphDetector
-from qfraud.scoring import Files, write_scores
+from qfraud.qtgnn.network import QtgnnNetwork
+from qfraud.scoring import Files, Scored, write_scores
 
 
 class GraphFiles(Files):
     detector: GraphDetector
 
-    def write_scores(self, out: Path) -> tuple[int, int]:
-        books = self._read()
+    def write_scores(self, out: Path, reasons: int = 0) -> tuple[int, int]:
+        books, detector = self._read(), self.detector
         ids = pa.array(books.cells.index if books.ids is None else books.ids).cast(pa.string())
-        title, done = "row" if books.ids is None else str(books.ids.name), 0
-        batches = (
-            (ids[done : (done := done + len(scores))], scores)
-            for scores in self.detector.batches(books)
-        )
-        return write_scores(out, title, batches, self.detector.threshold)
+
+        def reasons_for(first: int, places: Integers) -> list[list[str]]:
+            network = detector.network.judge()  # exact, whatever gave the scores
+            assert isinstance(network, QtgnnNetwork)
+            return attribution.reasons(network, detector.model, books, first + places, reasons)
+
+        def batches() -> Iterator[Scored]:
+            done = 0
+            for scores in detector.batches(books):
+                yield Scored(ids[done : done + len(scores)], scores, partial(reasons_for, done))
+                done += len(scores)
+
+        title = "row" if books.ids is None else str(books.ids.name)
+        return write_scores(out, title, batches(), detector.threshold, reasons)
+
+    def explain(self, row: str) -> attribution.GraphExplanation:
+        return self.detector.explain_in(self._read(), row)
 
     def rehearse(self) -> None:
         for _ in self.detector.batches(self._read()):

@@ -82,6 +82,8 @@ def _cautions(results: Results) -> Iterator[str]:
         yield f"The test rows hold only {counted(frauds, 'fraud')}, so every figure is rough."
     if results.is_noisy:
         yield f"{NOISY_NOTE} A bootstrap would not see that noise, so there are no intervals."
+    if giveaways := results.summary.get("giveaway_columns"):
+        yield f"These columns alone tell the label, and may be leaks: {', '.join(giveaways)}."
     if whole_graph := describe_whole_graph(results.summary):
         yield whole_graph
 

@@ -1,0 +1,44 @@
+"""Show the columns, or the accounts and transfers, that drove one score."""
+
+import argparse
+from pathlib import Path
+
+from qfraud.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings
+from qfraud_cli import arguments, console
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_model_and_data(parser)
+    text = "the id that qfraud score writes: without an id column, the row's number from 1"
+    parser.add_argument("--row", required=True, metavar="ID", help=text)
+    parser.add_argument("--out", type=Path, metavar="FILE.html", help="also draw it, in this page")
+    arguments.add_json(parser)
+    arguments.add_settings(
+        parser, "columns", ColumnSettings, only=["id", "time", *GRAPH_COLUMN_SETTINGS]
+    )
+
+
+def run(given: argparse.Namespace) -> None:
+    columns = arguments.read_settings(given, ColumnSettings)
+    out = given.out and arguments.page_path(given.out)
+
+    from qfraud.data.dataset import Dataset
+    from qfraud.detector import load
+    from qfraud.scoring import Files
+
+    data = Dataset(given.data, columns.id)
+    found = Files.of(load(given.model_path), data, columns).explain(given.row)
+    if out:
+        found.save(out)
+    if given.json:
+        console.print_json(found.to_dict())
+        return
+    print(f"{console.plain(found.row)}: {found.verdict}")
+    for table in found.tables().values():
+        if table.rows:
+            print()
+            console.print_table(
+                [table.header, *([console.plain(str(c)) for c in r] for r in table.rows)]
+            )
+    print(f"\nA positive effect speaks for fraud. {found.method}")
+    print(f"Wrote {out}" if out else "--out FILE.html draws it.")

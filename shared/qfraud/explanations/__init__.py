@@ -1,0 +1,1 @@
+"""Why a transaction or an account scored as it did."""
