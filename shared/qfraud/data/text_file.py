@@ -32,7 +32,8 @@ _THREADS = min(pa.cpu_count(), 4)
 class TextFile:
     def __init__(self, stored: Stored) -> None:
         self._stored = stored
-        head = io.StringIO(next(self._blocks(), b"").decode("utf-8-sig"), newline="")
+        first, *_ = *islice(self._blocks(), 2), b""  # the second shows an endless line at once
+        head = io.StringIO(first.decode("utf-8-sig"), newline="")
         self._layout = find_layout("".join(islice(head, 2000)), str(stored))
         self.titles = self._layout.titles
         self._names = [str(place) for place in range(len(self.titles))]
