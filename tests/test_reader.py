@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from qfraud.data import text_file
 from qfraud.data.cells import category_buckets, numbers
 from qfraud.data.dataset import Dataset
+from qfraud.data.labels import LabelReader
 from qfraud.data.times import in_seconds, times
 from qfraud.errors import InputError
 
@@ -53,6 +54,8 @@ def read_text(folder, text):
         CLEAN.replace("1234.5", '"$1,234.50"').replace("-0.25", "(0.25)").replace(",,", ",N/A,"),
         CLEAN.replace(",", ";").replace("1234.5", "1.234,50 €").replace("-0.25", "\u22120,25"),
         CLEAN + "010,3",
+        CLEAN + "010,3\n\n",
+        CLEAN.replace("Type", "Type,"),
         CLEAN + '010,3,"we',
         CLEAN + "Total,1234.25,\n,,\n",
         CLEAN.replace("\n008", "\n , , \n008"),
@@ -232,3 +235,9 @@ def test_a_pipe_is_refused_because_it_can_be_read_only_once(tmp_path):
     os.mkfifo(tmp_path / "a.csv")
     with pytest.raises(InputError, match="a pipe"):
         read(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("pair", ["0 1", "0.0 1.0", "FALSE True", "no YES", "N Y", "f t"])
+def test_labels_in_the_usual_spellings(tmp_path, pair):
+    frame = read_text(tmp_path, "id,label\n1,{}\n2,{}\n3,\n".format(*pair.split()))
+    assert LabelReader("label", None).read(frame).tolist() == [0, 1, -1]

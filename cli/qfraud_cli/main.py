@@ -53,6 +53,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (QFraudError, OSError) as error:
         print(f"qfraud: error: {plain(str(error))}", file=sys.stderr)
         return error.exit_code if isinstance(error, QFraudError) else 1
+    except MemoryError:
+        print("qfraud: error: out of memory; use fewer rows or columns", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("qfraud: interrupted", file=sys.stderr)
         return 130

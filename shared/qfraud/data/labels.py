@@ -8,7 +8,9 @@ from qfraud.data.cells import category_name
 from qfraud.data.names import listed
 from qfraud.errors import InputError
 
-_SPELLINGS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+_SPELLINGS = dict.fromkeys(["true", "t", "yes", "y"], "1") | dict.fromkeys(
+    ["false", "f", "no", "n"], "0"
+)
 
 
 class LabelReader:

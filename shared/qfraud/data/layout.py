@@ -52,6 +52,8 @@ def find_layout(head: str, source: str) -> Layout:
         names = (p for p in full[:20] if len(rows[p][1]) == width and _are_names(rows[p][1]))
         place = next(names, place)
     line, titles = rows[place]
+    if not "".join(titles[width:]).strip():  # a separator ends the header, but not the rows
+        titles = titles[:width]
     if width > 1 and any(_MARKS[mark].fullmatch(title) for title in titles for mark in ".,"):
         if (known := lacking_header(len(titles))) is None:
             raise InputError(f"{source} has no header: line {line} holds numbers, not column names")

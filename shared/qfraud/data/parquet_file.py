@@ -11,6 +11,7 @@ import pyarrow.parquet
 
 from qfraud.data.cells import check_cell_sizes, tidy_frame, tidy_text
 from qfraud.data.limits import check_columns, check_packing
+from qfraud.errors import InputError
 
 _BATCH_CELLS = 1 << 20
 _ADVICE = "save it as CSV"
@@ -45,8 +46,12 @@ class ParquetFile:
     def _plain(self, column: Any, key: str) -> Any:
         if not pa.types.is_dictionary(column.type):
             return column
-        texts = column.dictionary.cast(pa.string())
-        sizes = check_cell_sizes(texts, f"column {key!r} of {self._path}")
+        where = f"column {key!r} of {self._path}"
+        try:
+            texts = column.dictionary.cast(pa.string())
+        except pa.ArrowInvalid:
+            raise InputError(f"{where} holds bytes, not text; leave it out with --ignore") from None
+        sizes = check_cell_sizes(texts, where)
         unpacked = pc.sum(sizes.take(column.indices), min_count=0).as_py()
         check_packing(self._path.stat().st_size, unpacked, str(self._path), _ADVICE)
         return texts.take(column.indices)

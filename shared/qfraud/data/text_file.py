@@ -41,8 +41,9 @@ class TextFile:
     def batches(
         self, places: Mapping[str, int], verbatim: Collection[str]
     ) -> Iterator[pd.DataFrame]:
-        def tidy(number: int, block: bytes) -> pd.DataFrame:
-            table, columns = self._parse(number, block, list(places.values())), {}
+        def tidy(number: int, block: bytes, last: bool) -> pd.DataFrame:
+            block = self._without_totals(number, block) if last else block
+            table, columns = self._parse(number, block, last, list(places.values())), {}
             for key, place in places.items():
                 cells, mark = table[str(place)], self._layout.decimal_marks[place]
                 check_cell_sizes(cells, f"column {key!r} of {self._stored}")
@@ -53,8 +54,7 @@ class TextFile:
         pending: deque[Future[pd.DataFrame]] = deque()
         with ThreadPoolExecutor(_THREADS) as pool:
             for number, (block, later) in enumerate(pairwise(chain(self._blocks(), [b""]))):
-                own = block if later else self._without_totals(number, block)
-                pending.append(pool.submit(tidy, number, own))
+                pending.append(pool.submit(tidy, number, block, not later))
                 if len(pending) > _THREADS:
                     yield pending.popleft().result()
             while pending:
@@ -92,22 +92,22 @@ class TextFile:
         line += sum(len(block.splitlines()) for block in islice(self._blocks(), number))
         return f"{self._stored}, line {line}"
 
-    def _parse(self, number: int, block: bytes, places: list[int]) -> Any:
+    def _parse(self, number: int, block: bytes, last: bool, places: list[int]) -> Any:
         """As text, in columns named by their places, and without the empty rows."""
         header_lines = 0 if number else self._layout.header_lines
         if not block.endswith((b"\n", b"\r")):
-            return self._parse_line_by_line(number, block)
+            return self._parse_line_by_line(number, block, last)
         try:
             table = self._parse_with_arrow(block, header_lines, [str(place) for place in places])
             # Arrow lets a quotation mark that is left open swallow the lines after it.
             if b'"' in block and block.count(_line_break(block)) != header_lines + len(table):
-                return self._parse_line_by_line(number, block)
+                return self._parse_line_by_line(number, block, last)
             if _filled_rows(table) is not None:
                 table = self._parse_with_arrow(block, header_lines, self._names)
                 if (filled := _filled_rows(table)) is not None:
                     table = table.filter(filled)
         except pa.ArrowInvalid:
-            return self._parse_line_by_line(number, block)
+            return self._parse_line_by_line(number, block, last)
         return table
 
     def _parse_with_arrow(self, block: bytes, header_lines: int, names: list[str]) -> Any:
@@ -128,12 +128,12 @@ class TextFile:
             ),
         )
 
-    def _parse_line_by_line(self, number: int, block: bytes) -> Any:
+    def _parse_line_by_line(self, number: int, block: bytes, last: bool) -> Any:
         """For a block with something odd in it: name the line at fault, or go on if harmless."""
         lines, width = io.StringIO(block.decode(), newline=""), len(self._names)
         line = 0 if number else len(list(islice(lines, self._layout.header_lines)))
         reader = csv.reader(lines, delimiter=self._layout.separator, strict=True)
-        skipped, rows, may_be_cut = line, [], not block.endswith((b"\n", b"\r"))
+        skipped, rows, may_be_cut = line, [], last
         try:
             for cells in reader:
                 if "".join(cells).strip():
@@ -149,7 +149,7 @@ class TextFile:
             )
             if "field limit" in str(error) and is_one_line:
                 raise cell_too_long(where) from None
-            if not (may_be_cut and is_one_line and not lines.read(1)):
+            if not (may_be_cut and is_one_line and not lines.read().strip()):
                 counted = str(error).startswith("has")
                 problem = error if counted else "has a quotation mark that is stray or left open"
                 raise InputError(f"{where} {problem}") from None
