@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 _FEWEST_ROWS, _ROWS_LOOKED_AT = 100, 20_000
 _OWN_VALUES = 0.98  # not 1, because a file may hold some rows twice
 _FEWEST_OF_A_CLASS = 10
-# The best honest column of the ULB data reaches about 0.75 and 0.85.
+# The ULB data's best honest columns stay under 0.85 and 0.88, even when it is down-sampled.
 _TELLING_CORRELATION, _TELLING_GAP = 0.9, 0.98
 
 
