@@ -8,7 +8,7 @@ LOCK := requirements/all.txt
 # The lock is a constraint, so a CPU torch does not bring in the CUDA libraries that it lists.
 INSTALL := $(BIN)/python -m pip install --quiet --constraint $(LOCK)
 
-.PHONY: demo test test-real-data test-processes test-slow test-compose lint benchmark-tools lock
+.PHONY: demo test test-real-data test-processes test-slow test-browser test-compose lint benchmark-tools lock
 
 demo: $(VENV)/has-test
 	$(BIN)/qfraud demo
@@ -24,6 +24,9 @@ test-processes: $(VENV)/has-test
 
 test-slow: $(VENV)/has-test
 	$(BIN)/pytest -q -m "processes or slow"
+
+test-browser: $(VENV)/has-test
+	$(BIN)/pytest -q -m browser
 
 test-compose: $(VENV)/has-test
 	$(BIN)/pytest -q -m compose

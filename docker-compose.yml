@@ -77,13 +77,36 @@ services:
     mem_limit: 768m
     command: >
       server --kit /kit --config /settings/server.toml --out /out --listen 0.0.0.0:9092
-      ${QFRAUD_SERVER_OPTIONS:-}
+      --no-dashboard ${QFRAUD_SERVER_OPTIONS:-}
     volumes:
       - "${QFRAUD_OUT:-./runs/compose}/kits/server:/kit:ro"
       - "${QFRAUD_OUT:-./runs/compose}/settings:/settings:ro"
       - "${QFRAUD_OUT:-./runs/compose}/result:/out"
     networks: [bank-01, bank-02, bank-03, bank-04, bank-05, bank-06, bank-07, bank-08,
                bank-09, bank-10, bank-11, bank-12, bank-13, bank-14, bank-15]
+
+  # It prints its address, with a new token, and only reads the server's folder. It outlasts the
+  # run for as long as a page is open, and for QFRAUD_DASHBOARD_LINGER seconds more.
+  dashboard:
+    <<: [*confined, *after-prepare]
+    image: qfraud-server
+    pull_policy: never
+    mem_limit: 384m
+    command: >
+      dashboard /result --listen 0.0.0.0:${QFRAUD_DASHBOARD_PORT:-8050}
+      --linger ${QFRAUD_DASHBOARD_LINGER:-120}
+    environment: [QFRAUD_DASHBOARD_TOKEN]
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - >-
+          import http.client as h; c = h.HTTPConnection('127.0.0.1', ${QFRAUD_DASHBOARD_PORT:-8050});
+          c.request('GET', '/healthz'); assert c.getresponse().status == 200
+    ports: ["127.0.0.1:${QFRAUD_DASHBOARD_PORT:-8050}:${QFRAUD_DASHBOARD_PORT:-8050}"]
+    volumes: ["${QFRAUD_OUT:-./runs/compose}/result:/result:ro"]
+    networks: [dashboard]
 
   bank-01:
     <<: *bank
@@ -210,8 +233,9 @@ services:
       - "${QFRAUD_OUT:-./runs/compose}/kits/clients/bank-15:/kit:ro"
       - "${QFRAUD_OUT:-./runs/compose}/banks/bank-15:/out"
 
-# Each bank shares a network with the server alone. No port is published.
+# Each bank shares a network with the server alone.
 networks:
+  dashboard: {}  # Docker publishes no port of an internal network
   bank-01: {internal: true}
   bank-02: {internal: true}
   bank-03: {internal: true}
@@ -226,4 +250,4 @@ networks:
   bank-12: {internal: true}
   bank-13: {internal: true}
   bank-14: {internal: true}
-  bank-15: {}  # the only way out, for a real IBM device
+  bank-15: {}  # the banks' only way out, for a real IBM device

@@ -16,8 +16,13 @@ services:
     init: true
     restart: "on-failure:3"
     mem_limit: 1g
-    command: server --kit /kit --out /out --listen 0.0.0.0:9092 ${QFRAUD_SERVER_OPTIONS:-}
-    ports: ["${QFRAUD_PUBLISH:-127.0.0.1:9092}:9092"]
+    command: >
+      server --kit /kit --out /out --listen 0.0.0.0:9092
+      --dashboard-listen 0.0.0.0:${QFRAUD_DASHBOARD_PORT:-8050} ${QFRAUD_SERVER_OPTIONS:-}
+    environment: [QFRAUD_DASHBOARD_TOKEN]
+    ports:
+      - "${QFRAUD_PUBLISH:-127.0.0.1:9092}:9092"
+      - "127.0.0.1:${QFRAUD_DASHBOARD_PORT:-8050}:${QFRAUD_DASHBOARD_PORT:-8050}"
     volumes:
       - {type: bind, source: "${QFRAUD_KIT:?set it to the kit's folder}", target: /kit, read_only: true}
       - {type: bind, source: "${QFRAUD_OUT:?set it to a folder for the results}", target: /out}

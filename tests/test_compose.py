@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 import subprocess
@@ -9,9 +10,12 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import pytest
 
 import qfraud
+from benchmarks.deployment.browser import ADDRESS
+from benchmarks.deployment.processes import LOOPBACK, free_port
 from tests.tables import transactions
 
 pytestmark = pytest.mark.compose
@@ -63,7 +67,8 @@ class Project:
 
 @contextmanager
 def started(file, **variables):
-    project = Project(file, variables)
+    dashboard = {"QFRAUD_DASHBOARD_PORT": free_port(), "QFRAUD_DASHBOARD_LINGER": 45}
+    project = Project(file, dashboard | variables)
     try:
         project.run("up", "--detach")
         yield project
@@ -82,12 +87,17 @@ def user(tmp_path):
 
 
 def assert_confined(containers, out):
-    for name in ("server", *BANKS):
+    for name in ("server", "dashboard", *BANKS):
         own = containers[name]
         assert not own["Config"]["User"].startswith("0")
         assert own["HostConfig"]["ReadonlyRootfs"]
         assert own["HostConfig"]["Memory"]
-        assert not own["HostConfig"]["PortBindings"]
+        ports = (own["HostConfig"]["PortBindings"] or {}).values()
+        published = [binding["HostIp"] for bindings in ports for binding in bindings]
+        assert published == [LOOPBACK] * (name == "dashboard")
+    assert not any(
+        mount["RW"] for mount in containers["dashboard"]["Mounts"] if mount["Type"] == "bind"
+    )
     for name in BANKS:
         mounted = {m["Source"] for m in containers[name]["Mounts"] if m["Type"] == "bind"}
         assert mounted == {
@@ -111,18 +121,32 @@ def assert_a_bank_reaches_the_server_alone(containers):
     assert len(set(networks)) == len(networks) == 15
 
 
+def assert_the_printed_address_shows_the_run(project, containers):
+    address = re.findall(ADDRESS, project.run("logs", "--no-color", "dashboard"))[0]
+    with httpx.Client(base_url=address.split("?")[0], trust_env=False, timeout=60) as web:
+        assert web.get("/api/view").status_code == 401
+        assert web.get(address, follow_redirects=True).status_code == 200
+        assert len(web.get("/api/view").json()["run"]["clients"]) == 15
+        assert "qfraud_client_up" in web.get("/metrics").text
+    (network,) = containers["dashboard"]["NetworkSettings"]["Networks"]
+    for name in ("server", *BANKS):
+        assert network not in containers[name]["NetworkSettings"]["Networks"]
+
+
 def test_fifteen_banks_train_a_good_model(tmp_path, user):
     out = tmp_path / "out"
     with started("docker-compose.yml", QFRAUD_OUT=out, QFRAUD_USER=user) as project:
 
         def healthy(containers):
             return all(
-                containers[n]["State"]["Health"]["Status"] == "healthy" for n in ("server", *BANKS)
+                containers[n]["State"]["Health"]["Status"] == "healthy"
+                for n in ("server", "dashboard", *BANKS)
             )
 
         containers = project.wait_until(healthy, 300)
         assert_confined(containers, out)
         assert_a_bank_reaches_the_server_alone(containers)
+        assert_the_printed_address_shows_the_run(project, containers)
         project.finish(900)
 
     summary = json.loads((out / "result" / "summary.json").read_text())

@@ -83,12 +83,15 @@ def read_results(folder: Path) -> Results:
     card = read_model(folder / MODEL_FILE_NAME).card
     try:
         record = json.loads(path.read_bytes())
-        if (version := record["format_version"]) == SUMMARY_FORMAT_VERSION:
-            if any(record[key] != getattr(card, key) for key in ("threshold", "best_round")):
-                raise InputError(f"{path} is not of the same run as the model beside it")
-            return Results.from_record(card, record)
+        version, results = record["format_version"], None
+        if version == SUMMARY_FORMAT_VERSION:
+            results = Results.from_record(card, record)
     except (ValueError, KeyError, TypeError, IndexError):
         raise InputError(f"{path} is damaged, or is not a run's summary") from None
-    raise InputError(
-        f"{path} has format {version}, and this qfraud reads format {SUMMARY_FORMAT_VERSION}"
-    )
+    if results is None:
+        raise InputError(
+            f"{path} has format {version}, and this qfraud reads format {SUMMARY_FORMAT_VERSION}"
+        )
+    if any(record[key] != getattr(card, key) for key in ("threshold", "best_round")):
+        raise InputError(f"{path} is not of the same run as the model beside it")
+    return results

@@ -119,14 +119,17 @@ def _quality(run: Run, live: Live) -> list[tuple[str, str, str]]:
         budget = [] if spent is None else [("Privacy spent", f"ε = {spent:.3g}", "by any client")]
         why = "judged only at the end" if budget else "not judged yet"
         return [*budget, *((label, _NOT_YET, why) for label in labels[: 3 - len(budget)])]
+    if not best[0].counts[1].any():
+        noisy = run.results and run.results.is_noisy
+        why = "hidden by privacy noise" if noisy else "no fraud to judge on"
+        return [(label, _NOT_YET, why) for label in labels]
     figures = run.results.summary if run.results else best[0].figures(best[1])
     rows = "test rows" if run.results else f"validation, round {live.kept:,}"
     if run.results and run.results.is_noisy:
         rows += ", with privacy noise"
-    recall = _NOT_YET if figures["recall"] is None else f"{figures['recall']:.0%}"
     return [
         (labels[0], rounded(figures["average_precision"]), rows),
-        (labels[1], recall, f"of {counted(figures['frauds'], 'fraud')}"),
+        (labels[1], f"{figures['recall']:.0%}", f"of {counted(figures['frauds'], 'fraud')}"),
         (labels[2], f"{figures['precision']:.0%}", f"at the threshold {rounded(best[1])}"),
     ]
 

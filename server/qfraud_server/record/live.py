@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import TypeAdapter
 
 from qfraud.errors import InputError
+from qfraud.models import MODELS
 from qfraud.protocol.status import DeviceJob
 from qfraud.report.results import StoredScores
 
@@ -65,8 +66,8 @@ _FORM = TypeAdapter(Live)
 def read_live(path: Path) -> Live:
     try:
         fields = json.loads(path.read_bytes())
-        if fields["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{path} has a newer format than this qfraud reads; upgrade it")
-        return _FORM.validate_python(fields)
+        if fields["format_version"] <= FORMAT_VERSION and fields["model"] in MODELS:
+            return _FORM.validate_python(fields)
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged") from None
+    raise InputError(f"{path} was written by a newer qfraud; upgrade this one")

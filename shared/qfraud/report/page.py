@@ -78,6 +78,9 @@ def _span(intervals: Intervals, key: str) -> str:
 
 
 def _cautions(results: Results) -> Iterator[str]:
+    if results.is_noisy and not results.summary["frauds"]:
+        yield "Privacy noise hides the test rows' fraud. Each bank can use qfraud evaluate."
+        return
     if (frauds := results.summary["frauds"]) < _FEW_FRAUDS:
         yield f"The test rows hold only {counted(frauds, 'fraud')}, so every figure is rough."
     if results.is_noisy:

@@ -10,6 +10,7 @@ from qfraud.model_file import ModelCard
 from qfraud.training.coordinator import Outcome
 
 SUMMARY_FORMAT_VERSION = 2
+_FACTS = ("test_rows", "clients", "rounds", "best_round", "backends", "device_jobs")
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Results:
         del summary["format_version"]
         history, counts = summary.pop("history"), summary.pop("class_counts")
         test = StoredScores(**summary.pop("test_scores")).histogram()
+        if missing := {*_FACTS, *test.figures(card.threshold)} - summary.keys():
+            raise KeyError(missing)
         return cls(card, summary, history, counts, test)
 
     @property
