@@ -7,15 +7,23 @@ import torch
 from qfraud.backends import make_backend
 from qfraud.data.extract import Extractor
 from qfraud.models import describe
-from qfraud.models.qfnn_network import FEATURE_DROPOUT, HIDDEN_DROPOUT
+from qfraud.models.qfnn_network import HIDDEN_DROPOUT
+from qfraud.models.ramps import Ramps
 from qfraud.training.trainer import Trainer
 from tests.random_circuits import on_default_qubit
 from tests.tables import transactions
 from tests.test_survey import surveyed
 
 
-def built(**settings):
-    survey, rows = surveyed(transactions(), **settings)
+def built(many_frauds=False, **settings):
+    table = transactions()
+    if many_frauds:
+        table = table[["V2", "Class"]].assign(
+            Rare=table.V1.where(table.V3 > 0.5),
+            Channel=np.where(table.V3 > 1, table.Channel, "pos"),
+        )
+    survey, rows = surveyed(table, **settings)
+    survey.frauds *= 100 if many_frauds else 1
     description = describe(settings.get("model", "qfnn"))
     plan = description.plan(survey._briefing.settings, survey)
     network = description.network(plan, make_backend())
@@ -31,7 +39,8 @@ def built(**settings):
 def ramp_columns(feature, values):
     """A dense column for each of the feature's slots."""
     if feature.kind == "level":
-        return (values[:, None] == np.arange(len(feature.table) + 1)).astype(float)
+        levels = np.arange(len(feature.table) + 1)
+        return ((values[:, None] == levels) & ~((levels == 1) & feature.sparse)).astype(float)
     knots = np.array(feature.knots)
     centre = np.argmin(abs(knots))
     columns = np.zeros((len(values), len(knots) + 1))
@@ -39,7 +48,10 @@ def ramp_columns(feature, values):
         if place != centre:
             inner = knots[place + (1 if place < centre else -1)]
             columns[:, place] = np.nan_to_num(np.clip((values - inner) / (knot - inner), 0, 1))
-    columns[:, -1] = np.isnan(values)
+    if feature.sparse:
+        columns[:, centre] = ~np.isnan(values)
+    else:
+        columns[:, -1] = np.isnan(values)
     return columns
 
 
@@ -53,13 +65,12 @@ def torch_logits(network, weights, values, rng=None):
             return np.ones(shape)
         return (rng.random(shape, np.float32) >= share) / (1 - share)
 
-    triples = zip(
-        network.plan.features, values.T, dropout(values.shape, FEATURE_DROPOUT).T, strict=True
-    )
-    dense = np.hstack([ramp_columns(f, column) * kept[:, None] for f, column, kept in triples])
+    pairs = zip(network.plan.features, values.T, strict=True)
+    dense = np.hstack([ramp_columns(feature, column) for feature, column in pairs])
     angles = torch.tensor(dense) @ block["ramps"][1:] + block["ramp_bias"]
     if "mix" in block:
-        hidden = angles.relu() * torch.tensor(dropout(angles.shape, HIDDEN_DROPOUT))
+        hidden = torch.nn.functional.leaky_relu(angles, network.plan.recipe.hidden_slope)
+        hidden = hidden * torch.tensor(dropout(angles.shape, HIDDEN_DROPOUT))
         angles = hidden @ block["mix"] + block["mix_bias"]
     readouts = on_default_qubit(network.program.circuit)(block["circuit"], angles)
     return readouts @ block["readout"] + block["readout_bias"]
@@ -82,6 +93,7 @@ def torch_losses(network, weights, values, labels, rng):
     [
         {},
         {"hidden_units": 6, "qubits": 3, "layers": 2},
+        {"hidden_units": 2, "qubits": 2, "many_frauds": True},
         {"preset": "paper"},
         {"model": "qae", "qubits": 3, "trash_qubits": 2, "layers": 1},
         {"model": "qae", "preset": "paper", "layers": 2},
@@ -92,9 +104,9 @@ def test_three_steps_agree_with_torch_and_its_adamw(settings):
     network, weights, values, labels = built(**settings)
     shares = np.random.default_rng(2).dirichlet(np.ones(len(labels)))
     tensors = [torch.tensor([weight], requires_grad=True) for weight in weights]
-    decay = network.plan.recipe.weight_decay
+    decay, epsilon = network.plan.recipe.weight_decay, network.plan.recipe.adam_epsilon
     optimiser = torch.optim.AdamW(
-        {"params": [tensor], "lr": 0.01 * rate, "weight_decay": decay * factor}
+        {"params": [tensor], "lr": 0.01 * rate, "weight_decay": decay * factor, "eps": epsilon}
         for tensor, rate, factor in zip(tensors, *network.pace(), strict=True)
     )
     trainer, inputs = Trainer(network), network.prepare(values)
@@ -115,10 +127,22 @@ def test_three_steps_agree_with_torch_and_its_adamw(settings):
         np.testing.assert_allclose(weights, torch.cat(tensors).detach(), atol=1e-7)
 
 
+@pytest.mark.parametrize("many_frauds", [False, True])
 @pytest.mark.parametrize("hidden_units", [0, 6])
-def test_scores_agree_with_torch(hidden_units):
-    network, weights, values, _ = built(hidden_units=hidden_units)
+def test_scores_agree_with_torch(hidden_units, many_frauds):
+    network, weights, values, _ = built(many_frauds, hidden_units=hidden_units)
     logits = torch_logits(network, torch.tensor(weights), values) + network.plan.recipe.logit_offset
     np.testing.assert_allclose(
         network.scores(weights, network.prepare(values)), logits.sigmoid(), atol=1e-10
+    )
+
+
+def test_the_length_of_a_rows_gradient_counts_sparse_features():
+    """Differential privacy clips by it, and may go on from a model that has them."""
+    network, _, values, _ = built(many_frauds=True, hidden_units=0)
+    features, ramps = network.plan.features, Ramps(network.plan.features)
+    assert {feature.kind for feature in features if feature.sparse} == {"number", "level"}
+    dense = np.hstack([ramp_columns(*pair) for pair in zip(features, values.T, strict=True)])
+    np.testing.assert_allclose(
+        ramps.lengths(ramps.positions(values)), np.linalg.norm(dense, axis=1)
     )

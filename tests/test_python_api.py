@@ -29,7 +29,8 @@ every_model = pytest.mark.parametrize(
 
 def not_applicable(estimator):
     tuned = "predict uses the threshold that validation rows chose, not 0.5"
-    return {"check_classifiers_train": tuned}
+    unlabelled = {"check_supervised_y_no_nan": "NaN is a missing label"}
+    return {"check_classifiers_train": tuned} | (unlabelled if estimator._model == "qae" else {})
 
 
 @parametrize_with_checks(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from qfraud.backends import make_backend
+from qfraud.calibration import Calibration
 from qfraud.detector import Detector
 from qfraud.metrics import ScoreHistogram
 from qfraud.protocol.questions import Briefing
@@ -28,17 +29,21 @@ def shards_of(*chosen):
 UNEVEN = shards_of(np.arange(200), np.arange(200, 1500))
 
 
-@pytest.mark.parametrize("weighting", ["rows", "equal"])
+@pytest.mark.parametrize("weighting", ["classes", "rows", "equal"])
 def test_a_round_is_the_average_of_what_each_bank_reaches_alone(weighting, monkeypatch):
     calls, train = [], Participant.train
     monkeypatch.setattr(Participant, "train", lambda *given: calls.append(given) or train(*given))
+    monkeypatch.setattr(Calibration, "fitted", lambda histogram: Calibration())
     settings = SimulationSettings(rounds=1, weighting=weighting)
     model = simulate(UNEVEN, settings).model
     start, training = calls[0][3], TrainingSettings.pick(settings)
     banks = [Participant(s.name, s.rows, s.test, make_backend()) for s in UNEVEN]
     updates = [train(bank, Briefing(training, model.card.plan), 1, start).weights for bank in banks]
-    rows = [len(bank.parts(training)["train"]) for bank in banks]
-    expected = np.average(updates, axis=0, weights=rows if weighting == "rows" else None)
+    counts = np.array([np.bincount(bank.parts(training)["train"].labels) for bank in banks])
+    own = counts / counts.sum(axis=0)
+    classes = 0.8 * np.sqrt(own.prod(axis=1)) + 0.2 * own.mean(axis=1)
+    shares = {"classes": classes, "rows": counts.sum(axis=1), "equal": None}
+    expected = np.average(updates, axis=0, weights=shares[weighting])
     np.testing.assert_allclose(model.weights, expected, atol=1e-12)
     assert abs(updates[0] - updates[1]).max() > 0.01
 

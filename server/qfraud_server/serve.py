@@ -8,6 +8,7 @@ from qfraud.errors import InputError
 from qfraud.protocol.link import MEGABYTE, Address
 from qfraud.service import heartbeat_file
 from qfraud.settings import TrainingSettings
+from qfraud.training.retraining import start_model
 from qfraud_server.hub.fleet_api import FleetApi
 from qfraud_server.hub.grid import HubGrid
 from qfraud_server.hub.listener import Listener
@@ -24,6 +25,7 @@ def serve(
     settings: ServerSettings,
     overwrite: bool = False,
 ) -> None:
+    start_model(TrainingSettings.pick(settings))  # refused before any client has waited
     roster = Roster(kit)
     if not (allowed := len(roster.current().names)) and settings.clients is None:
         raise InputError(f"the kit {kit} allows no client yet; add some, or give --clients")

@@ -42,6 +42,8 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         learning_rate: float | None = None,
         validation_share: float = 0.2,
         fraud_rate: float | None = None,
+        alert_share: float | None = None,
+        start_from: str | Path | Detector | None = None,
         backend: BackendChoice | str = "exact",
         random_state: Any = 0,
     ) -> None:
@@ -56,35 +58,43 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.learning_rate = learning_rate
         self.validation_share = validation_share
         self.fraud_rate = fraud_rate
+        self.alert_share = alert_share
+        self.start_from = start_from
         self.backend = backend
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any = None) -> Self:
         """Every column of X may become a feature. Fraud is the greater of y's two classes."""
         given = self.get_params()
         backend, seed = given.pop("backend"), given.pop("random_state")
+        start = self.start_from.model if isinstance(self.start_from, Detector) else None
+        given["start_from"] = None if start or not self.start_from else str(self.start_from)
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31)
         settings = TrainingSettings.parse(given | {"model": self._model, "seed": int(seed)})
 
         table = self._table(X, fitting=True)
         frame = tidy_frame(table)
-        y = column_or_1d(y, warn=True)
-        check_classification_targets(y)
-        check_consistent_length(frame, y)
-        self.classes_, labels = np.unique(y, return_inverse=True)
-        if len(self.classes_) != 2:
-            raise InputError(
-                f"Only binary classification is supported. y has {len(self.classes_)} class(es)."
-            )
-        rows = Rows(frame, labels.astype(np.int8))
+        self.classes_, labels = self._classes_and_labels(y, frame)
+        rows = Rows(frame, labels)
         alone = Participant("estimator", rows, rows.take(np.arange(0)), make_backend(backend))
-        outcome = coordinate(alone, settings)
+        outcome = coordinate(alone, settings, start=start)
         titles = dict(zip(frame.columns, table.columns, strict=True))
         self.detector_ = Detector(outcome.model.with_titles(titles), backend)
         self.threshold_ = self.detector_.threshold
         self.history_ = outcome.history
         return self
+
+    def _classes_and_labels(self, y: Any, X: Any) -> tuple[NDArray[Any], NDArray[np.int8]]:
+        y = column_or_1d(y, warn=True)
+        check_classification_targets(y)
+        check_consistent_length(X, y)
+        classes, labels = np.unique(y, return_inverse=True)
+        if len(classes) != 2:
+            raise InputError(
+                f"Only binary classification is supported. y has {len(classes)} class(es)."
+            )
+        return classes, labels.astype(np.int8)
 
     def predict_proba(self, X: Any) -> Floats:
         """Column 1 is the model's score."""
@@ -129,6 +139,23 @@ class QAEClassifier(_Estimator):
     """FiD-QAE: features become amplitudes, and the score is 1 - F, the trash qubits' infidelity.
 
     The circuit learns from legitimate rows alone. Labels pick the features and the threshold.
+    Any of them may be missing, or y left out; `alert_share` then sets the threshold.
     """
 
     _model = "qae"
+
+    def _classes_and_labels(self, y: Any, X: Any) -> tuple[NDArray[Any], NDArray[np.int8]]:
+        y = np.full(len(X), np.nan) if y is None else column_or_1d(y, warn=True)
+        check_consistent_length(X, y)
+        known, labels = ~pd.isna(y), np.full(len(X), -1, np.int8)
+        given = y if known.all() else np.array(y[known].tolist())
+        classes = np.arange(2)
+        if known.all() or len(set(given.tolist())) > 1 or not set(given.tolist()) <= {0, 1}:
+            classes, given = super()._classes_and_labels(given, given)
+        labels[known] = given
+        return classes, labels
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        return tags

@@ -50,7 +50,7 @@ class GraphSettings(Options):
         None, gt=0, le=1e6, description="what |1> weighs against |0> in the fidelity distance"
     )
     learning: Learning | None = Field(
-        None, description="qtgnn's loss: both terms, the labels alone, or no labels"
+        None, description="qtgnn's loss: both terms or the labels alone; or, qae too, no labels"
     )
     alert_share: float | None = Field(
         None, gt=0, lt=1, description="the share of rows to alert on, when there are no labels"

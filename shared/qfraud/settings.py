@@ -14,7 +14,7 @@ MAX_QUBITS = 12
 GRAPH_COLUMN_SETTINGS = ("accounts", "source", "target", "amount")
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
-Weighting = Literal["rows", "equal"]
+Weighting = Literal["classes", "rows", "equal"]
 
 
 class ColumnSettings(Options):
@@ -72,13 +72,16 @@ class CommonSettings(Options):
     batch_size: int | None = Field(None, ge=2, le=65_536, description="rows in a step")
     learning_rate: float | None = Field(None, gt=0, le=10, description="Adam's step size")
     weighting: Weighting | None = Field(
-        None, description="average the clients by their rows, or equally"
+        None, description="average the clients by their rows of both classes, all rows, or equally"
     )
     validation_share: float = Field(
         0.2, gt=0, le=0.5, description="share of a client's rows that picks round and threshold"
     )
     fraud_rate: float | None = Field(
         None, gt=0, lt=1, description="the true fraud rate, if the data is down-sampled"
+    )
+    start_from: str | None = Field(
+        None, description="a model file or run folder to train further, with its features"
     )
     category: Names = Field((), description="a column whose numbers are codes, not amounts")
 
@@ -94,11 +97,15 @@ class TrainingSettings(PrivacySettings, GraphSettings, CommonSettings):
 
     @model_validator(mode="after")
     def _suits_the_model(self) -> Self:
-        if self.alert_share is not None and self.learning != "unsupervised":
+        autoencoder = self.model == "qae"
+        if self.alert_share is not None and self.learning != "unsupervised" and not autoencoder:
             raise ValueError("alert_share is a setting of unsupervised learning only")
+        if autoencoder and self.learning not in (None, "unsupervised"):
+            raise ValueError(f"{self.learning} learning is a setting of the model qtgnn only")
         if not self.reads_graph:
+            shared = ("learning", "alert_share") if autoencoder else ()
             for name in GraphSettings.model_fields:
-                if getattr(self, name) not in (None, ()):
+                if name not in shared and getattr(self, name) not in (None, ()):
                     raise ValueError(f"{name} is a setting of the model qtgnn only")
             if (self.qubits or 0) > MAX_QUBITS:
                 raise ValueError(f"{self.model} takes up to {MAX_QUBITS} qubits, not {self.qubits}")
@@ -121,6 +128,6 @@ class TrainingSettings(PrivacySettings, GraphSettings, CommonSettings):
             )
         if self.batch_size is not None:
             raise ValueError("with epsilon, a batch is a Poisson sample; set sampling_rate instead")
-        if self.hidden_units or self.weighting == "rows":
-            name = "hidden_units" if self.hidden_units else "weighting by rows"
+        if self.hidden_units or self.weighting not in (None, "equal"):
+            name = "hidden_units" if self.hidden_units else f"weighting by {self.weighting}"
             raise ValueError(f"{name} does not go with epsilon")

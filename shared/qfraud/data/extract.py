@@ -1,12 +1,13 @@
 """A table's feature values."""
 
 from collections.abc import Collection, Sequence
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
-from qfraud.arrays import Floats
-from qfraud.data.cells import category_buckets, numbers
+from qfraud.arrays import Floats, Integers
+from qfraud.data.cells import category_buckets, numbers, numbers_or_nan
 from qfraud.data.features import CATEGORY_BUCKETS, Feature
 from qfraud.data.names import listed
 from qfraud.errors import InputError
@@ -36,17 +37,31 @@ class Extractor:
                 values[place] = cells[places[feature.column]]
             values[np.isinf(values)] = np.nan
         else:
+
+            @cache
+            def hashed(column: str, decimals: bool) -> Integers:
+                return buckets(frame[column], decimals=decimals)
+
             for place, feature in enumerate(self._features):
-                values[place] = _unscaled(feature, frame[feature.column])
+                if feature.kind == "number":
+                    values[place] = numbers(frame[feature.column])
+                else:
+                    values[place] = _table(feature)[hashed(feature.column, feature.decimals)]
         with np.errstate(over="ignore"):
             for place, feature in enumerate(self._features):
                 values[place] = feature.scaled(values[place])
         return values.clip(-_LARGEST, _LARGEST, out=values).T
 
 
-def _unscaled(feature: Feature, column: pd.Series) -> Floats:
-    if feature.kind == "number":
-        return numbers(column)
+def buckets(column: pd.Series, *, decimals: bool) -> Integers:
+    """Of each cell as a category, or of its `decimals`. Bucket 0 is for missing cells."""
+    if not decimals:
+        return category_buckets(column)
+    thousandths = np.rint(np.abs(numbers_or_nan(column)) % 1 * 1000) % 1000
+    return np.asarray(np.nan_to_num(1 + thousandths), np.int64)
+
+
+def _table(feature: Feature) -> Floats:
     table = np.zeros(CATEGORY_BUCKETS)
     table[list(feature.table)] = list(feature.table.values())
-    return table[category_buckets(column)]
+    return table

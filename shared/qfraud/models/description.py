@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from qfraud.arrays import Floats
+from qfraud.calibration import Calibration
 from qfraud.circuits import Circuit
-from qfraud.models.plan import Plan
+from qfraud.models.plan import Plan, Recipe
 from qfraud.settings import TrainingSettings
 from qfraud.training.survey import Survey
 
@@ -41,11 +42,16 @@ class Blocks:
 class Description(ABC):
     title: ClassVar[str]
     networks: ClassVar[dict[str, str]]  # for each preset, "module:class"
+    needs_labels: ClassVar[bool] = True
     detector: ClassVar[str] = "qfraud.detector:Detector"
 
     @abstractmethod
     def plan(self, settings: TrainingSettings, survey: Survey) -> Plan:
         """Choose features and a recipe from the banks' summed statistics."""
+
+    def recipe_after(self, plan: Plan, settings: TrainingSettings, counts: Floats) -> Recipe:
+        """For a run that goes on from a model of `plan`, on `counts` rows of each class."""
+        return plan.recipe.overridden_by(settings)
 
     @abstractmethod
     def circuit(self, plan: Plan, *, ideal: bool = True) -> Circuit:
@@ -60,6 +66,10 @@ class Description(ABC):
 
     def start(self, plan: Plan, survey: Survey, rng: np.random.Generator) -> Floats:
         return rng.uniform(0, 1, self.blocks(plan).size)
+
+    def calibrated(self, plan: Plan, weights: Floats, calibration: Calibration) -> Floats | None:
+        """The weights that give the calibrated scores; None if the scores are no probabilities."""
+        return None
 
     def network(self, plan: Plan, backend: "Backend") -> "Network":
         program = backend.compile(self.circuit(plan, ideal=backend.ideal))

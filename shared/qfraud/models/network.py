@@ -52,6 +52,9 @@ class Network(ABC):
     ) -> tuple[float, Floats]:
         """The rows' losses, summed with the weights `shares`, and its gradient by `weights`."""
 
+    def begin_round(self) -> None:  # noqa: B027
+        """Called before a bank's first step in each round."""
+
     def clipped_gradient(
         self, weights: Floats, inputs: Floats, labels: Floats, bound: float
     ) -> Floats:

@@ -18,20 +18,27 @@ class Recipe(Options):
     layers: int = Field(1, ge=1, le=32)
     trash_qubits: int = Field(0, ge=0, lt=MAX_QUBITS)
     hidden_units: int = Field(0, ge=0, le=1024)
+    hidden_slope: float = Field(0.0, ge=-1, le=1)  # of a hidden unit below 0
     rounds: int = Field(ge=1)
     local_steps: int | None = Field(ge=1)  # None: as many rows as the bank has
     batch_size: int = Field(ge=2)
     learning_rate: float = Field(gt=0)
+    rate_factor: float = Field(1.0, gt=0, le=1)  # lower in a run that goes on from a model
     cosine_decay: bool = False
     stall_decay: bool = False  # the rate is divided by the root of 1 + the rounds that stalled
     tolerance: float = Field(0.0, ge=0)  # a shorter gradient ends the training
     weight_decay: float = Field(0.0, ge=0)
+    adam_epsilon: float = Field(1e-8, gt=0)
+    recency: float = Field(0.0, ge=0, le=20)  # the log of how much likelier the latest row is drawn
     # Fraud's share of a batch; at 0, the model learns from legitimate rows alone.
     fraud_share: float = Field(ge=0, lt=1)
     # What a fraud weighs in the loss against a legitimate row; None: the batch's plain mean.
     fraud_weight: float | None = Field(None, gt=0)
     logit_offset: float = 0.0  # undoes `fraud_weight`, and any down-sampling, in the score
     weighting: Weighting = "rows"
+    fraud_odds: float = Field(1.0, gt=0)  # among all banks' training rows
+    # How much of the gap between a bank's fraud rate and its scores it sets aside while it trains.
+    own_offset: float = Field(0.0, ge=0, le=1)
     # Under differential privacy: each row's chance to be in a step, and its longest gradient.
     sampling_rate: float | None = Field(None, gt=0, le=1)
     clip_norm: float | None = Field(None, gt=0)

@@ -6,12 +6,19 @@ import numpy as np
 
 from qfraud.arrays import Floats
 from qfraud.circuits import Circuit, qae_circuit, qae_swap_test_circuit
-from qfraud.data.features import Feature
+from qfraud.data.limits import MAX_COLUMNS
 from qfraud.errors import InputError
+from qfraud.models.amplitude_features import (
+    by_energy,
+    every_column,
+    fullest_first,
+    kept_amplitudes,
+    telling_sides,
+)
 from qfraud.models.description import Description
 from qfraud.models.plan import Plan, Recipe
 from qfraud.settings import TrainingSettings
-from qfraud.training.survey import Candidate, Survey
+from qfraud.training.survey import Survey
 
 PAPER = Recipe(
     trash_qubits=1,
@@ -33,38 +40,48 @@ _DEFAULT = Recipe(
     fraud_share=0,
     loss="mean_score_legitimate",
 )
-_GRADING = 0.5
+_FRAUDS_TO_PICK_FEATURES = 3
+_ALERT_SHARE = 0.01  # where no fraud can set the threshold
+_MOST_QUBITS_UNASKED = 5
 # The 15 weights at which the circuit's two-qubit block does nothing.
 _IDENTITY_BLOCK = np.pi / 2 * np.array([0, 0, 0, 0, 0, 0, 1, 1, -1, -1, 0, 0, 1, 0, 0])
 
 
 class Qae(Description):
     title = "FiD-QAE"
+    needs_labels = False
     networks: ClassVar = {
         "paper": "qfraud.models.qae_network:QaeNetwork",
         "default": "qfraud.models.qae_network:AnchoredQaeNetwork",
     }
 
     def plan(self, settings: TrainingSettings, survey: Survey) -> Plan:
-        recipe = (PAPER if settings.preset == "paper" else _DEFAULT).overridden_by(settings)
+        recipe = _recipe(settings, survey.frauds)
+        guided = survey.frauds >= _FRAUDS_TO_PICK_FEATURES
         if settings.preset == "paper":
             ranked = survey.ranked(logs=False, time=True)
             recipe = _narrow_enough(recipe, settings, len(ranked), constants=0)
-            chosen = ranked[: 1 << recipe.qubits]
-            features = _by_energy(chosen, recipe)
-        else:
-            ranked = survey.ranked(logs=True)
+            chosen = (ranked if survey.frauds else fullest_first(ranked))[: 1 << recipe.qubits]
+            features = by_energy(chosen, recipe)
+        elif guided:
+            ranked = survey.ranked(logs=True)[: MAX_COLUMNS // 2]
             recipe = _narrow_enough(recipe, settings, len(ranked), constants=1)
-            # With the constant, the data has one dimension more than the kept qubits can hold.
-            features = _graded(ranked[: 1 << recipe.qubits - recipe.trash_qubits])
+            features = telling_sides(survey, ranked, recipe)
+        else:
+            numbers = [own for own in survey.numbers(logs=True) if own.varies]
+            recipe = _wide_enough(recipe, settings, len(numbers) + len(survey.categories()))
+            features = every_column(survey, numbers, recipe)
         return Plan(model="qae", preset=settings.preset, recipe=recipe, features=tuple(features))
+
+    def recipe_after(self, plan: Plan, settings: TrainingSettings, counts: Floats) -> Recipe:
+        return _recipe(settings, float(counts[1]))
 
     def circuit(self, plan: Plan, *, ideal: bool = True) -> Circuit:
         build = qae_circuit if ideal else qae_swap_test_circuit
         return build(plan.recipe.qubits, plan.recipe.layers, plan.recipe.trash_qubits)
 
     def start(self, plan: Plan, survey: Survey, rng: np.random.Generator) -> Floats:
-        """`default` starts by discarding its strongest feature, which is close to the optimum.
+        """`default` starts by discarding its small features, which is close to the optimum.
 
         From a random start, the small gaps between the features' variances are lost in the noise.
         """
@@ -74,26 +91,11 @@ class Qae(Description):
         return np.resize(_IDENTITY_BLOCK, size) + rng.normal(0, 0.001, size)
 
 
-def _by_energy(chosen: list[Candidate], recipe: Recipe) -> list[Feature]:
-    """The paper's features, with the largest on the amplitudes where the trash qubits are 0.
-
-    The paper gives no order. One layer cannot reach every unitary, and gets further from this one.
-    """
-    scaled = [(c, c.unscaled() if _on_unit_scale(c) else c.robust()) for c in chosen]
-
-    def mean_square(pair: tuple[Candidate, Feature]) -> float:
-        standard, feature = pair[0].standardised(legitimate_only=True), pair[1]
-        return (standard.scale**2 + (standard.centre - feature.centre) ** 2) / feature.scale**2
-
-    largest_first = [feature for _, feature in sorted(scaled, key=mean_square, reverse=True)]
-    places = np.argsort(np.arange(len(chosen)) % (1 << recipe.trash_qubits), kind="stable")
-    return [largest_first[rank] for rank in np.argsort(places)]
-
-
-def _on_unit_scale(candidate: Candidate) -> bool:
-    """The paper scales ULB's Time and Amount, and leaves its principal components alone."""
-    standard = candidate.standardised()
-    return abs(standard.centre) < standard.scale / 2 and 0.1 < standard.scale < 10
+def _recipe(settings: TrainingSettings, frauds: float) -> Recipe:
+    recipe = PAPER if settings.preset == "paper" else _DEFAULT
+    if not frauds:
+        recipe = recipe.model_copy(update={"alert_share": _ALERT_SHARE})
+    return recipe.overridden_by(settings)
 
 
 def _narrow_enough(
@@ -111,15 +113,15 @@ def _narrow_enough(
     return recipe.model_copy(update={"qubits": min(recipe.qubits, most)})
 
 
-def _graded(ranked: list[Candidate]) -> list[Feature]:
-    """The circuit discards the direction in which legitimate rows vary least.
-
-    Standardised features tie for that, so those that say more about fraud are shrunk a little.
-    """
-    strongest = abs(ranked[0].correlation) or 1.0
-    features = []
-    for candidate in ranked:
-        feature = candidate.standardised(legitimate_only=True)
-        gain = 1 + _GRADING * (1 - abs(candidate.correlation) / strongest)
-        features.append(feature.changed(scale=feature.scale / gain))
-    return features
+def _wide_enough(recipe: Recipe, settings: TrainingSettings, columns: int) -> Recipe:
+    """Room for every column and the constant, of which the circuit keeps one qubit's worth."""
+    fitting = min(columns.bit_length(), _MOST_QUBITS_UNASKED)
+    qubits = settings.qubits or max(fitting, (settings.trash_qubits or 1) + 1)
+    changes = {"qubits": qubits, "trash_qubits": settings.trash_qubits or qubits - 1}
+    recipe = recipe.model_copy(update=changes | {"layers": settings.layers or 1})
+    if kept_amplitudes(recipe) > columns:
+        raise InputError(
+            f"with {columns} feature(s), qae has nothing to compress; "
+            f"it needs {kept_amplitudes(recipe)} for these qubits and trash qubits"
+        )
+    return recipe

@@ -3,7 +3,10 @@
 import numpy as np
 
 from qfraud.arrays import Floats
+from qfraud.backends.program import Program
+from qfraud.models.description import Blocks
 from qfraud.models.network import Network, clip_factors
+from qfraud.models.plan import Plan
 
 _ANCHOR = 10.0
 
@@ -39,10 +42,16 @@ class AnchoredQaeNetwork(QaeNetwork):
     turns away from that amplitude.
     """
 
+    def __init__(self, plan: Plan, blocks: Blocks, program: Program) -> None:
+        super().__init__(plan, blocks, program)
+        self._gains = np.array([feature.gain for feature in plan.features])
+        # The last features go where the trash qubits are all 0; the others, where they are not.
+        places = np.arange(1, 1 << plan.recipe.qubits)
+        kept = places % (1 << plan.recipe.trash_qubits) == 0
+        self._places = np.append(places[~kept][: len(plan.features) - kept.sum()], places[kept])
+
     def prepare(self, values: Floats) -> Floats:
-        """The first feature goes where a trash qubit is 1; all else, where they are all 0."""
-        features = np.arcsinh(np.nan_to_num(values))
         inputs = np.zeros((len(values), self.program.circuit.input_count))
-        inputs[:, :: 1 << self.plan.recipe.trash_qubits] = features
-        inputs[:, 0], inputs[:, 1] = _ANCHOR, features[:, 0]
+        inputs[:, 0] = _ANCHOR
+        inputs[:, self._places] = self._gains * np.arcsinh(np.nan_to_num(values))
         return inputs

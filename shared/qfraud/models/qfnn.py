@@ -6,9 +6,11 @@ from typing import ClassVar
 import numpy as np
 
 from qfraud.arrays import Floats
+from qfraud.calibration import Calibration
 from qfraud.circuits import Circuit, qfnn_circuit
-from qfraud.data.features import Feature
+from qfraud.metrics import legitimate_weight
 from qfraud.models.description import Blocks, Description
+from qfraud.models.front_end_features import coarse_features, fine_features
 from qfraud.models.plan import Plan, Recipe
 from qfraud.models.ramp_layout import RampLayout
 from qfraud.settings import TrainingSettings
@@ -27,18 +29,30 @@ _FEW_FRAUDS = Recipe(
     rounds=60,
     local_steps=10,
     batch_size=128,
-    learning_rate=0.01,
+    learning_rate=0.02,
     cosine_decay=True,
     weight_decay=0.01,
     fraud_share=0.125,
+    weighting="classes",
     loss="log_loss",
 )
 _MANY_FRAUDS = _FEW_FRAUDS.model_copy(
-    update={"hidden_units": 128, "batch_size": 256, "learning_rate": 0.02, "weight_decay": 0.1}
+    update={
+        "hidden_units": 64,
+        "hidden_slope": -1.0,  # the absolute value, with which no unit dies
+        "rounds": 100,
+        "local_steps": 5,
+        "batch_size": 512,
+        "learning_rate": 0.007,
+        "weight_decay": 0.5,
+        "recency": 1.5,
+        "own_offset": 0.8,
+    }
 )
 _FRAUDS_FOR_HIDDEN_LAYER = 2000
-_FRAUD_BOOST = 1.0
-_STANDARD_KNOTS = (-12.0, -6.0, -3.0, -1.5, 0.0, 1.5, 3.0, 6.0, 12.0)
+# Adam's epsilon, over the fraud rate, with which gradients scale. One this large keeps Adam from
+# blowing up the tiny gradients of weights that few rows touch, which would fit those rows' noise.
+_FEW_EPSILON, _MANY_EPSILON = 0.2, 0.001
 
 
 class Qfnn(Description):
@@ -49,20 +63,18 @@ class Qfnn(Description):
     }
 
     def plan(self, settings: TrainingSettings, survey: Survey) -> Plan:
+        many = survey.frauds >= _FRAUDS_FOR_HIDDEN_LAYER and not survey.noisy
+        recipe = _recipe(settings, survey.legitimate, survey.frauds, many)
         if settings.preset == "paper":
-            recipe = PAPER.overridden_by(settings)
             ranked = survey.ranked(logs=False, time=True)[: recipe.qubits]
             features = [candidate.standardised() for candidate in ranked]
         else:
-            many = survey.frauds >= _FRAUDS_FOR_HIDDEN_LAYER
-            weighted = {
-                "fraud_weight": _FRAUD_BOOST / survey.legitimate_weight,
-                "logit_offset": -math.log(_FRAUD_BOOST),
-            }
-            recipe = (_MANY_FRAUDS if many else _FEW_FRAUDS).model_copy(update=weighted)
-            recipe = recipe.overridden_by(settings)
-            features = _front_end_features(survey, many)
+            features = fine_features(survey) if many else coarse_features(survey)
         return Plan(model="qfnn", preset=settings.preset, recipe=recipe, features=tuple(features))
+
+    def recipe_after(self, plan: Plan, settings: TrainingSettings, counts: Floats) -> Recipe:
+        legitimate, frauds = counts.tolist()
+        return _recipe(settings, legitimate, frauds, plan.recipe.hidden_units > 0)
 
     def circuit(self, plan: Plan, *, ideal: bool = True) -> Circuit:
         measured = 1 if plan.preset == "paper" else None
@@ -98,15 +110,26 @@ class Qfnn(Description):
         block["readout_bias"][:] = math.log(odds)
         return weights
 
+    def calibrated(self, plan: Plan, weights: Floats, calibration: Calibration) -> Floats | None:
+        if plan.preset == "paper":
+            return None
+        weights, offset = weights.copy(), plan.recipe.logit_offset
+        block = self.blocks(plan).split(weights)
+        block["readout"] *= calibration.slope
+        bias = calibration.slope * (block["readout_bias"] + offset) + calibration.shift
+        block["readout_bias"][:] = bias - offset
+        return weights
 
-def _front_end_features(survey: Survey, many_frauds: bool) -> list[Feature]:
-    """Few frauds can only pay for knots in the tails; many can pay for one at every quantile."""
-    features = []
-    for candidate in survey.numbers(logs=True):
-        feature = candidate.standardised()
-        quantiles = np.unique(feature.scaled(candidate.quantiles))
-        knots = tuple(quantiles.tolist()) if many_frauds and len(quantiles) > 2 else _STANDARD_KNOTS
-        features.append(feature.changed(knots=knots))
-    for category in survey.categories():
-        features += [category.levels(), category.frequency().changed(knots=_STANDARD_KNOTS)]
-    return features
+
+def _recipe(settings: TrainingSettings, legitimate: float, frauds: float, many: bool) -> Recipe:
+    if settings.preset == "paper":
+        return PAPER.overridden_by(settings)
+    weight = legitimate_weight(legitimate, frauds, settings.fraud_rate)
+    rate = frauds / (frauds + weight * legitimate)
+    weighted = {
+        "fraud_weight": 1 / weight,
+        "adam_epsilon": rate * (_MANY_EPSILON if many else _FEW_EPSILON),
+        "fraud_odds": frauds / legitimate,
+    }
+    recipe = (_MANY_FRAUDS if many else _FEW_FRAUDS).model_copy(update=weighted)
+    return recipe.overridden_by(settings)

@@ -8,13 +8,16 @@ import numpy as np
 
 from qfraud.arrays import Floats, tiles
 from qfraud.backends.program import Program
+from qfraud.calibration import sigmoid
 from qfraud.models.description import Blocks
 from qfraud.models.network import Network, clip_factors
 from qfraud.models.plan import Plan
 from qfraud.models.ramps import Ramps
 
-FEATURE_DROPOUT, HIDDEN_DROPOUT = 0.1, 0.3  # only with a hidden layer
-_QUANTUM_PACE = 10.0
+HIDDEN_DROPOUT = 0.3
+_PACES = {"circuit": 10.0, "readout": 10.0, "readout_bias": 10.0}
+_HIDDEN_PACES = {"circuit": 3.0, "readout": 3.0, "readout_bias": 3.0, "mix": 0.5}
+_OFFSETS = np.linspace(-6, 6, 49)
 _SCORING_ROWS = 8192
 
 
@@ -46,12 +49,13 @@ class PaperQfnnNetwork(Network):
 
 
 class HybridQfnnNetwork(Network):
-    """features → ramps (→ ReLU → mix) → angles → circuit → ⟨Z⟩ → logit; cross-entropy."""
+    """features → ramps (→ hidden units → mix) → angles → circuit → ⟨Z⟩ → logit; cross-entropy."""
 
     def __init__(self, plan: Plan, blocks: Blocks, program: Program) -> None:
         super().__init__(plan, blocks, program)
         self._ramps = Ramps(plan.features)
         self._has_hidden_layer = plan.recipe.hidden_units > 0
+        self._own_offset: float | None = 0.0
 
     def prepare(self, values: Floats) -> Floats:
         return self._ramps.positions(values)
@@ -63,7 +67,10 @@ class HybridQfnnNetwork(Network):
         for rows in tiles(len(inputs), _SCORING_ROWS):
             sums = self._ramps.apply(block["ramps"], inputs[rows]) + block["ramp_bias"]
             if self._has_hidden_layer:
-                sums = np.maximum(sums, 0) @ block["mix"] + block["mix_bias"]
+                sums = (
+                    np.maximum(sums, self.plan.recipe.hidden_slope * sums) @ block["mix"]
+                    + block["mix_bias"]
+                )
             angles[rows] = sums
         return angles
 
@@ -71,7 +78,22 @@ class HybridQfnnNetwork(Network):
         block = self.blocks.split(weights)
         values = self.program.run(block["circuit"], self.angles(weights, inputs))
         logits = values @ block["readout"] + (block["readout_bias"] + self.plan.recipe.logit_offset)
-        return _sigmoid(logits)
+        return sigmoid(logits)
+
+    def begin_round(self) -> None:
+        self._own_offset = None if self.plan.recipe.own_offset else 0.0
+
+    def _offset(self, logits: Floats, labels: Floats, shares: Floats) -> float:
+        """A bank with an unusual fraud rate would spend its steps on shifting every score.
+
+        Most of the shift that a round's first batch asks for becomes an offset, which never leaves
+        the bank. The rest stays in the loss, so features that explain a bank's rate are learned.
+        """
+        if self._own_offset is None:
+            means = sigmoid(logits + _OFFSETS[:, None]) @ shares
+            shift = float(np.interp(shares @ labels, means, _OFFSETS))
+            self._own_offset = self.plan.recipe.own_offset * shift
+        return self._own_offset
 
     def loss_and_gradient(
         self,
@@ -82,21 +104,19 @@ class HybridQfnnNetwork(Network):
         rng: np.random.Generator,
     ) -> tuple[float, Floats]:
         block, by = self.blocks.split(weights), {}
-        gain = 1.0
+        angles = sums = self._ramps.apply(block["ramps"], inputs) + block["ramp_bias"]
         if self._has_hidden_layer:
-            inputs = inputs * (rng.random(inputs.shape, np.float32) >= FEATURE_DROPOUT)
-            gain = 1 / (1 - FEATURE_DROPOUT)
-        angles = sums = gain * self._ramps.apply(block["ramps"], inputs) + block["ramp_bias"]
-        if self._has_hidden_layer:
-            kept = (sums > 0) & (rng.random(sums.shape, np.float32) >= HIDDEN_DROPOUT)
-            slopes = kept / (1 - HIDDEN_DROPOUT)
+            kept = rng.random(sums.shape, np.float32) >= HIDDEN_DROPOUT
+            below = self.plan.recipe.hidden_slope
+            slopes = (below + (1 - below) * (sums > 0)) * (kept / (1 - HIDDEN_DROPOUT))
             hidden = sums * slopes
             angles = hidden @ block["mix"] + block["mix_bias"]
         values, pullback = self.program.differentiate(block["circuit"], angles, by_inputs=True)
         logits = values @ block["readout"] + block["readout_bias"]
+        logits += self._offset(logits, labels, shares)
         loss = shares @ (np.logaddexp(0, logits) - labels * logits)
 
-        by_logits = shares * (_sigmoid(logits) - labels)
+        by_logits = shares * (sigmoid(logits) - labels)
         by["readout"], by["readout_bias"] = by_logits @ values, by_logits.sum()
         by["circuit"], by_sums = pullback(by_logits[:, None] * block["readout"])
         assert by_sums is not None
@@ -104,7 +124,7 @@ class HybridQfnnNetwork(Network):
             by["mix"], by["mix_bias"] = hidden.T @ by_sums, by_sums.sum(axis=0)
             by_sums = (by_sums @ block["mix"].T) * slopes
         by["ramp_bias"] = by_sums.sum(axis=0)
-        by["ramps"] = self._ramps.gradient(inputs, gain * by_sums)
+        by["ramps"] = self._ramps.gradient(inputs, by_sums)
         return float(loss), self.blocks.join(by)
 
     def clipped_gradient(
@@ -114,7 +134,7 @@ class HybridQfnnNetwork(Network):
             return super().clipped_gradient(weights, inputs, labels, bound)
         block, angles = self.blocks.split(weights), self.angles(weights, inputs)
         values, pullback = self.program.differentiate(block["circuit"], angles, by_inputs=True)
-        errors = (_sigmoid(values @ block["readout"] + block["readout_bias"]) - labels)[:, None]
+        errors = (sigmoid(values @ block["readout"] + block["readout_bias"]) - labels)[:, None]
         by_values = errors * block["readout"]
         _, by_angles = pullback(by_values)
         assert by_angles is not None
@@ -133,14 +153,13 @@ class HybridQfnnNetwork(Network):
 
     def pace(self) -> tuple[Floats, Floats]:
         rates, decays = super().pace()
-        quantum_pace = 1 if self.plan.recipe.clip_norm else _QUANTUM_PACE  # noise would spin them
+        paces = _HIDDEN_PACES if self._has_hidden_layer else _PACES
+        if self.plan.recipe.clip_norm:
+            paces = {}  # noise would spin the circuit
         for name, block in self.blocks.split(rates).items():
-            block[:] = quantum_pace if name.startswith(("circuit", "readout")) else 1
+            block[:] = paces.get(name, 1)
+            if name == "ramps" and self._has_hidden_layer:
+                block[:] = self._ramps.paces()[:, None]
         for name, block in self.blocks.split(decays).items():
             block[:] = name in ("ramps", "mix")
         return rates, decays
-
-
-def _sigmoid(logits: Floats) -> Floats:
-    probabilities: Floats = 1 / (1 + np.exp(-np.maximum(logits, -700)))
-    return probabilities

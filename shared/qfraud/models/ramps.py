@@ -7,7 +7,9 @@ import numpy as np
 from qfraud.arrays import Floats, Integers
 from qfraud.data.features import Feature
 from qfraud.jit import kernel
-from qfraud.models.ramp_layout import NO_PARENT, PINNED, RampLayout
+from qfraud.models.ramp_layout import PINNED, RampLayout
+
+_RAMPS_AT_FULL_PACE = 4
 
 
 class Ramps:
@@ -27,6 +29,10 @@ class Ramps:
         starts = self._layout.starts
         return _positions(by_feature, starts, self._knots, self._knot_counts, self._levels)
 
+    def paces(self) -> Floats:
+        """A step moves all of a feature's ramps at once, so the more it has, the less each may."""
+        return np.sqrt(np.minimum(1, _RAMPS_AT_FULL_PACE / self._layout.chain_lengths()))
+
     def apply(self, weights: Floats, positions: Floats) -> Floats:
         return _apply(weights, self._layout.parents, self._layout.order, positions)
 
@@ -39,7 +45,7 @@ class Ramps:
         depths = np.append(self._layout.depths, 0)
         # The ramps nearer the centre than a value are climbed whole, and the next one in part.
         height = depths[slots] + (positions - slots) * (depths[slots + 1] - depths[slots])
-        own_slot = self._layout.parents[slots] == NO_PARENT
+        own_slot = self._layout.has_base[slots]
         return np.asarray(np.sqrt((height // 1 + (height % 1) ** 2 + own_slot).sum(axis=1)))
 
 
@@ -87,8 +93,12 @@ def _apply(weights: Floats, parents: Integers, order: Integers, positions: Float
             slot = np.uint32(positions[row, feature])
             after = np.uint32(slot + 1)
             part = positions[row, feature] - slot
-            for unit in range(width):
-                outputs[row, unit] += (1 - part) * table[slot, unit] + part * table[after, unit]
+            if part:
+                for unit in range(width):
+                    outputs[row, unit] += (1 - part) * table[slot, unit] + part * table[after, unit]
+            elif parents[slot] != PINNED:
+                for unit in range(width):
+                    outputs[row, unit] += table[slot, unit]
     return outputs
 
 
@@ -101,8 +111,9 @@ def _gradient(by_outputs: Floats, parents: Integers, order: Integers, positions:
             slot = np.uint32(positions[row, feature])
             after = np.uint32(slot + 1)
             part = positions[row, feature] - slot
-            for unit in range(width):
-                gradient[slot, unit] += (1 - part) * by_outputs[row, unit]
+            if parents[slot] != PINNED:
+                for unit in range(width):
+                    gradient[slot, unit] += (1 - part) * by_outputs[row, unit]
             if part:
                 for unit in range(width):
                     gradient[after, unit] += part * by_outputs[row, unit]

@@ -21,7 +21,7 @@ def check_weights(weights: Floats) -> None:
 
 def check_update(update: Update, weighting: Weighting) -> None:
     check_weights(update.weights)
-    most = MAX_ROWS if weighting == "rows" else 1.0
+    most = 1.0 if weighting == "equal" else MAX_ROWS
     if not 0 <= update.share <= most:
         raise NumbersError(f"the share in the average is {update.share:g}, not 0 to {most:g}")
     if not (math.isfinite(update.loss) and abs(update.loss) <= MAX_SUM):

@@ -56,6 +56,7 @@ class CategoryCounts(Options):
 
     kind: Literal["category_counts"] = "category_counts"
     columns: ColumnNames
+    decimals: bool = False  # as in `Feature`
 
     def shape(self) -> tuple[int, ...]:
         return len(self.columns), 2, CATEGORY_BUCKETS

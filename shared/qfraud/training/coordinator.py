@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qfraud.arrays import Floats
+from qfraud.calibration import Calibration
 from qfraud.errors import InputError, QFraudError
 from qfraud.metrics import COARSE_BINS, FINE_BINS, NOISY_BINS, ScoreHistogram
 from qfraud.model_file import Model, ModelCard, library_versions
@@ -25,6 +26,7 @@ from qfraud.protocol.questions import (
 from qfraud.protocol.status import ClientStatus
 from qfraud.seeds import stream
 from qfraud.settings import TrainingSettings
+from qfraud.training.retraining import plan_after, start_model
 from qfraud.training.survey import Survey
 from qfraud.watcher import watcher
 
@@ -79,12 +81,16 @@ def coordinate(
     *,
     resume: Progress | None = None,
     on_progress: Callable[[Progress], None] = lambda progress: None,
+    start: Model | None = None,
 ) -> Outcome:
-    """`on_progress` gets what `resume` takes: once the plan is agreed, and after each round."""
+    """`on_progress` gets what `resume` takes: once the plan is agreed, and after each round.
+
+    A `start` stands for the model that the setting `start_from` would name.
+    """
     private = settings.epsilon is not None
     if private:
         federation = Denoised(federation)
-    progress = resume or agree_on_a_plan(federation, settings)
+    progress = resume or agree_on_a_plan(federation, settings, start)
     if resume is None:
         on_progress(progress)
     watcher().planned(progress)
@@ -149,22 +155,40 @@ def coordinate(
         legitimate, frauds = progress.class_counts.sum(axis=0)
         log.warning("Noise hides the validation frauds, so there will be as many alerts as frauds")
         share = share or settings.fraud_rate or frauds / (frauds + legitimate)
+    threshold = judged.best_threshold() if share is None else judged.threshold_for(share)
+    # Noise would put frauds among the lowest scores, where a few of them bend the whole fit.
+    calibration, weights = Calibration() if private else Calibration.fitted(judged), best.weights
+    if (calibrated := describe(plan.model).calibrated(plan, weights, calibration)) is not None:
+        weights, threshold = calibrated, calibration.moved(threshold, judged.edges)
     card = ModelCard(
         plan=plan,
-        threshold=judged.best_threshold() if share is None else judged.threshold_for(share),
+        threshold=threshold,
         best_round=best.number,
         settings=settings.model_dump(mode="json"),
         versions=library_versions(),
     )
-    test = scores(best.weights, "test", FINE_BINS, plan)
-    model = Model(card, best.weights)
+    test = scores(weights, "test", FINE_BINS, plan)
+    model = Model(card, weights)
     return Outcome(model, progress.history, progress.class_counts, test, federation.statuses())
 
 
-def agree_on_a_plan(federation: Federation, settings: TrainingSettings) -> Progress:
-    description = describe(settings.model)
+def agree_on_a_plan(
+    federation: Federation, settings: TrainingSettings, start: Model | None = None
+) -> Progress:
+    description, start = describe(settings.model), start or start_model(settings)
     counts = federation.total(Briefing(settings), ClassCounts())
-    judged_on = _part_to_judge_on(counts[:, : 1 if settings.learning == "unsupervised" else 2])
+    if settings.learning == "unsupervised":
+        counts[:2, 1] = 0  # which noise would hide
+    elif not (description.needs_labels or counts[0, 1]):
+        log.warning(
+            "No training row is labelled as fraud, so %s alerts on the most unusual rows",
+            description.title,
+        )
+    needs_frauds = description.needs_labels and settings.learning != "unsupervised"
+    judged_on = _part_to_judge_on(counts[:, : 2 if needs_frauds or counts[0, 1] else 1])
+    if start is not None:
+        plan = plan_after(start, settings, counts[0], federation.columns())
+        return Progress(plan, counts, judged_on, start.weights, Best(0, start.weights), [])
     survey = Survey(federation, Briefing(settings), counts[0])
     plan = description.plan(settings, survey)
     if settings.epsilon:
@@ -183,5 +207,6 @@ def _part_to_judge_on(counts: Floats) -> Part:
             )
     if counts[1].all():
         return "validation"
-    log.warning("The validation rows lack a class, so training rows pick round and threshold")
+    if counts.shape[1] > 1:
+        log.warning("The validation rows lack a class, so training rows pick round and threshold")
     return "train"

@@ -5,17 +5,18 @@ from typing import assert_never
 
 import numpy as np
 
-from qfraud.arrays import Floats
+from qfraud.arrays import Floats, Integers
 from qfraud.backends import make_backend
 from qfraud.backends.program import Backend
-from qfraud.data.rows import Rows, hold_out_at_random
+from qfraud.data.rows import Rows
+from qfraud.data.times import times
 from qfraud.errors import QFraudError
 from qfraud.metrics import COARSE_BINS, ScoreHistogram
 from qfraud.models import describe
 from qfraud.models.network import Network
 from qfraud.models.plan import Plan
 from qfraud.privacy.ledger import Ledger
-from qfraud.privacy.releasing import held_out_alone, noisy_answer, noisy_round
+from qfraud.privacy.releasing import noisy_answer, noisy_round
 from qfraud.protocol import questions
 from qfraud.protocol.questions import PARTS, Briefing, Columns, Part, Question, Update
 from qfraud.protocol.status import ClientStatus
@@ -23,6 +24,7 @@ from qfraud.seeds import stream
 from qfraud.settings import TrainingSettings
 from qfraud.training import statistics
 from qfraud.training.inputs import Inputs, inputs_of, scores_of
+from qfraud.training.parts import train_and_validation
 from qfraud.training.trainer import Trainer
 
 
@@ -52,14 +54,7 @@ class Participant:
 
     def parts(self, settings: TrainingSettings) -> dict[Part, Rows]:
         if settings != self._settings:
-            rng = stream(settings.seed, "validation", self.name)
-            unlabelled = settings.learning == "unsupervised"
-            rows = self._rows.presumed_legitimate() if unlabelled else self._rows.labelled()
-            if settings.epsilon:
-                held = held_out_alone(rows, settings.validation_share, settings.seed)
-            else:
-                held = hold_out_at_random(rows, settings.validation_share, rng)
-            train, validation = rows.take(~held), rows.take(held)
+            train, validation = train_and_validation(self.name, self._rows, settings)
             self._parts = {"train": train, "validation": validation, "test": self._test.labelled()}
             self._settings, self._work = settings, None
         return self._parts
@@ -102,7 +97,7 @@ class Participant:
         if settings.epsilon:
             batch = inputs, labels.astype(np.float64)
             return noisy_round(self.ledger, settings, trainer, round_number, weights, *batch)
-        return trainer.round(weights, inputs, labels, round_number, rng)
+        return trainer.round(weights, inputs, labels, round_number, rng, work.by_time)
 
     def work(self, briefing: Briefing) -> "_Work":
         parts, plan = self.parts(briefing.settings), briefing.plan
@@ -132,6 +127,15 @@ class _Work:
         if self._noiseless:
             return describe(self.plan.model).network(self.plan, make_backend())
         return self.network.judge()
+
+    @cached_property
+    def by_time(self) -> Integers | None:
+        """The training rows from the earliest, if the recipe and the rows care about time."""
+        rows = self._parts["train"]
+        if not self.plan.recipe.recency or rows.time not in rows.frame:
+            return None
+        moments = np.nan_to_num(times(rows.frame[rows.time]), nan=-np.inf)
+        return np.argsort(moments, kind="stable")
 
     def inputs(self, part: Part) -> Inputs:
         if part not in self._inputs:

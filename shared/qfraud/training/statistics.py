@@ -3,8 +3,8 @@
 import numpy as np
 
 from qfraud.arrays import Floats
-from qfraud.data.cells import category_buckets, numbers, numbers_or_nan, text_cells
-from qfraud.data.extract import Extractor
+from qfraud.data.cells import numbers, numbers_or_nan, text_cells
+from qfraud.data.extract import Extractor, buckets
 from qfraud.data.features import CATEGORY_BUCKETS
 from qfraud.data.rows import Rows
 from qfraud.protocol.questions import CategoryCounts, CellCounts, CountsBelow, Moments
@@ -31,7 +31,8 @@ def counts_below(rows: Rows, question: CountsBelow, edges: Floats) -> Floats:
 def category_counts(rows: Rows, question: CategoryCounts) -> Floats:
     answer = np.zeros(question.shape())
     for counts, name in zip(answer, question.columns, strict=True):
-        cells = rows.labels.astype(np.int64) * CATEGORY_BUCKETS + category_buckets(rows.frame[name])
+        own = buckets(rows.frame[name], decimals=question.decimals)
+        cells = rows.labels.astype(np.int64) * CATEGORY_BUCKETS + own
         counts.flat = np.bincount(cells, minlength=counts.size)
     return answer
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from qfraud.arrays import Floats
 from qfraud.data.features import CATEGORY_BUCKETS, Feature
 from qfraud.data.names import find_column, log_left_out
 from qfraud.errors import InputError
+from qfraud.graph_settings import DERIVED, TRANSFER_AMOUNT
 from qfraud.metrics import legitimate_weight
 from qfraud.protocol.questions import (
     Briefing,
@@ -26,7 +27,9 @@ from qfraud.training.quantiles import agree_quantiles, at_level
 OUTLIER_RANGES = 20.0
 _NOISY_RANGES = 1.0  # noise grows with the most that one row can add
 _TEXT_SHARE_OF_A_CATEGORY = 0.2  # below it, text among numbers is taken for a mistake
-_MAX_LEVELS, _ROWS_FOR_A_LEVEL = 64, 10
+MAX_LEVELS, _ROWS_FOR_A_LEVEL = 64, 10
+_FEWEST_CODES = 20  # ramps can tell fewer values apart
+_MOST_EXTRA_CATEGORIES = 32
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Candidate:
     moments: Floats  # count, sum and sum of squares (rows), for each class (columns), weighted
     class_rows: Floats
     quantiles: Floats  # of the cells, at LEVELS; empty for a category
+    whole: bool = False  # every cell is a whole number
 
     def _mean_and_deviation(self, legitimate_only: bool = False) -> tuple[float, float]:
         count, total, squares = self.moments[:, : 1 if legitimate_only else 2].sum(axis=1)
@@ -48,13 +52,27 @@ class Candidate:
         return self._mean_and_deviation()[1] > 1e-7
 
     @property
+    def filled_share(self) -> float:
+        return float(self.moments[0].sum() / self.class_rows.sum())
+
+    @property
+    def legitimate_deviation(self) -> float:
+        return self._mean_and_deviation(legitimate_only=True)[1]
+
+    @property
+    def fraud_shift(self) -> float:
+        """The frauds' mean less the legitimate rows'; a missing cell counts as 0."""
+        legitimate, frauds = self.moments[1] / self.class_rows
+        return float(frauds - legitimate)
+
+    @property
     def correlation(self) -> float:
         """Pearson's, with the label; a missing cell counts as the mean."""
         mean, deviation = self._mean_and_deviation()
         counts, totals, _ = self.moments
         label_spread = math.sqrt(self.class_rows.prod() / self.class_rows.sum())
         spread = deviation * math.sqrt(counts.sum()) * label_spread
-        return float((totals[1] - counts[1] * mean) / spread) if self.varies else 0.0
+        return float((totals[1] - counts[1] * mean) / spread) if self.varies and spread else 0.0
 
     def unscaled(self) -> Feature:
         return self.feature.changed(centre=0.0, scale=1.0)
@@ -80,10 +98,16 @@ class Category:
     column: str
     counts: Floats  # (class, bucket)
     class_weights: Floats
+    decimals: bool = False
 
-    def _common_buckets(self) -> list[int]:
-        rows = self.counts.sum(axis=0)
-        common = np.argsort(-rows, kind="stable")[:_MAX_LEVELS]
+    @property
+    def rows(self) -> Floats:
+        """In each bucket."""
+        return np.asarray(self.counts.sum(axis=0))
+
+    def _common_buckets(self, most: int = MAX_LEVELS) -> list[int]:
+        rows = self.rows
+        common = np.argsort(-rows, kind="stable")[:most]
         return [int(b) for b in common if rows[b] >= min(_ROWS_FOR_A_LEVEL, rows.max())]
 
     def _candidate(self, table: dict[int, float]) -> Candidate:
@@ -91,16 +115,16 @@ class Category:
         values[list(table)] = list(table.values())
         weighted = self.counts * self.class_weights[:, None]
         moments = np.stack([weighted @ values**power for power in range(3)])
-        feature = Feature(column=self.column, kind="lookup", table=table)
+        feature = Feature(column=self.column, kind="lookup", table=table, decimals=self.decimals)
         return Candidate(feature, moments, moments[0], np.empty(0))
 
-    def levels(self) -> Feature:
-        table = {bucket: 1.0 + place for place, bucket in enumerate(self._common_buckets())}
-        return Feature(column=self.column, kind="level", table=table)
+    def levels(self, most: int = MAX_LEVELS) -> Feature:
+        table = {bucket: 1.0 + place for place, bucket in enumerate(self._common_buckets(most))}
+        return Feature(column=self.column, kind="level", table=table, decimals=self.decimals)
 
     def frequency(self) -> Feature:
         """The standardised logarithm of how many rows share the category; rare ones are alike."""
-        rows = self.counts.sum(axis=0)
+        rows = self.rows
         common = np.flatnonzero(rows > _ROWS_FOR_A_LEVEL).tolist()
         table = {bucket: math.log(rows[bucket] / _ROWS_FOR_A_LEVEL) for bucket in common}
         return self._candidate(table).standardised()
@@ -126,13 +150,41 @@ class Survey:
         columns = federation.columns()
         self._time = columns.time
         self._quantiles: dict[str, Floats] = {}
+        self._cells: dict[str, Floats] = {}
         self._categories: list[Category] = []
         self._left_out: dict[str, str] = {}
-        self._classify(sorted(columns.names))
+        self._classify(self._usable(sorted(columns.names)))
         log_left_out(self._left_out)
 
     def categories(self) -> list[Category]:
         return self._categories
+
+    def hidden_categories(self) -> list[Category]:
+        """Categories among the numeric columns: codes, and the decimals of amounts.
+
+        Whole numbers that repeat may be codes, such as a card's or a region's, unless they thin out
+        from 0 as counts do. A column is like an amount if it is positive and has a long tail.
+        """
+        codes, amounts = [], []
+        for name, quantiles in self._quantiles.items():
+            filled, _, whole, distinct = self._cells[name]
+            long_tail, low = _has_long_tail(quantiles), at_level(quantiles, 0.05)
+            if name == self._time:
+                continue
+            if whole < filled:
+                amounts += [name] * (long_tail and low > 0)
+            elif quantiles[-1] - quantiles[0] >= _FEWEST_CODES and distinct < filled / 2:
+                codes += [name] * (low > 1 or not long_tail)
+        found = []
+        for names, decimals in ((codes, False), (amounts, True)):
+            if columns := tuple(names[:_MOST_EXTRA_CATEGORIES]):
+                question = CategoryCounts(columns=columns, decimals=decimals)
+                totals = self._federation.total(self._briefing, question)
+                found += [
+                    Category(name, counts, self._class_weights, decimals)
+                    for name, counts in zip(columns, totals, strict=True)
+                ]
+        return [own for own in found if np.count_nonzero(own.rows) >= _FEWEST_CODES]
 
     def numbers(self, *, logs: bool, time: bool = False) -> list[Candidate]:
         """The numeric columns; with `logs`, those with a long upper tail on a log scale."""
@@ -143,10 +195,20 @@ class Survey:
         if not quantiles:
             return []
         features = tuple(_provisional(column, own, logs) for column, own in quantiles.items())
-        question = Moments(features=features, limit=_NOISY_RANGES if self.noisy else OUTLIER_RANGES)
+        measured = self.measured(features, _NOISY_RANGES if self.noisy else OUTLIER_RANGES)
+        return [
+            replace(
+                own, quantiles=quantiles[name], whole=self._cells[name][2] >= self._cells[name][0]
+            )
+            for own, name in zip(measured, quantiles, strict=True)
+        ]
+
+    def measured(self, features: Sequence[Feature], limit: float) -> list[Candidate]:
+        """The features' statistics, with their values cut at ±`limit`."""
+        question = Moments(features=tuple(features), limit=limit)
         moments = self._federation.total(self._briefing, question) * self._class_weights[:, None]
         return [
-            Candidate(feature, moments[:, :, place], self._class_rows, quantiles[feature.column])
+            Candidate(feature, moments[:, :, place], self._class_rows, np.empty(0))
             for place, feature in enumerate(features)
         ]
 
@@ -155,6 +217,16 @@ class Survey:
         indicators = [category.best_indicator() for category in self._categories]
         candidates = self.numbers(logs=logs, time=time) + indicators
         return sorted(candidates, key=lambda candidate: -abs(candidate.correlation))
+
+    def _usable(self, names: list[str]) -> list[str]:
+        """`score` could not rebuild a graph's columns for a model that reads no graph."""
+        if self._briefing.settings.reads_graph:
+            return names
+        if TRANSFER_AMOUNT in names:
+            raise InputError("the clients read their data with --graph, which only qtgnn uses")
+        derived = [name for name in names if name.startswith(DERIVED)]
+        self._left_out |= dict.fromkeys(derived, "only qtgnn reads the graph")
+        return [name for name in names if name not in derived]
 
     def _classify(self, names: Sequence[str]) -> None:
         coded = [find_column(name, names, "category") for name in self._briefing.settings.category]
@@ -169,6 +241,7 @@ class Survey:
                     textual[name] = counts
             else:
                 numeric[name] = counts
+        self._cells = numeric
         if numeric:
             self._survey_numbers(numeric)
         if textual:
@@ -204,11 +277,15 @@ class Survey:
                 self._categories.append(Category(name, counts, self._class_weights))
 
 
+def _has_long_tail(quantiles: Floats) -> bool:
+    low, median, high = (at_level(quantiles, level) for level in (0.01, 0.5, 0.99))
+    return bool(low >= 0 and quantiles[-1] > 0 and high - median >= 5 * (median - low))
+
+
 def _provisional(column: str, quantiles: Floats, logs: bool) -> Feature:
     """Centred and scaled by quantiles, so that summed squares lose no digits and stay small."""
-    low, median, high = (at_level(quantiles, level) for level in (0.01, 0.5, 0.99))
     feature = Feature(column=column)
-    if logs and low >= 0 and quantiles[-1] > 0 and high - median >= 5 * (median - low):
+    if logs and _has_long_tail(quantiles):
         feature = feature.changed(log_unit=float(quantiles[quantiles > 0][0]))
     own = feature.scaled(quantiles)
     centre = at_level(own, 0.5)

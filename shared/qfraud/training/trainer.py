@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qfraud.arrays import Floats
+from qfraud.arrays import Floats, Integers
 from qfraud.jit import kernel
 from qfraud.models.network import Network
 from qfraud.protocol.questions import Update
 from qfraud.training.inputs import Inputs
+
+_BOTH_CLASSES = 0.8
 
 
 class Trainer:
@@ -53,11 +55,12 @@ class Trainer:
         if self._pull:
             gradient = gradient + self._pull * (weights - self._anchor)
         if not (self._recipe.tolerance and np.linalg.norm(gradient) < self._recipe.tolerance):
-            _adamw(weights, gradient, self._adam, rate, self._rates, self._decays)
+            epsilon = self._recipe.adam_epsilon
+            _adamw(weights, gradient, self._adam, rate, self._rates, self._decays, epsilon)
 
     def rate(self, number: int) -> float:
         """The learning rate in round `number`."""
-        recipe, rate = self._recipe, self._recipe.learning_rate
+        recipe, rate = self._recipe, self._recipe.learning_rate * self._recipe.rate_factor
         if recipe.cosine_decay:
             rate *= 0.5 + 0.5 * math.cos(math.pi * (number - 1) / recipe.rounds)
         return rate / math.sqrt(1 + self._stalls[1]) if recipe.stall_decay else rate
@@ -69,11 +72,17 @@ class Trainer:
         labels: NDArray[Any],
         number: int,
         rng: np.random.Generator,
+        by_time: Integers | None = None,
     ) -> Update:
-        """Round `number`, from 1, on one bank's rows. Batches are drawn with replacement."""
+        """Round `number`, from 1, on one bank's rows. Batches are drawn with replacement.
+
+        `by_time` lists the rows from the earliest, so that later ones can be drawn more often.
+        """
         recipe = self._recipe
-        legitimate = np.flatnonzero(labels == 0)
-        frauds = np.flatnonzero(labels == 1) if recipe.fraud_share else legitimate[:0]
+        order = np.arange(len(labels)) if by_time is None else by_time
+        recency = 0.0 if by_time is None else recipe.recency
+        legitimate = order[labels[order] == 0]
+        frauds = order[labels[order] == 1] if recipe.fraud_share else legitimate[:0]
         rows = len(legitimate) + len(frauds)
         if rows == 0:
             return Update(weights, 0.0, 0.0)
@@ -83,16 +92,34 @@ class Trainer:
         steps = recipe.local_steps or math.ceil(rows / recipe.batch_size)
         batches = np.hstack(
             [
-                rng.choice(legitimate, (steps, recipe.batch_size - fraud_places)),
-                rng.choice(frauds, (steps, fraud_places)),
+                _draw(legitimate, (steps, recipe.batch_size - fraud_places), recency, rng),
+                _draw(frauds, (steps, fraud_places), recency, rng),
             ]
         )
         weights, loss, rate = weights.copy(), 0.0, self.rate(number)
+        self.network.begin_round()
         for batch in batches:
             loss += self.step(weights, inputs[batch], batch_labels, shares, rate, rng)
         if recipe.stall_decay:
             self._note_stall(loss / steps)
-        return Update(weights, float(rows) if recipe.weighting == "rows" else 1.0, loss / steps)
+        return Update(weights, self._share(len(legitimate), len(frauds)), loss / steps)
+
+    def _share(self, legitimate: int, frauds: int) -> float:
+        """By classes, a bank at the usual fraud rate counts by its rows, and a lopsided one less.
+
+        It takes both classes to learn where they differ, and Adam hides from the average how little
+        of one class a bank had.
+        """
+        recipe = self._recipe
+        if recipe.weighting == "equal":
+            return 1.0
+        if recipe.weighting == "rows" or not recipe.fraud_share:
+            return float(legitimate + frauds)
+        worth = frauds / recipe.fraud_odds  # in legitimate rows
+        return (
+            _BOTH_CLASSES * math.sqrt(legitimate * worth)
+            + (1 - _BOTH_CLASSES) * (legitimate + worth) / 2
+        )
 
     def _note_stall(self, loss: float) -> None:
         """A round stalls if its loss is no lower than those of the last few."""
@@ -114,9 +141,25 @@ class Trainer:
         return labels, shares / shares.sum()
 
 
+def _draw(
+    rows: Integers, shape: tuple[int, int], recency: float, rng: np.random.Generator
+) -> Integers:
+    """The chances rise exponentially, by a factor of e^recency from the first row to the last."""
+    if not recency:
+        return rng.choice(rows, shape)
+    places = np.log1p(rng.random(shape) * math.expm1(recency)) / recency * len(rows)
+    return rows[np.minimum(places.astype(np.intp), len(rows) - 1)]
+
+
 @kernel
 def _adamw(
-    weights: Floats, gradient: Floats, state: Floats, rate: float, rates: Floats, decays: Floats
+    weights: Floats,
+    gradient: Floats,
+    state: Floats,
+    rate: float,
+    rates: Floats,
+    decays: Floats,
+    epsilon: float,
 ) -> None:
     state[0] += 1
     means, squares = state[1 : 1 + len(weights)], state[1 + len(weights) :]
@@ -124,5 +167,5 @@ def _adamw(
     for i in range(len(weights)):
         means[i] = 0.9 * means[i] + 0.1 * gradient[i]
         squares[i] = 0.999 * squares[i] + 0.001 * gradient[i] * gradient[i]
-        step = mean_gain * means[i] / (math.sqrt(square_gain * squares[i]) + 1e-8)
+        step = mean_gain * means[i] / (math.sqrt(square_gain * squares[i]) + epsilon)
         weights[i] -= rate * rates[i] * (step + decays[i] * weights[i])

@@ -1,0 +1,56 @@
+"""Which of a bank's rows train, and which validate."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from qfraud.arrays import Flags
+from qfraud.data.rows import Rows, hold_out_at_random
+from qfraud.errors import InputError
+from qfraud.models import describe
+from qfraud.privacy.releasing import held_out_alone
+from qfraud.seeds import stream
+from qfraud.settings import TrainingSettings
+
+
+def train_and_validation(name: str, rows: Rows, settings: TrainingSettings) -> tuple[Rows, Rows]:
+    """For a model that needs no labels, rows without one train as legitimate.
+
+    They never validate: the frauds among them would count as false alarms.
+    """
+    if settings.learning == "unsupervised":
+        rows = rows.presumed_legitimate()
+    elif describe(settings.model).needs_labels:
+        if len(rows) and rows.labels.max() < 0 and not settings.reads_graph:
+            raise InputError(
+                f"{name} has no labels, and {settings.model} needs them; "
+                "name their column with --label, or train the model qae"
+            )
+        rows = rows.labelled()
+    rng = stream(settings.seed, "validation", name)
+    if settings.epsilon:
+        held = held_out_alone(rows, settings.validation_share, settings.seed)
+    elif settings.reads_graph:
+        held = hold_out_at_random(rows, settings.validation_share, rng)
+    else:
+        held = _held_by_hash(rows, settings, rng)
+    held = held & (rows.labels >= 0)
+    train = rows.take(~held)
+    return replace(train, labels=np.maximum(train.labels, 0)), rows.take(held)
+
+
+def _held_by_hash(rows: Rows, settings: TrainingSettings, rng: np.random.Generator) -> Flags:
+    """The rows of each class with the lowest hashes. Copies of a row stay on one side.
+
+    As a file grows, nearly all of its old rows keep their side. So a run that goes on from a model
+    does not validate on the rows that the model has learned.
+    """
+    hashes = pd.util.hash_array(rows.fingerprints() + np.uint64(settings.seed))
+    _, firsts, twins = np.unique(hashes, return_index=True, return_inverse=True)
+    held = np.zeros(len(firsts), bool)
+    for label in (0, 1):
+        members = np.flatnonzero(rows.labels[firsts] == label)
+        # Rounding at random keeps the share right over many banks with a fraud or two each.
+        held[members[: int(settings.validation_share * len(members) + rng.random())]] = True
+    return held[twins]
