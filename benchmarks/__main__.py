@@ -1,9 +1,10 @@
-"""python -m benchmarks NAME [--json]: the project beside its peers, in one run."""
+"""python -m benchmarks NAME [CASE...] [--json]: the project beside its peers, in one run."""
 
 import argparse
 import json
 import os
 from importlib import import_module
+from inspect import signature
 from pathlib import Path
 
 NOT_BENCHMARKS = {
@@ -21,11 +22,17 @@ def main() -> None:
     names = sorted({path.stem for path in Path(__file__).parent.glob("*.py")} - NOT_BENCHMARKS)
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("name", choices=names)
-    parser.add_argument("--json", action="store_true", help="print {case: peer time / our time}")
+    parser.add_argument("cases", nargs="*", help="for quality: these cases only")
+    parser.add_argument(
+        "--json", action="store_true", help="print {case: figure}; a speed is peer time / our time"
+    )
     given = parser.parse_args()
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
     # Each module's `run` reports details on standard error, and returns a figure for each case.
-    results = import_module(f"benchmarks.{given.name}").run()
+    run = import_module(f"benchmarks.{given.name}").run
+    if given.cases and not signature(run).parameters:
+        parser.error(f"{given.name} takes no cases")
+    results = run(given.cases) if given.cases else run()
     if given.json:
         print(json.dumps(results))
     else:
