@@ -130,7 +130,7 @@ class TextFile:
 
     def _parse_line_by_line(self, number: int, block: bytes, last: bool) -> Any:
         """For a block with something odd in it: name the line at fault, or go on if harmless."""
-        lines, width = io.StringIO(block.decode(), newline=""), len(self._names)
+        lines, width = io.StringIO(block.decode("utf-8-sig"), newline=""), len(self._names)
         line = 0 if number else len(list(islice(lines, self._layout.header_lines)))
         reader = csv.reader(lines, delimiter=self._layout.separator, strict=True)
         skipped, rows, may_be_cut = line, [], last
@@ -143,10 +143,8 @@ class TextFile:
                     rows.append([cell or None for cell in cells[:width]])
                 line = skipped + reader.line_num
         except csv.Error as error:
-            where, is_one_line = (
-                self._where(number, line + 1),
-                skipped + reader.line_num == line + 1,
-            )
+            where = self._where(number, line + 1)
+            is_one_line = skipped + reader.line_num == line + 1
             if "field limit" in str(error) and is_one_line:
                 raise cell_too_long(where) from None
             if not (may_be_cut and is_one_line and not lines.read().strip()):

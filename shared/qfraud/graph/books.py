@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -15,39 +14,18 @@ from qfraud.data.cells import numbers_or_nan, tidy_frame, tidy_text
 from qfraud.data.ids import refuse_respelled
 from qfraud.data.labels import LabelReader
 from qfraud.data.leaks import row_names
-from qfraud.data.names import column_key, column_keys, listed, log_left_out
-from qfraud.data.published import published
-from qfraud.data.roles import (
-    ACCOUNTS,
-    ENDS,
-    IDS,
-    LABELS,
-    TIMES,
-    find_role,
-    published_ids,
-    why_no_feature,
-)
+from qfraud.data.names import column_keys, find_column, listed, log_left_out
 from qfraud.data.rows import Rows
 from qfraud.data.times import in_seconds, times
 from qfraud.errors import InputError
+from qfraud.graph.columns import GraphColumns, Table, find_graph_columns, left_out_by_name
 from qfraud.graph.own_features import own_features
 from qfraud.graph.transfers import TransferGraph
 from qfraud.settings import ColumnSettings
 
 log = logging.getLogger(__name__)
 
-_AMOUNTS = ["(transaction|tx|base)?(amount|amt)", "value|weight"]
 _LARGEST_AMOUNT = 1e15
-
-
-class Table(Protocol):
-    """As `Dataset`."""
-
-    name: str
-    columns: list[str]
-    titles: dict[str, str]
-
-    def read(self, wanted: Collection[str], verbatim: Collection[str] = ()) -> pd.DataFrame: ...
 
 
 class FrameTable:
@@ -115,120 +93,62 @@ def read_books(
     labelled: bool = True,
     bank: str | None = None,
 ) -> Books:
-    """Unless a model says what is `scored`, that is accounts if only transfers have no label.
-
-    `features` are a model's columns; otherwise all that may be features are read.
-    """
-    usable = _not_ignored(transfers, accounts, settings)
-    roles = _transfer_roles(usable[0], settings)
-    spare = [column for column in usable[0] if column not in roles.values()]
-    key = None if accounts is None else _account_id(usable[1], accounts, settings)
-    if scored is None:
-        on_transfers = _label(spare, settings) and not _label(usable[1], settings)
-        scored = "transfer" if accounts is None or on_transfers else "account"
-    if scored == "account" and accounts is None:
-        raise InputError("the model scores accounts; name their table with --accounts")
-
-    of_accounts = scored == "account"
-    table = accounts if accounts is not None and of_accounts else transfers
-    columns = [column for column in usable[1] if column != key] if of_accounts else spare
-    label = _label(columns, settings) if labelled else None
-    if labelled and settings.label is not None and label is None:
-        find_role(columns, settings.label, LABELS, "label")
-    row_id = key if of_accounts else find_role(spare, None if key else settings.id, IDS, "id")
+    """A model says what is `scored`, and its `features`; otherwise both are found."""
+    found = find_graph_columns(transfers, accounts, settings, scored, labelled)
+    table = accounts if accounts is not None and found.scores_accounts else transfers
     bank_table = accounts or transfers
-    if bank is not None:
-        bank = find_role(bank_table.columns, bank, [], "bank")
+    bank = bank and find_column(bank, bank_table.columns, "bank")
     left_out = None
     if features is None:
-        features = [column for column in columns if column not in (label, row_id, bank)]
-        left_out = _left_out_by_name(features, table, settings)
-        features = [column for column in features if column not in left_out]
+        others = [column for column in found.others if column != bank]
+        left_out = left_out_by_name(others, table, settings.keep)
+        features = [column for column in others if column not in left_out]
     elif missing := [column for column in features if column not in table.columns]:
         raise InputError(f"{table.name} lacks the model's feature columns {listed(missing)}")
 
     def read(own: Table, named: Sequence[str | None], ids: Sequence[str | None]) -> pd.DataFrame:
         if own is table:
-            named, ids = [*named, *features, label], [*ids, row_id]
+            named, ids = [*named, *features, found.label], [*ids, found.id]
         verbatim = {column for column in (*ids, bank if own is bank_table else None) if column}
         return own.read({column for column in named if column} | verbatim, verbatim)
 
-    ends = [roles["source"], roles["target"]]
-    ends_banks = _banks_of_ends(transfers, roles) if accounts is None else [None, None]
-    moves = read(transfers, [roles["amount"], roles["time"]], [*ends, *ends_banks])
-    unit_time = published(table.columns).roles.get("time") if of_accounts else None
-    unit_time = unit_time if unit_time in columns else None
-    listing = None if accounts is None else read(accounts, [unit_time], [key])
-    known = None if listing is None or accounts is None else _ids(listing[key], accounts.name)
-    parties = (_parties(moves, *own, transfers.name) for own in zip(ends, ends_banks, strict=True))
-    names, sources, targets = _numbered(known, *parties)
-    amounts = _amounts(moves, roles["amount"], transfers.name)
-    moments = _moments(moves, roles["time"], transfers.name)
-    graph = TransferGraph(len(names), sources, targets, amounts, moments, not of_accounts)
+    moves = read(transfers, [found.amount, found.time], [*found.ends, *found.ends_banks])
+    listing = known = None
+    if accounts is not None:
+        listing = read(accounts, [found.account_time], [found.account])
+        known = _ids(listing[found.account], accounts.name)
+    names, graph = _graph(moves, known, found, transfers.name)
 
-    units = listing if listing is not None and of_accounts else moves
-    ids = None if row_id is None else units[row_id].rename(table.titles[row_id])
-    if row_id in features:
-        units[row_id] = tidy_text(pa.array(units[row_id], pa.string())).to_pandas().array
+    units = listing if listing is not None and found.scores_accounts else moves
+    ids = None if found.id is None else units[found.id].rename(table.titles[found.id])
+    if found.id in features:
+        units[found.id] = tidy_text(pa.array(units[found.id], pa.string())).to_pandas().array
     banks = None
     if bank is not None:
         banks = _senders_banks(moves[bank], graph) if listing is None else listing[bank]
         banks = banks if listing is None else banks.reset_index(drop=True)
-    labels = _labels(units, label, settings.positive)
     cells = units[list(features)]
     if left_out is not None:
         serial = row_names(cells, settings.keep)
         cells = cells.drop(columns=list(serial))
         log_left_out(left_out | serial, table.titles)
-    of_units = None if unit_time is None else times(units[unit_time])
-    return Books(
-        graph, names, cells, label, labels, ids, banks, of_units if of_accounts else moments
+    moments = graph.times if graph.scores_transfers else None
+    if found.account_time is not None:
+        moments = times(units[found.account_time])
+    labels = _labels(units, found.label, settings.positive)
+    return Books(graph, names, cells, found.label, labels, ids, banks, moments)
+
+
+def _graph(
+    moves: pd.DataFrame, known: pd.Series | None, found: GraphColumns, source: str
+) -> tuple[pd.Index, TransferGraph]:
+    """With the names of its accounts, of which those `known` come first."""
+    ends = zip(found.ends, found.ends_banks, strict=True)
+    names, sources, targets = _numbered(known, *(_parties(moves, *end, source) for end in ends))
+    amounts, moments = _amounts(moves, found.amount, source), _moments(moves, found.time, source)
+    return names, TransferGraph(
+        len(names), sources, targets, amounts, moments, not found.scores_accounts
     )
-
-
-def _not_ignored(
-    transfers: Table, accounts: Table | None, settings: ColumnSettings
-) -> tuple[list[str], list[str]]:
-    own = [] if accounts is None else accounts.columns
-    ignored = [find_role([*transfers.columns, *own], t, [], "ignored") for t in settings.ignore]
-    return [c for c in transfers.columns if c not in ignored], [c for c in own if c not in ignored]
-
-
-def _transfer_roles(columns: list[str], settings: ColumnSettings) -> dict[str, str | None]:
-    patterns = ENDS | {"amount": _AMOUNTS, "time": TIMES}
-    roles = {
-        role: find_role(columns, getattr(settings, role), own, role)
-        for role, own in patterns.items()
-    }
-    for role in ("source", "target"):
-        if roles[role] is None:
-            raise InputError(
-                f"found no {role} account column among {listed(columns)}; name it with --{role}"
-            )
-    found = [column for column in roles.values() if column]
-    if len(set(found)) < len(found):
-        raise InputError("source, target, amount and time need a column each")
-    return roles
-
-
-def _account_id(columns: list[str], accounts: Table, settings: ColumnSettings) -> str:
-    if (key := find_role(columns, settings.id, ACCOUNTS, "id")) is None:
-        raise InputError(f"found no id column in {accounts.name}; name it with --id")
-    return key
-
-
-def _label(columns: list[str], settings: ColumnSettings) -> str | None:
-    if settings.label is None:
-        return find_role(columns, None, LABELS, "label")
-    key = column_keys([settings.label], "--label")[0]
-    return key if key in columns else None
-
-
-def _left_out_by_name(columns: list[str], table: Table, settings: ColumnSettings) -> dict[str, str]:
-    """By the rules of a plain table. Its time would tell only how late a row is."""
-    kept, ids = {*map(column_key, settings.keep)}, published_ids(table.columns)
-    reasons = {c: "an id" if c in ids else why_no_feature(c, has_time=True) for c in columns}
-    return {column: why for column, why in reasons.items() if why and column not in kept}
 
 
 def _labels(units: pd.DataFrame, column: str | None, positive: str | None) -> NDArray[np.int8]:
@@ -254,15 +174,7 @@ def _ids(cells: pd.Series, source: str) -> pd.Series:
     return ids
 
 
-def _banks_of_ends(transfers: Table, roles: dict[str, str | None]) -> list[str | None]:
-    """The columns of the sender's and the receiver's bank, in a layout whose ids need them."""
-    known = published(transfers.columns).roles
-    banks = [known.get(f"{end}_bank") for end in ENDS]
-    usual = all(roles[end] == known.get(end) for end in ENDS)
-    return banks if usual and {*banks} <= {*transfers.columns} else [None, None]
-
-
-def _parties(moves: pd.DataFrame, column: str | None, bank: str | None, source: str) -> pd.Series:
+def _parties(moves: pd.DataFrame, column: str, bank: str | None, source: str) -> pd.Series:
     ids = _ids(moves[column], source)
     return ids if bank is None else _ids(moves[bank], source) + "/" + ids
 

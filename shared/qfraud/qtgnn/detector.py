@@ -11,7 +11,8 @@ from qfraud.circuits import Circuit
 from qfraud.data.names import column_key
 from qfraud.detector import Detector
 from qfraud.explanations.explanation import places_of, require_one
-from qfraud.graph.books import Books, FrameTable, Table, read_books
+from qfraud.graph.books import Books, FrameTable, read_books
+from qfraud.graph.columns import Table
 from qfraud.graph_settings import DERIVED
 from qfraud.metrics import ScoreHistogram
 from qfraud.models import describe
