@@ -9,6 +9,7 @@ from qfraud.backends.choice import BackendChoice
 from qfraud.data.limits import MAX_COLUMNS
 from qfraud.graph_settings import MAX_GRAPH_QUBITS
 from qfraud.options import Options
+from qfraud.privacy.settings import WHY_NOT_TWO
 from qfraud.protocol.failures import ClearError, LimitError
 from qfraud.protocol.link import DEFAULT_MESSAGE_MEGABYTES, DEFAULT_PORT, MEGABYTE
 from qfraud.secure_sum import MAX_MEMBERS, SMALLEST_GROUP
@@ -37,12 +38,14 @@ class Consent(Options):
         if self.allow_clear == "all" or (self.allow_clear == "updates" and is_update):
             return
         # A bank is not told how many there are. If no setting explains the request, too few do.
-        explained = settings.secure_sums is False or (is_update and not settings.masks_updates(3))
-        clients = SMALLEST_GROUP if explained or settings.secure_sums else 2
-        what, why = settings.needs_in_the_clear(clients) or ("all", "")
+        by_setting = settings.needs_in_the_clear(SMALLEST_GROUP)
+        if by_setting and (is_update or by_setting[0] == "all"):
+            what, why = by_setting
+        else:
+            what, why = "all", WHY_NOT_TWO
         raise ClearError(
             f"the server asks for this bank's {'update' if is_update else 'statistics'} without "
-            f"a mask{why and f', as {why}'}; if the bank agrees to that, add --allow-clear {what}"
+            f"a mask, as {why}; if the bank agrees to that, add --allow-clear {what}"
         )
 
 

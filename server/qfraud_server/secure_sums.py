@@ -75,13 +75,15 @@ class SecureSums:
     ) -> Sealed:
         """A try that fails has unmasked nothing, so the next may be over other banks."""
         absent: set[str] = set()
+        fewest = len(exactly) or max(self._roll.quorum, 2)
         while True:
             group = self._present()
             if exactly:
                 group &= set(exactly)
-            elif len(group - absent) >= self._roll.quorum:
+            elif len(group - absent) >= fewest:
                 group -= absent
-            fewest = len(exactly) or self._roll.quorum
+            else:
+                absent = set()
             collector, present = None, group
             if len(group) >= fewest:
                 collector, present = self._try(request, group, fewest)

@@ -28,7 +28,9 @@ _SETTINGS_OF = {
     "server_momentum": ("fedavgm", "fedadam", "fedyogi"),
     "bad_share": ROBUST_STRATEGIES[1:],
 }
-_WHY_NOT_TWO = "with two banks, each could subtract its own numbers from a sum and read the other's"
+WHY_NOT_TWO = (
+    "secure sums need 3 clients: of two, each could subtract its own numbers and read the other's"
+)
 
 
 class PrivacySettings(Options):
@@ -91,10 +93,9 @@ class PrivacySettings(Options):
     def needs_in_the_clear(self, clients: int) -> tuple[Literal["updates", "all"], str] | None:
         """What the clients must agree to send unmasked, and why."""
         if clients < SMALLEST_GROUP:
-            why = _WHY_NOT_TWO if clients == 2 else "a sum over one bank is that bank's own"
             if self.secure_sums:
-                raise InputError(f"secure sums need {SMALLEST_GROUP} clients: {why}")
-            return "all", f"secure sums need {SMALLEST_GROUP} clients ({why})"
+                raise InputError(WHY_NOT_TWO)
+            return "all", WHY_NOT_TWO
         if self.secure_sums is False:
             return "all", "secure sums are turned off"
         if self.strategy in ROBUST_STRATEGIES:
