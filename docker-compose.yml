@@ -26,7 +26,8 @@ x-bank: &bank
   pull_policy: never
   mem_limit: "${QFRAUD_CLIENT_MEMORY:-1536m}"
   entrypoint: [qfraud, client, /shard/data.parquet, --test, /shard/test.parquet,
-               --kit, /kit, --out, /out, --server, "server:9092", --patience, "300"]
+               --kit, /kit, --out, /out, --server, "server:9092", --patience, "300",
+               --allow-clear, "${QFRAUD_ALLOW_CLEAR:-nothing}"]
   command: --backend lightning.qubit
 
 services:

@@ -156,6 +156,9 @@ def test_fifteen_banks_train_a_good_model(tmp_path, user):
     assert summary["fraud_rate"] == pytest.approx(0.00167, abs=1e-5)
     model = (out / "result" / "model.qfraud").read_bytes()
     assert all((out / "banks" / bank / "model.qfraud").read_bytes() == model for bank in BANKS)
+    for bank in BANKS:
+        sent = map(json.loads, (out / "banks" / bank / "audit.jsonl").read_text().splitlines())
+        assert {line["masked"] for line in sent if line["from_rows"]} == {True}
 
 
 def test_the_servers_image_has_no_simulator():
@@ -187,6 +190,7 @@ def test_the_guide_for_separate_machines_ends_with_a_model_at_the_bank(tmp_path,
         "QFRAUD_KIT": kits / "clients" / "north",
         "QFRAUD_OUT": bank_out,
         "QFRAUD_FILE": data,
+        "QFRAUD_CLIENT_OPTIONS": "--allow-clear all",
     }
     with (
         started(
