@@ -22,7 +22,7 @@ def main() -> None:
     names = sorted({path.stem for path in Path(__file__).parent.glob("*.py")} - NOT_BENCHMARKS)
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("name", choices=names)
-    parser.add_argument("cases", nargs="*", help="for quality: these cases only")
+    parser.add_argument("cases", nargs="*", help="for quality and wide: these cases only")
     parser.add_argument(
         "--json", action="store_true", help="print {case: figure}; a speed is peer time / our time"
     )
@@ -37,7 +37,7 @@ def main() -> None:
         print(json.dumps(results))
     else:
         for case, figure in results.items():
-            print(f"{case:24}{figure:12.4g}")
+            print(f"{case:44}{figure:12.4g}")
 
 
 if __name__ == "__main__":

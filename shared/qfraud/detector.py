@@ -1,6 +1,6 @@
 """A trained model at work."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -16,6 +16,7 @@ from qfraud.data.extract import Extractor
 from qfraud.data.labels import LabelReader
 from qfraud.data.names import column_key
 from qfraud.data.roles import find_id, find_label
+from qfraud.data.single_row import RowExtractor
 from qfraud.errors import InputError
 from qfraud.explanations.explanation import Explanation, places_of, require_one
 from qfraud.explanations.tabular import ColumnExplainer
@@ -38,6 +39,7 @@ class Detector:
         self.backend = make_backend(backend)
         self.network = describe(plan.model).network(plan, self.backend)
         self.extractor = Extractor(plan.features)
+        self._row_extractor = RowExtractor(plan.features)
 
     @property
     def threshold(self) -> float:
@@ -54,7 +56,17 @@ class Detector:
 
     def score(self, table: pd.DataFrame) -> Floats:
         """A number from 0 to 1 for each row, higher being more suspicious."""
+        if isinstance(table, pd.DataFrame) and len(table) == 1 and table.columns.is_unique:
+            row = zip(table.columns.tolist(), table.to_numpy(object)[0], strict=True)
+            return np.array([self.score_one(dict(row))])
         return self.score_tidy(self._tidy(table))
+
+    def score_one(self, transaction: Mapping[Any, Any]) -> float:
+        """The score of one transaction, given as a cell for each column name."""
+        if self.model.card.plan.graph is not None:
+            raise InputError("a graph model scores a transfer among the others; use score")
+        inputs = self.network.prepare(self._row_extractor(dict(transaction)))
+        return float(self.network.scores(self.model.weights, inputs)[0])
 
     def predict(self, table: pd.DataFrame) -> Flags:
         """Whether each row is an alert."""

@@ -131,6 +131,9 @@ def category_name(cell: object) -> str:
 def category_buckets(column: pd.Series) -> Integers:
     """Each cell's hash bucket. Bucket 0 is for missing cells alone."""
     codes, distinct = pd.factorize(column)
-    digests = (hashlib.sha256(category_name(cell).encode()).digest() for cell in distinct.tolist())
-    buckets = [1 + int.from_bytes(digest[:8]) % (CATEGORY_BUCKETS - 1) for digest in digests]
-    return np.array([*buckets, 0], np.int64)[codes]
+    return np.array([*map(category_bucket, distinct.tolist()), 0], np.int64)[codes]
+
+
+def category_bucket(cell: object) -> int:
+    digest = hashlib.sha256(category_name(cell).encode()).digest()
+    return 1 + int.from_bytes(digest[:8]) % (CATEGORY_BUCKETS - 1)

@@ -12,7 +12,7 @@ from qfraud.data.features import CATEGORY_BUCKETS, Feature
 from qfraud.data.names import listed
 from qfraud.errors import InputError
 
-_LARGEST = 1e12  # so that no later square or product overflows
+LARGEST = 1e12  # so that no later square or product overflows
 
 
 class Extractor:
@@ -50,14 +50,18 @@ class Extractor:
         with np.errstate(over="ignore"):
             for place, feature in enumerate(self._features):
                 values[place] = feature.scaled(values[place])
-        return values.clip(-_LARGEST, _LARGEST, out=values).T
+        return values.clip(-LARGEST, LARGEST, out=values).T
 
 
 def buckets(column: pd.Series, *, decimals: bool) -> Integers:
     """Of each cell as a category, or of its `decimals`. Bucket 0 is for missing cells."""
     if not decimals:
         return category_buckets(column)
-    thousandths = np.rint(np.abs(numbers_or_nan(column)) % 1 * 1000) % 1000
+    return decimal_buckets(numbers_or_nan(column))
+
+
+def decimal_buckets(values: Floats) -> Integers:
+    thousandths = np.rint(np.abs(values) % 1 * 1000) % 1000
     return np.asarray(np.nan_to_num(1 + thousandths), np.int64)
 
 
