@@ -8,7 +8,8 @@ LOCK := requirements/all.txt
 # The lock is a constraint, so a CPU torch does not bring in the CUDA libraries that it lists.
 INSTALL := $(BIN)/python -m pip install --quiet --constraint $(LOCK)
 
-.PHONY: demo test test-real-data test-processes test-slow test-browser test-compose lint benchmark-tools lock
+.PHONY: demo test test-real-data test-processes test-slow test-browser test-as-user test-compose
+.PHONY: lint benchmark-tools lock
 
 demo: $(VENV)/has-test
 	$(BIN)/qfraud demo
@@ -27,6 +28,9 @@ test-slow: $(VENV)/has-test
 
 test-browser: $(VENV)/has-test
 	$(BIN)/pytest -q -m browser
+
+test-as-user: $(VENV)/has-test
+	$(BIN)/pytest -q -m as_user -n 2 --dist loadfile
 
 test-compose: $(VENV)/has-test
 	$(BIN)/pytest -q -m compose

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.packaging
+pytestmark = pytest.mark.as_user
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("qfraud", "qfraud_server", "qfraud_client", "qfraud_lab", "qfraud_cli")
