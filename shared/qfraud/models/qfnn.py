@@ -29,7 +29,7 @@ _FEW_FRAUDS = Recipe(
     rounds=60,
     local_steps=10,
     batch_size=128,
-    learning_rate=0.02,
+    learning_rate=0.03,
     cosine_decay=True,
     weight_decay=0.01,
     fraud_share=0.125,
@@ -52,7 +52,7 @@ _MANY_FRAUDS = _FEW_FRAUDS.model_copy(
 _FRAUDS_FOR_HIDDEN_LAYER = 2000
 # Adam's epsilon, over the fraud rate, with which gradients scale. One this large keeps Adam from
 # blowing up the tiny gradients of weights that few rows touch, which would fit those rows' noise.
-_FEW_EPSILON, _MANY_EPSILON = 0.2, 0.001
+_FEW_EPSILON, _MANY_EPSILON = 0.4, 0.001
 
 
 class Qfnn(Description):

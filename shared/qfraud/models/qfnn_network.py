@@ -18,7 +18,7 @@ HIDDEN_DROPOUT = 0.3
 _PACES = {"circuit": 10.0, "readout": 10.0, "readout_bias": 10.0}
 _HIDDEN_PACES = {"circuit": 3.0, "readout": 3.0, "readout_bias": 3.0, "mix": 0.5}
 _OFFSETS = np.linspace(-6, 6, 49)
-_SCORING_ROWS = 8192
+_SCORING_ROWS = 2048
 
 
 class PaperQfnnNetwork(Network):
@@ -65,12 +65,11 @@ class HybridQfnnNetwork(Network):
         block = self.blocks.split(weights)
         angles = np.empty((len(inputs), self.plan.recipe.qubits))
         for rows in tiles(len(inputs), _SCORING_ROWS):
-            sums = self._ramps.apply(block["ramps"], inputs[rows]) + block["ramp_bias"]
+            sums = self._ramps.apply(block["ramps"], inputs[rows])
+            sums += block["ramp_bias"]
             if self._has_hidden_layer:
-                sums = (
-                    np.maximum(sums, self.plan.recipe.hidden_slope * sums) @ block["mix"]
-                    + block["mix_bias"]
-                )
+                np.maximum(sums, self.plan.recipe.hidden_slope * sums, out=sums)
+                sums = sums @ block["mix"] + block["mix_bias"]
             angles[rows] = sums
         return angles
 
