@@ -31,7 +31,7 @@ def test_each_ablation_learns_and_is_another_model(graph):
     ranking = tables["Ranking and time"]
     assert len(set(means(ranking, "log_loss").values())) == 6
     assert min(means(ranking, "roc_auc").values()) > 0.7
-    assert len(means(ranking, "average_precision_less_full")) == 5
+    assert len(means(ranking, "average_precision_minus_full")) == 5
 
 
 @pytest.mark.parametrize("start", STARTS)

@@ -19,7 +19,7 @@ from qfraud_lab.studies.training import PLAIN_SUMS
 
 log = logging.getLogger(__name__)
 
-_GAP = "average_precision_less_the_first"
+_GAP = "average_precision_minus_the_first"
 _FIGURES = ("average_precision", "roc_auc", "precision", "recall", "f1")
 _SYMBOLS = ("circle", "square", "diamond")
 

@@ -64,7 +64,7 @@ class Findings:
     def write_page(self, path: Path, lead: str) -> None:
         sections = [
             Section("", self.charts),
-            *(Section(name, [Table(own[0], own[1:])]) for name, own in self.shown().items()),
+            *(Section(name, [_on_a_page(*own)]) for name, own in self.shown().items()),
             Section("Method", self.method),
         ]
         write_atomically(path, html_page(self.title, sections, lead))
@@ -74,6 +74,11 @@ def label(name: str) -> str:
     """A figure's name for people."""
     plain = name.replace("_", " ")
     return _NAMES.get(name, plain[:1].upper() + plain[1:])
+
+
+def _on_a_page(header: list[str], *rows: list[str]) -> Table:
+    unbroken = "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}"
+    return Table(header, [[cell.replace(" ± ", unbroken) for cell in row] for row in rows])
 
 
 def _level(value: str | float) -> str:

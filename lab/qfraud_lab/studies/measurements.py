@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 Case = tuple[str | float, ...]
+_FORMS = ((100, ",.0f"), (2, ".1f"), (0.01, ".3f"), (0.001, ".4f"))  # from each size up
 
 
 class Estimate(NamedTuple):
@@ -31,9 +32,8 @@ class Estimate(NamedTuple):
         return 0.0 if self.high is None else self.high - self.mean
 
     def __str__(self) -> str:
-        size = abs(self.mean) or self.margin
-        form = ".1e" if 0 < size < 1e-4 else ",.0f" if size >= 100 else ".1f" if size >= 10 else ""
-        form = form or (".3f" if size >= 0.01 or not size else ".5f")
+        size = max(abs(self.mean), self.margin) or 1
+        form = next((own for least, own in _FORMS if size >= least), ".1e")
         return f"{self.mean:{form}}" + (f" ± {self.margin:{form}}" if self.margin else "")
 
 

@@ -16,7 +16,7 @@ from qfraud_lab.studies.qtgnn_variants import HeadAloneNetwork, Node2vecNetwork
 from qfraud_lab.studies.study import Study, Trial
 from qfraud_lab.studies.training import PlainFederation
 
-_FULL, _GAP = "full", "average_precision_less_full"
+_FULL, _GAP = "full", "average_precision_minus_full"
 _SETTINGS: dict[str, dict[str, object]] = {
     "no topology": {"topology": False},
     "no channel": {"channel": False},

@@ -24,6 +24,7 @@ from qfraud_lab.studies.training import PlainFederation
 
 STARTS = ("random", "smart", "structured")
 _SUBGRAPHS, _DRAWS, _CANDIDATES = 32, 8, 512
+_WIDTHS = (4, 8, 12, 16, 20)  # up to two and a half times --qubits
 _TRAINABLE = 1e-4  # the paper's line
 _METHOD = (
     "The gradient is that of the scored qubit's ⟨Z⟩ by the first layer's angle on the edge "
@@ -44,18 +45,18 @@ def run(study: Study) -> Findings:
     ends = Measurements("Gradient variance at some depths", "channel", "start")
     by_width = Measurements(f"By qubits, at {deepest} layers and no channel", "start", "qubits")
     for trial in study.random_trials(pooled=True):
-        rng, widest = stream(trial.settings.seed, "angles"), trial.settings.qubits or 8
+        rng, usual = stream(trial.settings.seed, "angles"), trial.settings.qubits or 8
         subgraphs = Subgraphs(trial)
         for channel, start, layers in product(("on", "off"), STARTS, map(int, depths)):
             variance = subgraphs.variance(start, layers, channel == "on", rng)
             by_depth.add((channel, start, layers), {"variance": variance})
             if layers in depths[[0, len(depths) // 2, -1]]:
                 ends.add((channel, start), {f"{layers}_layers": variance})
-        for qubits in range(widest // 2 or 2, min(2 * widest, 20) + 1, widest // 2):
-            subgraphs = Subgraphs(trial.changed(qubits=max(qubits, 2)))
+        for qubits in (own for own in _WIDTHS if own <= 2.5 * usual):
+            subgraphs = Subgraphs(trial.changed(qubits=qubits))
             for start in STARTS:
                 variance = subgraphs.variance(start, deepest, False, rng)
-                by_width.add((start, max(qubits, 2)), {"variance": variance})
+                by_width.add((start, qubits), {"variance": variance})
 
     pictures = [
         charts.log_curves(
