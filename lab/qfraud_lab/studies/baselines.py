@@ -125,10 +125,10 @@ def _method(study: Study) -> list[str]:
         "isolation forest learn from legitimate rows, and like FiD-QAE may keep the features most "
         f"correlated with fraud. The SVM, the random forest and the autoencoder take {SLOW_ROWS:,} "
         "legitimate training rows at most. FiD-QAE's twin has a closed form, and nothing to tune.",
-        "The banks take turns over the seeds to train alone, so that each does at least once. Each "
-        "is scored on all banks' test rows, and the mean is shown. Its time is that of all banks. "
-        "CPU seconds leave out reading the rows and agreeing on features. Size is the trained "
-        "numbers, or a forest's nodes.",
+        "The banks take turns over the seeds to train alone, so that each does at least once. "
+        "Each is scored on all banks' test rows, and the mean is shown; one with no fraud to "
+        "learn from is left out. Its time is that of all banks. CPU seconds leave out reading the "
+        "rows and agreeing on features. Size is the trained numbers, or a forest's nodes.",
         f"Net benefit assumes that a caught fraud saves {options.fraud_loss:g} and that each alert "
         f"costs {options.alert_cost:g} to look into (--fraud-loss, --alert-cost), at the threshold "
         "that earns most on validation rows. Seconds of simulation cost next to nothing; a quantum "

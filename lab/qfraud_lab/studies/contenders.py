@@ -109,18 +109,17 @@ def on_the_pooled_graph(whole: Trial, pool: Pool) -> list[Contender]:
     torch.optim.AdamW([torch.zeros(1)])  # the first optimiser takes seconds of imports
     given = whole.settings.model_dump(include=set(_POOLED_GRAPH), exclude_none=True)
     together = whole.pooled().changed(**_POOLED_GRAPH | given)
-    bare = together.changed(preset="default", topology=False)
+    bare = together.changed(topology=False)
     start, head = (
         with_recipe(PlainFederation(own).start(), cosine_decay=True, stall_decay=False)
         for own in (together, bare)
     )
-    default = pool.settings.model_copy(update={"preset": "default"})
-    plan = describe(default.model).plan(default, pool.survey)
+    plan, seed = describe(pool.settings.model).plan(pool.settings, pool.survey), pool.settings.seed
     rounds = {"checks": given["rounds"]} if "rounds" in given else {}
 
     def fit(topology: bool, setting: Setting) -> list[Fitted]:
         rate, decay = (setting.get(f"{own} x", 1) for own in ("learning_rate", "weight_decay"))
-        scores, size = train_gnn(plan, pool.parts, default.seed, topology, rate, decay, **rounds)
+        scores, size = train_gnn(plan, pool.parts, seed, topology, rate, decay, **rounds)
         test = partial(pool.histogram, "test", scores["test"])
         return [Fitted(pool.histogram("validation", scores["validation"]), test, size)]
 

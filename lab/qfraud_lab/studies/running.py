@@ -1,7 +1,9 @@
 """Running a study by its name."""
 
+import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
@@ -10,6 +12,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from qfraud.data import names
 from qfraud_lab.sample import SAMPLE_PATH
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.studies import STUDIES
@@ -34,7 +37,7 @@ def run_study(
     function, start = resolve_name(f"{__package__}.{STUDIES[name].function}"), time.process_time()
     data = ", ".join(path.name for path in paths)
     # The matrices are small, and on one thread the models' CPU times compare.
-    with TemporaryDirectory() as scratch, threadpool_limits(1):
+    with TemporaryDirectory() as scratch, threadpool_limits(1), _columns_noted_once():
         if not paths and settings.reads_graph:
             transfers, accounts = write_synthetic_graph(Path(scratch))
             settings = settings.model_copy(update={"accounts": str(accounts)})
@@ -60,3 +63,20 @@ def run_study(
         "files": {kind: str(path) for kind, path in files.items()},
         **findings.record(),
     }
+
+
+@contextmanager
+def _columns_noted_once() -> Iterator[None]:
+    """Every run of a study leaves out the same columns."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        before = len(said)
+        said.add(record.getMessage())
+        return len(said) > before
+
+    names.log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        names.log.removeFilter(is_new)

@@ -105,9 +105,8 @@ class PlainFederation:
         """The network's inputs for all banks' rows, and their labels."""
         inputs = [own.work(briefing).inputs(part) for own in self.participants]
         labels = [own.parts(self.settings)[part].labels for own in self.participants]
-        return np.vstack([own[np.arange(len(own))] for own in inputs]), np.concatenate(
-            labels, dtype=float
-        )
+        held = [own[np.arange(len(own))] for own in inputs]
+        return np.vstack(held), np.concatenate(labels, dtype=float)
 
     def fraud_rate(self, part: Part) -> float | None:
         return self.test_rate if part == "test" else self.settings.fraud_rate
