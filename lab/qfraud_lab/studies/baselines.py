@@ -119,12 +119,14 @@ def _method(study: Study) -> list[str]:
     options = study.options
     return [
         f"Every detector tries {options.tries} settings on the first seed, and keeps the one with "
-        "the best average precision on validation rows. Validation rows also pick its round, epoch "
-        "or number of trees, and its threshold. The gap to the first detector is taken seed by "
-        "seed. Pooled detectors see all banks' rows, and a graph's whole. The autoencoder and the "
-        "isolation forest learn from legitimate rows, and like FiD-QAE may keep the features most "
-        f"correlated with fraud. The SVM, the random forest and the autoencoder take {SLOW_ROWS:,} "
-        "legitimate training rows at most. FiD-QAE's twin has a closed form, and nothing to tune.",
+        "the best average precision on validation rows. Validation rows also pick its round, "
+        "epoch or number of trees, and its threshold. The gap to the first detector is taken seed "
+        "by seed. Pooled detectors see all banks' rows, and a graph's whole. They get the "
+        "categories and the weighting of recent rows that the federation uses. The autoencoder "
+        "and the isolation forest learn from legitimate rows, and like FiD-QAE may keep the "
+        "features most correlated with fraud. The SVM, the random forest and the autoencoder take "
+        f"{SLOW_ROWS:,} legitimate training rows at most. FiD-QAE's twin has a closed form, and "
+        "nothing to tune.",
         "The banks take turns over the seeds to train alone, so that each does at least once. "
         "Each is scored on all banks' test rows, and the mean is shown; one with no fraud to "
         "learn from is left out. Its time is that of all banks. CPU seconds leave out reading the "

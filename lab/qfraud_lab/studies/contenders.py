@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from qfraud.backends.program import Backend
+from qfraud.data.rows import Rows
 from qfraud.errors import InputError
+from qfraud.graph_settings import DERIVED
 from qfraud.metrics import ScoreHistogram
 from qfraud.models import describe
 from qfraud.models.network import Network
@@ -114,7 +116,7 @@ def on_the_pooled_graph(whole: Trial, pool: Pool) -> list[Contender]:
         with_recipe(PlainFederation(own).start(), cosine_decay=True, stall_decay=False)
         for own in (together, bare)
     )
-    plan, seed = describe(pool.settings.model).plan(pool.settings, pool.survey), pool.settings.seed
+    plan, seed = pool.plan, pool.settings.seed
     rounds = {"checks": given["rounds"]} if "rounds" in given else {}
 
     def fit(topology: bool, setting: Setting) -> list[Fitted]:
@@ -138,7 +140,14 @@ def on_the_pooled_graph(whole: Trial, pool: Pool) -> list[Contender]:
 def other_model(trial: Trial, model: str, **changes: Any) -> Trial:
     """The same rows as a table, without the settings that were meant for another circuit."""
     own = {"model": model, "qubits": None, "layers": None, "learning_rate": None} | changes
-    return replace(trial, settings=trial.settings.model_copy(update=own))
+    shards = [Shard(s.name, _as_table(s.rows), _as_table(s.test)) for s in trial.shards]
+    return replace(trial, shards=shards, settings=trial.settings.model_copy(update=own))
+
+
+def _as_table(rows: Rows) -> Rows:
+    """A model for tables would leave out the columns that are marked as a graph's."""
+    frame = rows.frame.rename(columns=lambda name: name.replace(DERIVED, "graph "))
+    return replace(rows, frame=frame, graph=None)
 
 
 def _on(backend: Callable[[], Backend], plan: Plan) -> Network:

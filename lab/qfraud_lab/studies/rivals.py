@@ -17,7 +17,10 @@ from sklearn.svm import LinearSVC
 
 from qfraud.arrays import Floats
 from qfraud.data.extract import Extractor
+from qfraud.data.rows import Rows
+from qfraud.data.times import times
 from qfraud.metrics import ScoreHistogram
+from qfraud.models import describe
 from qfraud.protocol.questions import Part
 from qfraud.seeds import stream
 from qfraud.settings import TrainingSettings
@@ -26,7 +29,7 @@ from qfraud_lab.studies.contest import Contender, Fitted, Setting
 from qfraud_lab.studies.study import Trial
 
 SLOW_ROWS = 25_000  # legitimate training rows for the rivals that are slow
-_EPOCHS, _PATIENCE = 30, 3
+_EPOCHS, _PATIENCE, _LEVELS = 30, 3, 24
 Scorer = Callable[[Floats], Floats]
 
 
@@ -34,14 +37,15 @@ Scorer = Callable[[Floats], Floats]
 class Table:
     values: Mapping[Part, Floats]
     labels: Mapping[Part, Any]
+    weights: Floats  # of the training rows
     seed: int
 
-    def training(self, most: int | None = None, frauds: bool = True) -> tuple[Floats, Any]:
-        """At most so many legitimate rows."""
+    def training(self, most: int | None = None, frauds: bool = True) -> tuple[Floats, Any, Floats]:
+        """Values, labels and weights, with at most so many legitimate rows."""
         labels = self.labels["train"]
         legitimate = stream(self.seed, "slow rivals").permutation(np.flatnonzero(labels == 0))
         chosen = np.sort(np.append(legitimate[:most], np.flatnonzero((labels == 1) & frauds)))
-        return self.values["train"][chosen], labels[chosen]
+        return self.values["train"][chosen], labels[chosen], self.weights[chosen]
 
 
 class Pool:
@@ -51,10 +55,16 @@ class Pool:
         self._trial, self.settings = trial, TrainingSettings.pick(trial.settings)
         self.parts = pooled_parts(trial.shards, self.settings)
         self.survey = pooled_survey(self.parts["train"], self.settings)
-        self.raw = self._table(Extractor(every_column(self.survey)))
-        numbers = [own.standardised() for own in self.survey.numbers(logs=True)]
-        numbers += [own.frequency() for own in self.survey.categories()]
-        levels = [own.levels() for own in self.survey.categories()]
+        self.plan = describe(self.settings.model).plan(self.settings, self.survey)
+        self._weights = _recency_weights(self.parts["train"], self.plan.recipe.recency)
+        # The rivals get whatever categories the federation's own model finds among the numbers.
+        used = {own.column for own in self.plan.features if own.kind == "level"}
+        hidden = [own for own in self.survey.hidden_categories() if own.column in used]
+        categories = self.survey.categories() + hidden
+        frequencies = [own.frequency() for own in categories]
+        self.raw = self._table(Extractor(every_column(self.survey) + frequencies))
+        numbers = [own.standardised() for own in self.survey.numbers(logs=True)] + frequencies
+        levels = [own.levels(_LEVELS) for own in categories]
         self._numbers, self._levels = Extractor(numbers), levels
         self._gaps = np.isnan(self._numbers(self.parts["train"].frame)).any(axis=0)
         self.scaled = self._table(self._scaled)
@@ -81,7 +91,16 @@ class Pool:
     def _table(self, extract: Callable[[Any], Floats]) -> Table:
         values = {part: extract(rows.frame) for part, rows in self.parts.items()}
         labels = {part: rows.labels for part, rows in self.parts.items()}
-        return Table(values, labels, self.settings.seed % 2**32)
+        return Table(values, labels, self._weights, self.settings.seed % 2**32)
+
+
+def _recency_weights(rows: Rows, recency: float) -> Floats:
+    """Later rows count for as much more as they do in the federation's batches."""
+    if not recency or rows.time not in rows.frame:
+        return np.ones(len(rows))
+    places = np.argsort(np.argsort(times(rows.frame[rows.time]), kind="stable")) / len(rows)
+    weights: Floats = np.exp(recency * (places - 0.5))
+    return weights
 
 
 def _logistic(table: Table, **setting: Any) -> tuple[Scorer, int]:
