@@ -1,34 +1,36 @@
-import re
-from pathlib import Path
+"""The manual names only what exists."""
 
-import pandas as pd
+import re
+
 import pytest
 
-from qfraud_lab.sample import SAMPLE_PATH
-from tests.tables import run_json
+from qfraud_cli.main import COMMANDS, build_parser
+from tests.manual import PAGES, ROOT, blocks, commands, name_of
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "deploy" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Of Docker, Flower and the benchmarks.
+FOREIGN_OPTIONS = {"--enable-supernode-auth", "--node-config", "--run-config"}
 
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+pytestmark = pytest.mark.parametrize("page", PAGES, ids=name_of)
 
 
-def test_the_examples_run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    pd.read_csv(SAMPLE_PATH)[::5].to_csv("creditcard.csv", index=False)
-    Path("a.toml").write_text(*blocks("models.md", "toml"))
-    run_json(
-        capsys, "simulate", "creditcard.csv", "--out", "run", "--config", "a.toml", "--rounds", 2
-    )
-    names = {}
-    exec("\n".join(blocks("python.md", "python")), names)
-    assert names["figures"]["rows"] == len(names["scores"])
-    assert names["inputs"].grad.abs().sum() > 0
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if heading:
+            titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert heading in [re.sub(r"[^\w -]", "", own).replace(" ", "-") for own in titles]
+
+
+def test_every_command_parses_and_every_option_exists(page):
+    parser, text = build_parser(), page.read_text()
+    for language, code in blocks(page):
+        for arguments in commands(code) if language == "sh" else ():
+            parser.parse_args(arguments)
+    subparsers = parser._subparsers._group_actions[0].choices
+    known = {option for name in COMMANDS for option in subparsers[name]._option_string_actions}
+    assert set(re.findall(r"`(--[\w-]+)", text)) - known - FOREIGN_OPTIONS == set()
+    for benchmark in re.findall(r"-m benchmarks ([a-z]+)", text):
+        assert (ROOT / "benchmarks" / f"{benchmark}.py").exists()
+    for target in re.findall(r"(?:`| {4})make ([\w-]+)", text):
+        assert f"\n{target}:" in (ROOT / "Makefile").read_text()

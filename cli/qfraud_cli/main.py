@@ -24,7 +24,7 @@ COMMANDS = (
 )
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="qfraud",
         description="Banks train one quantum fraud detector together, and share no transaction.",
@@ -39,7 +39,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
         module.add_arguments(command)
         command.set_defaults(run=module.run)
+    return parser
 
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = build_parser()
     given = parser.parse_args(arguments)
     if given.version:
         print("qfraud", import_module("importlib.metadata").version("qfraud"))
