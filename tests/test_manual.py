@@ -36,7 +36,8 @@ def files(tmp_path_factory):
     for part in ("train", "test"):
         published_files.ieee_cis(folder, part)
     published_files.elliptic(folder)
-    published_files.amlsim(folder)
+    for path, name in zip(published_files.amlsim(folder), ("transactions", "nodes"), strict=True):
+        pd.read_csv(path).to_csv(folder / f"{name}.csv.gz", index=False)
     write_paysim_like(folder / "paysim.csv", 12_000)
     return folder
 

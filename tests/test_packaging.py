@@ -18,7 +18,10 @@ pytestmark = pytest.mark.as_user
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("qfraud", "qfraud_server", "qfraud_client", "qfraud_lab", "qfraud_cli")
-NOBODY = 65534
+# Without this, root may write anywhere.
+OBEY_MODES = ("setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override") * (
+    not os.getuid()
+)
 
 
 def call(*command, **options):
@@ -48,7 +51,6 @@ def files_in(packages):
 @pytest.fixture(scope="module")
 def root():
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder).chmod(0o755)
         yield Path(folder)
         call("chmod", "-R", "u+w", folder)
 
@@ -61,11 +63,9 @@ def from_the_wheel(root):
 
 def test_the_demo_runs_from_a_wheel_with_no_place_to_write_but_its_output(root, from_the_wheel):
     (out := root / "out").mkdir()
-    out.chmod(0o777)
     call("chmod", "-R", "a-w", root / "wheel")
     command = root / "wheel" / "bin" / "qfraud", "demo", "--rounds", "5", "--json", "--out", "run"
-    user = NOBODY if os.getuid() == 0 else None  # root may write anywhere
-    summary = json.loads(call(*command, cwd=out, env={"HOME": str(root / "wheel")}, user=user))
+    summary = json.loads(call(*OBEY_MODES, *command, cwd=out, env={"HOME": str(root / "wheel")}))
     assert summary["average_precision"] > 0.5
     assert (out / "run" / "report.html").stat().st_size > 10**6
     assert not list(from_the_wheel.rglob("*.nbi"))
