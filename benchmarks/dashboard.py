@@ -45,7 +45,7 @@ def run() -> dict[str, float]:
 
 
 def store_a_large_run(folder: Path) -> None:
-    settings, rng = SimulationSettings(clients=1, rounds=5), np.random.default_rng(0)
+    settings, rng = SimulationSettings(clients=3, rounds=5), np.random.default_rng(0)
     small = simulate(load_banks([SAMPLE_PATH], [], settings).shards, settings)
     plan, weights = small.model.card.plan, small.model.weights
     plan = plan.model_copy(

@@ -89,7 +89,7 @@ def _state(
         took_part = not client.recent or client.recent[-1] is not None
         return ("done", "") if took_part else ("left out", "it missed the last round")
     if client.presence == "absent":
-        return "not joined", ""
+        return ("not joined" if client.heard_at is None else "lost"), ""  # before a restart
     if client.presence != "here":
         return client.presence, ""
     if client.problem:

@@ -85,7 +85,7 @@ def _words(run: Run, live: Live, clients: Sequence[ClientRow]) -> tuple[str, str
             tested = f" and tested on {run.results.summary['test_rows']}" if run.results else ""
             return "The model is ready", f"{across}. {kept}{tested}."
         case "failed", _:
-            return f"The run broke off {reached}", live.error or ""
+            return f"The run broke off {reached}", f"The cause: {live.error}"
         case "stopped", _:
             return (
                 f"The run was halted {reached}",

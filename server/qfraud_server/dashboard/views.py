@@ -6,7 +6,14 @@ from typing import Any, Literal
 
 from qfraud.report import backends, figures
 from qfraud.report.circuit import circuit_of
-from qfraud.report.labels import FIGURE_NAMES, HEADLINE_FIGURES, NOISY_NOTE, describe_rows, rounded
+from qfraud.report.labels import (
+    FIGURE_NAMES,
+    HEADLINE_FIGURES,
+    NOISY_NOTE,
+    describe_rows,
+    describe_setting,
+    rounded,
+)
 from qfraud_server.dashboard.clients import client_rows
 from qfraud_server.dashboard.runs import Line, Run
 from qfraud_server.dashboard.status import TONES, best_scores, model_title, status
@@ -31,7 +38,7 @@ def run_view(run: Run, seen: Collection[str]) -> dict[str, Any]:
         "clients": clients,
         "privacy": list(live.privacy.items()) if live else [],
         "jobs": _jobs(run),
-        "has_results": run.results is not None,
+        "results": run.stamp() if run.results else None,
         "log": run.log_stamp if run.lines else None,
         "parts": _unseen(parts, seen),
     }
@@ -130,7 +137,7 @@ def _differences(runs: Sequence[Run]) -> dict[str, Any]:
     rows = [
         [
             name,
-            *("" if own.get(name) in (None, []) else str(own[name]) for own in settings.values()),
+            *(describe_setting(own.get(name)) for own in settings.values()),
         ]
         for name in names
     ]

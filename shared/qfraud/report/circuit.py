@@ -8,6 +8,7 @@ from qfraud.models.plan import Plan
 from qfraud.report.document import Drawing
 
 _MOST_COLUMNS = 120
+_WIDEST_TO_FIT = 1800
 _STEP, _ROW, _MARGIN = 42, 38, 32
 _CONTROLS = {"CNOT": 1, "CZ": 2, "CRX": 1, "CRY": 1, "CRZ": 1, "CSWAP": 1, "Toffoli": 2}
 _LABELS = {"Hadamard": "H", "CNOT": "X", "Toffoli": "X", "SWAP": "⇅", "CSWAP": "⇅", "MultiRZ": "ZZ"}
@@ -48,10 +49,9 @@ def draw(circuit: Circuit) -> tuple[Drawing, int]:
         f'<text x="10" y="{_y(wire)}">q{wire}</text><path d="M26 {_y(wire)}H{_x(end)}"/>'
         for wire in range(circuit.wires)
     ]
-    # It shrinks a little to fit its card, and beyond that it scrolls.
-    size = (
-        f'viewBox="0 0 {width} {height}" style="max-width:{width}px;min-width:{width * 0.6:.0f}px"'
-    )
+    # It shrinks a little if that may fit it into its card, and beyond that it scrolls.
+    least = width * (0.6 if width < _WIDEST_TO_FIT else 0.8)
+    size = f'viewBox="0 0 {width} {height}" style="max-width:{width}px;min-width:{least:.0f}px"'
     size += ' role="img" aria-label="The circuit"'
     return Drawing(f'<svg class="circuit" {size}>{"".join(wires + parts)}</svg>'), shown
 

@@ -42,7 +42,10 @@ def compared_by_round(histories: Mapping[str, History]) -> list[Figure]:
         ]
         if traces := list(filter(None, lines)):
             axis = _round_axis(max(histories.values(), key=len))
-            charts.append(style.figure(title, "Round", sense, traces, xaxis=axis, showlegend=False))
+            # Each model has a loss of its own, and they lie decades apart.
+            scale = {"type": "log"} if key == "validation_loss" else {}
+            layout = {"xaxis": axis, "yaxis": scale, "showlegend": False}
+            charts.append(style.figure(title, "Round", sense, traces, **layout))
     return charts
 
 

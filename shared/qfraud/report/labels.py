@@ -80,3 +80,11 @@ def describe_round(report: Mapping[str, Any]) -> str:
 def round_line(report: Mapping[str, Any], pace: str) -> str:
     line = f"Round {report['number']}/{report['rounds']}: {describe_round(report)}"
     return f"{line} ({pace})" if pace else line
+
+
+def describe_setting(value: object) -> str:
+    if value in (None, []):
+        return "default"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(describe_setting, value))
+    return f"{value:z.6g}" if isinstance(value, float) else str(value)

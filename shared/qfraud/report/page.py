@@ -16,6 +16,7 @@ from qfraud.report.labels import (
     NOISY_NOTE,
     counted,
     describe_rows,
+    describe_setting,
     describe_whole_graph,
     figure_rows,
     rounded,
@@ -155,7 +156,5 @@ def _settings(results: Results) -> dict[str, Any]:
             settings.pop(name, None)
     settings.pop("group", None)
     return {
-        name: f"{value:z.6g}" if isinstance(value, float) else value
-        for name, value in settings.items()
-        if value not in (None, [])
+        name: describe_setting(value) for name, value in settings.items() if value not in (None, [])
     }

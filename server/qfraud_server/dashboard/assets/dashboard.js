@@ -3,8 +3,8 @@ import {showClients} from "./clients.js";
 import {byId, element, fill, fillCharts, fillOptions, fillTable, fillTiles, setText} from "./dom.js";
 import {forgetThreshold, showDetection} from "./threshold.js";
 
-const PAUSE_MS = 1000, HIDDEN_PAUSE_MS = 2000, PATIENCE_MS = 30000, TRAINING = 2;
-let stamps = {}, shown = {}, timer, turn = 0, logTurn = 0;
+const PAUSE_MS = 1000, HIDDEN_PAUSE_MS = 2000, PATIENCE_MS = 30000, TRAINING = 2, FEW_CLIENTS = 6;
+let stamps = {}, shown = {}, offered, timer, turn = 0, logTurn = 0;
 
 const chosenRun = () => new URLSearchParams(location.hash.slice(1)).get("run") ?? "";
 const linkTo = (run) => `#${new URLSearchParams({run})}`;
@@ -49,12 +49,27 @@ function showStatus(status) {
   fill(byId("troubles"), status.troubles.map(([tone, text]) => element("span", `trouble ${tone}`, text)));
 }
 
-function showRun(name, run) {
-  showStatus(run.status);
-  showClients(run.clients, run.status.state === "running");
+// A server exits soon after its run, so the page takes a copy of the model while it can.
+async function offerFiles(name, results) {
+  const own = `${results} ${name}`;
+  if (offered === own) return;
+  offered = own;
   for (const link of document.querySelectorAll("[data-file]")) {
+    URL.revokeObjectURL(link.href);
+    link.removeAttribute("download");
     link.href = `files/${link.dataset.file}?${new URLSearchParams({run: name})}`;
   }
+  if (!results) return;
+  const link = byId("model");
+  const model = await fetch(link.href).then((reply) => reply.ok && reply.blob()).catch(() => null);
+  if (model && own === offered) Object.assign(link, {href: URL.createObjectURL(model), download: link.dataset.file});
+}
+
+function showRun(name, run) {
+  offerFiles(name, run.results);
+  showStatus(run.status);
+  byId("run").classList.toggle("has-few-clients", run.clients.length <= FEW_CLIENTS);
+  showClients(run.clients, run.status.state === "running");
   byId("privacy-card").hidden = !run.privacy.length;
   fillTable(byId("privacy"), null, run.privacy);
   byId("jobs-card").hidden = !run.jobs.rows.length;
@@ -83,7 +98,7 @@ function show(view) {
   shown = view;
   byId("run").hidden = !view.run;
   byId("comparison").hidden = !view.comparison;
-  byId("downloads").hidden = !view.run?.has_results;
+  byId("downloads").hidden = !view.run?.results;
   byId("run-choice").hidden = view.names.length < 2;
   setText("run-name", view.names.length < 2 ? view.name : "");
   fillOptions(byId("run-choice"), "Compare all runs", view.names);
@@ -112,7 +127,7 @@ async function showLog() {
 function showOffline(error) {
   const hasEnded = ["finished", "failed", "stopped"].includes(shown.run?.status.state);
   const gone = hasEnded
-    ? "The dashboard has closed. To get the files or see the run again, give its folder to qfraud dashboard."
+    ? "The dashboard has closed. The run's files are in its folder, which qfraud dashboard can show again."
     : "No contact with the dashboard, so what you see is out of date. Trying again…";
   document.body.classList.toggle("is-offline", Boolean(error));
   byId("offline").hidden = !error;
