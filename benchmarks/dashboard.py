@@ -30,6 +30,7 @@ from qfraud_server.record.recorder import Recorder
 
 STORED_CLIENTS, STORED_ROUNDS, LOADS = 150, 1000, 5
 LIVE_CLIENTS, TURNS, SPELL_SECONDS = 15, 10, 6
+PAGE_PAUSE = 2  # seconds, as in dashboard.js
 SCREEN = {"width": 1440, "height": 900}
 _USABLE = f"""() => document.querySelectorAll("#clients tbody tr").length === {STORED_CLIENTS}
     && document.querySelectorAll("#round-charts .js-line").length === 2
@@ -137,8 +138,8 @@ def _slowdowns(root: Path, browser: Browser) -> dict[str, float]:
 
 def _ask_as_the_page_does(client: httpx.Client) -> None:
     stamps: dict[str, str] = {}
-    for _ in range(SPELL_SECONDS):
+    for _ in range(SPELL_SECONDS // PAGE_PAUSE):
         view = client.get("/api/view", params={"seen": list(stamps.values())}).json()
         stamps |= {name: part["stamp"] for name, part in view["run"]["parts"].items()}
         client.get("/api/log", params={"run": view["name"]}).raise_for_status()
-        time.sleep(1)
+        time.sleep(PAGE_PAUSE)

@@ -117,6 +117,7 @@ def test_the_slider_counts_what_the_model_would_flag(page, finished, serve_folde
     page.click("#reset")
     assert effects(page) == own
 
+    expect(page.locator("#model")).to_have_attribute("href", re.compile("^blob:"))
     with page.expect_download() as download:
         page.click("text=Download the model")
     assert download.value.path().read_bytes() == (folder / "model.qfraud").read_bytes()

@@ -4,6 +4,7 @@ import json
 import shutil
 import socket
 import time
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -13,7 +14,7 @@ from benchmarks.deployment.processes import LOOPBACK
 from qfraud.errors import InputError
 from qfraud_server.dashboard import hosting
 from qfraud_server.dashboard.clients import client_rows
-from qfraud_server.dashboard.settings import TOKEN_VARIABLE
+from qfraud_server.dashboard.settings import TOKEN_VARIABLE, DashboardSettings
 from qfraud_server.record.live import Client, Live
 from tests.tables import run_command
 
@@ -177,3 +178,17 @@ def test_stragglers_and_dropouts_come_first():
 def test_the_command_refuses_a_missing_folder(capsys, tmp_path):
     code, _, err = run_command(capsys, "dashboard", tmp_path / "none")
     assert (code, "there is no folder" in err) == (2, True)
+
+
+def test_a_lingering_dashboard_stays_while_a_run_goes_on(copy, monkeypatch):
+    change_live(copy, stage="training", updated_at=time.time())
+    ticks = []
+
+    def tick(seconds):
+        ticks.append(seconds)
+        if len(ticks) == 20:
+            change_live(copy, stage="finished")
+
+    monkeypatch.setattr(hosting, "time", SimpleNamespace(sleep=tick, monotonic=lambda: sum(ticks)))
+    hosting.show([copy], DashboardSettings(dashboard_listen=f"{LOOPBACK}:0"), linger=5)
+    assert len(ticks) == 24

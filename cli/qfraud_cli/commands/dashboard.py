@@ -12,7 +12,7 @@ from qfraud_server.dashboard.settings import DashboardSettings
 
 class _Settings(DashboardSettings):
     linger: float | None = Field(
-        None, ge=3, description="exit once no run is going on and no page is open for X seconds"
+        None, ge=5, description="exit once no run is going on and no page is open for X seconds"
     )
 
 

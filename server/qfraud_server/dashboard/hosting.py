@@ -21,7 +21,7 @@ log = logging.getLogger(CONSOLE_ONLY)  # the address has the token, which belong
 
 _LOOPBACK = "127.0.0.1"
 _EVERY_ADDRESS = {"0.0.0.0": _LOOPBACK, "::": "::1"}
-_FAREWELL_SECONDS = 2.5
+_FAREWELL_SECONDS = 4.0  # the page asks every two
 
 
 class Dashboard:

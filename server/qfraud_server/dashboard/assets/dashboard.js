@@ -1,9 +1,9 @@
-// Asks for news once a second, and puts them on the page.
+// Asks for news every two seconds, and puts them on the page.
 import {showClients} from "./clients.js";
 import {byId, element, fill, fillCharts, fillOptions, fillTable, fillTiles, setText} from "./dom.js";
 import {forgetThreshold, showDetection} from "./threshold.js";
 
-const PAUSE_MS = 1000, HIDDEN_PAUSE_MS = 2000, PATIENCE_MS = 30000, TRAINING = 2, FEW_CLIENTS = 6;
+const PAUSE_MS = 2000, PATIENCE_MS = 30000, TRAINING = 2, FEW_CLIENTS = 6;
 let stamps = {}, shown = {}, offered, timer, turn = 0, logTurn = 0;
 
 const chosenRun = () => new URLSearchParams(location.hash.slice(1)).get("run") ?? "";
@@ -139,7 +139,7 @@ async function update() {
   const own = ++turn, seen = Object.values(stamps).map((stamp) => ["seen", stamp]);
   const view = await ask("api/view", [["run", chosenRun()], ...seen]).catch(showOffline);
   if (own !== turn) return;
-  timer = setTimeout(update, document.hidden ? HIDDEN_PAUSE_MS : PAUSE_MS);
+  timer = setTimeout(update, PAUSE_MS);
   if (view) {
     showOffline(null);
     show(view);
