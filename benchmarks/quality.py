@@ -66,8 +66,8 @@ def federated(split: Split, seed: int, *, region: str | None = None, **options: 
     settings = SimulationSettings(seed=seed, **options)
     rows, test, column = split.train, split.test.take(np.arange(0)), None
     if region is not None:
-        column = "bank"
-        rows = replace(rows, frame=rows.frame.assign(bank=_banks_of(rows.frame[region])))
+        banks = pd.Series(_banks_of(rows.frame[region]), rows.frame.index, name=(column := "bank"))
+        rows = replace(rows, frame=pd.concat([rows.frame, banks], axis=1))
         test = rows.take(np.arange(0))
     shards = deal(rows, test, settings, column, stream(seed, "deal"))
     return Detector(simulate(shards, settings).model).score_tidy(split.test.frame)

@@ -87,7 +87,16 @@ def test_a_models_circuit_runs_as_a_qnode():
 
 
 @pytest.mark.parametrize(
-    "name", ["qfnn-default", "qfnn-hidden", "qfnn-paper", "qae-default", "qae-paper"]
+    "name",
+    [
+        "qfnn-default",
+        "qfnn-hidden",
+        "qfnn-fine",
+        "qfnn-paper",
+        "qae-default",
+        "qae-sides",
+        "qae-paper",
+    ],
 )
 def test_stored_models_keep_their_scores(name):
     """These files were written by format 1. They are never made again."""

@@ -39,6 +39,16 @@ def train(bank=None, **options):
     return coordinate(bank or lone_bank(), settings), settings
 
 
+def test_a_run_goes_on_from_a_model_with_its_graph_settings(tmp_path):
+    first = train(topology=False, rounds=1)[0].model
+    first.save(tmp_path / "model")
+    second = train(start_from=str(tmp_path / "model"), rounds=1, local_steps=1)[0].model
+    assert second.card.plan.graph == first.card.plan.graph
+    assert 0 < np.median(abs(second.weights - first.weights)) < 0.02
+    with pytest.raises(InputError, match="topology is False"):
+        train(start_from=str(tmp_path / "model"), topology=True)
+
+
 def inputs_of(detector, *tables):
     rows = books_of(*tables).rows()
     values = detector.extractor(rows.frame)

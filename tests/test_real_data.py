@@ -32,7 +32,7 @@ def ulb(folder):
     return pd.read_csv(folder / "creditcard.csv").drop_duplicates()
 
 
-def test_qfnn_averages_078_over_four_splits_of_ulb(ulb, tmp_path, capsys):
+def test_qfnn_averages_080_over_four_splits_of_ulb(ulb, tmp_path, capsys):
     cut = int(0.8 * len(ulb))
     splits = [(ulb[:cut], ulb[cut:])]
     splits += [
@@ -50,7 +50,7 @@ def test_qfnn_averages_078_over_four_splits_of_ulb(ulb, tmp_path, capsys):
         assert figures["average_precision"] == pytest.approx(precisions[-1], abs=1e-3)
         assert figures["roc_auc"] == pytest.approx(roc_auc_score(test.Class, scores), abs=1e-3)
     print("average precision", np.round(precisions, 3), np.mean(precisions).round(3))
-    assert np.mean(precisions) >= 0.78
+    assert np.mean(precisions) >= 0.80
 
 
 @pytest.mark.parametrize(("layers", "allowed_gap"), [(1, 0.05), (3, 0.005)])
@@ -69,17 +69,28 @@ def test_qae_nears_the_best_possible_fidelity_on_ulb(folder, layers, allowed_gap
     print(f"{layers} layers: fidelity {reached:.4f}, best possible {best:.4f}")
     assert 0 <= best - reached <= allowed_gap
 
+    test = Rows.stack([shard.test for shard in shards])
+    fidelities = 1 - detector.score(test.frame)
+    passed, caught = fidelities[test.labels == 0], fidelities[test.labels == 1] < 0.45
+    print(f"test rows: fidelity {passed.mean():.4f}, recall at 0.45 {caught.mean():.3f}")
+    assert passed.mean() >= 0.71
+    assert caught.mean() >= 0.80
+
 
 @pytest.mark.parametrize(
     ("name", "model", "floor"),
     [
         ("creditcard.csv", "qfnn", 0.75),
-        ("creditcard.csv", "qae", 0.6),
-        ("ieee_cis.csv", "qfnn", 0.42),
+        ("creditcard.csv", "qae", 0.66),
+        ("ieee_cis.csv", "qfnn", 0.49),
     ],
 )
 def test_a_publishers_file_needs_no_flags(folder, tmp_path, capsys, name, model, floor):
     figures = run_json(capsys, "simulate", folder / name, "--model", model, "--out", tmp_path)
     print(name, model, "average precision", round(figures["average_precision"], 3))
     assert figures["average_precision"] >= floor
+    if model == "qfnn":
+        rate = figures["fraud_rate"]
+        mean = rate * figures["mean_score_fraud"] + (1 - rate) * figures["mean_score_legitimate"]
+        assert mean == pytest.approx(rate, rel=0.25)
     assert "latest 20%" in figures["test_rows"]

@@ -15,6 +15,7 @@ from benchmarks.deployment.processes import wait_until
 from qfraud import service
 from qfraud.data.cells import tidy_frame
 from qfraud.data.rows import Rows
+from qfraud.detector import Detector
 from qfraud.errors import InputError
 from qfraud.settings import ColumnSettings
 from qfraud_cli.main import main
@@ -27,6 +28,7 @@ from qfraud_lab.sample import SAMPLE_FRAUD_RATE, SAMPLE_PATH
 from qfraud_server.serve import serve
 from qfraud_server.settings import Attendance, ServerSettings
 from tests.network.support import assert_as_simulated, assert_same_model, model_in
+from tests.tables import transactions
 
 
 def deploy(site, files, overwrite=False, **options):
@@ -70,6 +72,29 @@ def test_a_bank_with_one_row_or_no_fraud_takes_part(new_site, tmp_path):
         part.to_csv(tmp_path / f"{name}.csv", index=False)
     deploy(site, {name: [[tmp_path / f"{name}.csv"], []] for name in site.names}, quorum=3)
     assert [stored.clients for stored in site.rounds()] == [site.names] * 2
+
+
+@pytest.mark.parametrize("labelled_banks", [0, 1])
+def test_banks_with_no_labels_train_qae_and_go_on_from_its_model(
+    new_site, tmp_path, labelled_banks
+):
+    site, table = new_site(3, 1), transactions()
+    parts = table[::3].assign(Class=None), table[1::3].drop(columns="Class"), table[2::3]
+    for name, part in zip(site.names, parts, strict=True):
+        part = part if labelled_banks else part.assign(Class=None)
+        part.to_csv(tmp_path / f"{name}.csv", index=False)
+    files = {name: [[tmp_path / f"{name}.csv"], []] for name in site.names}
+    options = {"quorum": 3, "model": "qae", "fraud_rate": None}
+    deploy(site, files, **options)
+    first = model_in(site.run)
+    assert [stored.clients for stored in site.rounds()] == [site.names]
+    assert (first.card.plan.recipe.alert_share is None) == bool(labelled_banks)
+    assert Detector(first).evaluate(transactions(seed=1))["average_precision"] > 0.4
+    if not labelled_banks:
+        deploy(site, files, overwrite=True, start_from=str(site.run), seed=1, **options)
+        second = model_in(site.out(site.names[0]))
+        assert second.card.plan.features == first.card.plan.features
+        assert 0 < abs(second.weights - first.weights).max() < 0.02
 
 
 def test_without_a_test_file_the_latest_fifth_is_held_out(tmp_path):

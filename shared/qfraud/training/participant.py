@@ -1,5 +1,6 @@
 """One bank's side of a run. It holds that bank's rows and no others."""
 
+import logging
 from functools import cached_property
 from typing import assert_never
 
@@ -10,7 +11,7 @@ from qfraud.backends import make_backend
 from qfraud.backends.program import Backend
 from qfraud.data.rows import Rows
 from qfraud.data.times import times
-from qfraud.errors import QFraudError
+from qfraud.errors import InputError, QFraudError
 from qfraud.metrics import COARSE_BINS, ScoreHistogram
 from qfraud.models import describe
 from qfraud.models.network import Network
@@ -26,6 +27,8 @@ from qfraud.training import statistics
 from qfraud.training.inputs import Inputs, inputs_of, scores_of
 from qfraud.training.parts import train_and_validation
 from qfraud.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
 
 
 class Participant:
@@ -134,8 +137,12 @@ class _Work:
         rows = self._parts["train"]
         if not self.plan.recipe.recency or rows.time not in rows.frame:
             return None
-        moments = np.nan_to_num(times(rows.frame[rows.time]), nan=-np.inf)
-        return np.argsort(moments, kind="stable")
+        try:
+            moments = times(rows.frame[rows.time])
+        except InputError as error:  # such as a small bank's few, ambiguous dates
+            log.warning("Later rows are not drawn more often: %s", error)
+            return None
+        return np.argsort(np.nan_to_num(moments, nan=-np.inf), kind="stable")
 
     def inputs(self, part: Part) -> Inputs:
         if part not in self._inputs:
