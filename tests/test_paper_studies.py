@@ -128,7 +128,7 @@ def test_qae_prevalence_raises_precision(data):
 def test_qae_qubits_leaves_out_a_width_that_the_columns_cannot_fill(data):
     narrow = run_study("qae-qubits", data, **QAE, ignore=["V8"])["Test rows"]
     assert {row["circuit"] for row in narrow} == {"3 qubits"}
-    wide = run_study("qae-qubits", None, **QAE)["Test rows"]
+    wide = run_study("qae-qubits", None, **QAE)["Threshold and ranking"]
     assert {row["circuit"] for row in wide} == {"3 qubits", "4 qubits"}
     assert min(means(wide, "roc_auc").values()) > 0.6
 

@@ -22,7 +22,7 @@ STUDIES = {
         "baselines:run",
         "the federation beside banks alone, its twins and classical detectors",
         {"preset": "default"},
-        {"tries": 3, "rows": 100_000, "fraud_loss": 100, "alert_cost": 2},
+        {"tries": 2, "rows": 60_000, "fraud_loss": 100, "alert_cost": 2},
     ),
     "qfnn-training": Entry(
         "qfnn_training:run", "QFNN-FFD's accuracy and loss by round", _QFNN, {"seeds": 10}

@@ -12,6 +12,7 @@ from qfraud_lab.studies.measurements import Estimate, Measurements
 
 Series = Mapping[Any, Estimate]
 SHARE = {"range": [-0.03, 1.03]}  # an axis
+_DASHES = ("solid", "9px,5px", "3px,4px")  # so that lines which coincide all show
 
 
 def curves(
@@ -26,8 +27,9 @@ def curves(
     """A line in its interval for each level of `by`, or else for each of `figures`."""
     traces = []
     found = _series(table, along, figures, by, where or {})
-    for (name, own), colour in zip(found.items(), cycle(style.COLOURS)):
-        traces += banded(own, name, colour) if own else []
+    for (name, own), colour, dash in zip(found.items(), cycle(style.COLOURS), cycle(_DASHES)):
+        traces += banded(own, name, colour, dash=dash) if own else []
+    layout = {"legend": {"tracegroupgap": 0}} | layout
     y = label(figures) if isinstance(figures, str) else ""
     return style.figure(title, label(along), y, traces, showlegend=len(found) > 1, **layout)
 
@@ -91,7 +93,7 @@ def profiles(
         series = {label(own): estimates[own] for own in figures if own in estimates}
         name, means = str(case[table.varied.index(by)]), [own.mean for own in series.values()]
         traces.append(style.bars(list(series), means, name) | intervals(series))
-    return style.figure(title, "", "", traces, showlegend=True)
+    return style.figure(title, "", "", traces, showlegend=True, yaxis=SHARE)
 
 
 def banded(series: Series, name: str, colour: str, **line: Any) -> list[Trace]:
@@ -101,7 +103,7 @@ def banded(series: Series, name: str, colour: str, **line: Any) -> list[Trace]:
     band = style.line(x + x[::-1], edge, name, colour, width=0) | {
         "fill": "toself",
         "fillcolor": colour,
-        "opacity": 0.15,
+        "opacity": 0.12,
         "hoverinfo": "skip",
         "showlegend": False,
     }

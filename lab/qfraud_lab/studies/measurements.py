@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 Case = tuple[str | float, ...]
-_FORMS = ((100, ",.0f"), (2, ".1f"), (0.01, ".3f"), (0.001, ".4f"))  # from each size up
+_FORMS = ((100, ",.0f"), (1.001, ".1f"), (0.01, ".3f"), (0.001, ".4f"))  # from each size up
 
 
 class Estimate(NamedTuple):

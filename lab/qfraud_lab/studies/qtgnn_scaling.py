@@ -12,6 +12,7 @@ from qfraud_lab.studies.study import Study
 from qfraud_lab.studies.training import PlainFederation
 
 _FIGURES = ("average_precision", "f1", "roc_auc", "cpu_seconds")
+_AXES = {"average_precision": {}, "cpu_seconds": {"rangemode": "tozero"}}
 _WIDTHS, _USUAL_WIDTH = (2, 4, 8, 12, 16, 20), 8
 _METHOD = (
     "The qubits vary with all edges kept, up to --qubits. κ varies at {} qubits, in training and "
@@ -35,9 +36,9 @@ def run(study: Study) -> Findings:
             if qubits == usual:
                 by_share.add((share,), figures, _FIGURES)
     pictures = [
-        charts.curves(f"{label(figure)} against {along}", table, along, figure)
-        for (table, along), figure in product(
-            ((by_width, "qubits"), (by_share, "κ")), ("average_precision", "cpu_seconds")
+        charts.curves(f"{label(figure)} against {along}", table, along, figure, yaxis=axis)
+        for (table, along), (figure, axis) in product(
+            ((by_width, "qubits"), (by_share, "κ")), _AXES.items()
         )
     ]
     method = [protocol(study), _METHOD.format(usual)]
