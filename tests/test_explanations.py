@@ -1,5 +1,6 @@
 import json
 from itertools import permutations
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import qfraud
+from qfraud.data.features import Feature
+from qfraud.explanations.explanation import Columns
 from qfraud.explanations.shapley import Shapley
 from qfraud_cli.main import main
 from tests.tables import run_command, run_json, transactions
@@ -94,3 +97,20 @@ def test_a_row_must_be_named_once_and_a_page_cannot_replace_data(folder, capsys,
         assert (code, cause in err) == (2, True), err
     by_number = run_json(capsys, "explain", "run", "unnamed.csv", "--row", 3)
     assert by_number["score"] == pytest.approx(qfraud.load("run").score(TABLE[:3])[2])
+
+
+def test_a_cell_that_nearly_all_rows_lack_is_no_reason():
+    features = (
+        Feature(column="rare", sparse=True),
+        Feature(column="kind", kind="level", sparse=True),
+        Feature(column="amount"),
+    )
+    columns = Columns(SimpleNamespace(features=features))
+    row = np.array([[np.nan, 1.0, 2.0]])
+    effects = Shapley(columns.owners, columns.reference)(
+        lambda x, _: np.nan_to_num(x, nan=5).sum(1), row
+    )
+    np.testing.assert_allclose(effects, [[0, 0, 2]], atol=1e-12)
+    frame = pd.DataFrame({"rare": [np.nan], "kind": ["shop"], "amount": [2.5]})
+    reasons = columns.reasons(frame, np.array([[3.0, -1.0, 2.0]]), 3)
+    assert reasons == [["amount = 2.5 (+2)", "rare = missing (+3)"]]

@@ -9,7 +9,14 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from qfraud.report.backends import JOB_COLUMNS, backend_rows, job_notes, job_rows
-from qfraud.report.labels import describe_round, describe_rows, describe_whole_graph, figure_rows
+from qfraud.report.labels import (
+    describe_round,
+    describe_rows,
+    describe_whole_graph,
+    figure_rows,
+    rounded,
+    why_no_figures,
+)
 from qfraud.watcher import log_round
 
 if TYPE_CHECKING:
@@ -82,8 +89,12 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 
 def print_figures(figures: Mapping[str, Any], which_rows: str) -> None:
-    print(f"\nOn {plain(which_rows)}: {describe_rows(figures)}\n")
-    print_table(figure_rows(figures))
+    if figures["rows"]:
+        print(f"\nOn {plain(which_rows)}: {describe_rows(figures)}\n")
+        print_table(figure_rows(figures))
+    else:
+        threshold = rounded(figures["threshold"])
+        print(f"\n{why_no_figures(figures)} The alert threshold is {threshold}.")
     if whole_graph := describe_whole_graph(figures):
         print(f"\n{whole_graph}")
     print_backends(figures)

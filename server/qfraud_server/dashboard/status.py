@@ -82,7 +82,8 @@ def _words(run: Run, live: Live, clients: Sequence[ClientRow]) -> tuple[str, str
     match run.state, live.stage:
         case "finished", _:
             kept = f"Round {live.kept:,} of {live.round:,} was kept"
-            tested = f" and tested on {run.results.summary['test_rows']}" if run.results else ""
+            summary = run.results.summary if run.results else {}
+            tested = f" and tested on {summary['test_rows']}" if summary.get("rows") else ""
             return "The model is ready", f"{across}. {kept}{tested}."
         case "failed", _:
             return f"The run broke off {reached}", f"The cause: {live.error}"
@@ -116,7 +117,11 @@ def _quality(run: Run, live: Live) -> list[tuple[str, str, str]]:
     labels = "Average precision", "Fraud caught", "Alerts that are fraud"
     if (best := best_scores(run)) is None:
         spent = live.epsilon_spent
-        budget = [] if spent is None else [("Privacy spent", f"ε = {spent:.3g}", "by any client")]
+        budget = (
+            []
+            if spent is None
+            else [("Privacy spent", f"ε = {spent:.3g}", "the most by any client")]
+        )
         why = "judged only at the end" if budget else "not judged yet"
         return [*budget, *((label, _NOT_YET, why) for label in labels[: 3 - len(budget)])]
     if not best[0].counts[1].any():

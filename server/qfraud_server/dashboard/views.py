@@ -37,6 +37,7 @@ def run_view(run: Run, seen: Collection[str]) -> dict[str, Any]:
         "status": status(run, clients),
         "clients": clients,
         "privacy": list(live.privacy.items()) if live else [],
+        "is_private": live is not None and live.epsilon_spent is not None,
         "jobs": _jobs(run),
         "results": run.stamp() if run.results else None,
         "log": run.log_stamp if run.lines else None,

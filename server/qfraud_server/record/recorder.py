@@ -105,9 +105,9 @@ class Recorder(Watcher):
                 live.ended_at = time.time()
                 self.statuses(outcome.clients)
         if outcome is not None:
-            precision = rounded(outcome.test.ranking()["average_precision"])
-            text = "Kept round %d, whose average precision on the test rows is %s"
-            log.info(text, outcome.model.card.best_round, precision)
+            precision = outcome.test.ranking()["average_precision"]
+            tested = f", whose average precision on the test rows is {rounded(precision)}"
+            log.info("Kept round %d%s", outcome.model.card.best_round, tested * bool(precision))
 
     def _break_off(self, error: BaseException) -> None:
         with self._changing() as live:

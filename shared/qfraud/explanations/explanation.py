@@ -73,25 +73,43 @@ class Columns:
         titles = {feature.column: feature.title or feature.column for feature in plan.features}
         self.keys, self.titles = list(titles), list(titles.values())
         self.owners = np.array([self.keys.index(feature.column) for feature in plan.features])
+        # Against its centre, a column that is nearly always missing would be every row's reason.
+        usual = [
+            (1.0 if own.kind == "level" else np.nan) if own.sparse else 0.0 for own in plan.features
+        ]
+        self.reference = np.array(usual)
 
     def table(self, cells: pd.Series, effects: Floats) -> pd.DataFrame:
         values = cells[self.keys].to_numpy()
         return ranked(pd.DataFrame({"column": self.titles, "value": values, "effect": effects}))
 
-    def namer(self, frame: pd.DataFrame) -> Callable[[int, int], str]:
-        """Words for the cell of a row and a column."""
-        cells = frame[self.keys].to_numpy()
-        return lambda row, column: f"{self.titles[column]} = {cell_text(cells[row, column])}"
+    def reasons(
+        self,
+        frame: pd.DataFrame,
+        effects: Floats,
+        count: int,
+        name_other: Callable[[int, int], str] = lambda row, cause: "",
+    ) -> list[list[str]]:
+        """For each row, up to `count` of the causes that speak for fraud, the strongest first.
 
+        `effects` has the columns, then any other causes. Empty cells come last: a model may not
+        know that a column is nearly always empty, and then gives it an effect on nearly all rows.
+        """
+        cells, columns = frame[self.keys].to_numpy(), len(self.keys)
+        empty = np.pad(pd.isna(cells), ((0, 0), (0, effects.shape[1] - columns)))
+        order = np.lexsort([-effects, empty, effects <= 0])[:, :count]
 
-def top_reasons(effects: Floats, name: Callable[[int, int], str], count: int) -> list[list[str]]:
-    """For each row, up to `count` of the causes that speak for fraud, the strongest first."""
-    return [
-        [f"{name(row, cause)} ({own[cause]:+.3g})" for cause in causes if own[cause] > 0]
-        for row, (own, causes) in enumerate(
-            zip(effects, np.argsort(-effects, axis=1, kind="stable")[:, :count], strict=True)
-        )
-    ]
+        def reason(row: int, cause: int) -> str:
+            if cause < columns:
+                name = f"{self.titles[cause]} = {cell_text(cells[row, cause])}"
+            else:
+                name = name_other(row, cause - columns)
+            return f"{name} ({effects[row, cause]:+.3g})"
+
+        return [
+            [reason(row, cause) for cause in causes if effects[row, cause] > 0]
+            for row, causes in enumerate(order)
+        ]
 
 
 def places_of(row: object, ids: pd.Series) -> Integers:

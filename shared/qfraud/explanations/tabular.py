@@ -8,7 +8,7 @@ import pandas as pd
 from qfraud.arrays import Floats, Integers
 from qfraud.backends import make_backend
 from qfraud.data.extract import Extractor
-from qfraud.explanations.explanation import Columns, Explanation, effect_bars, top_reasons
+from qfraud.explanations.explanation import Columns, Explanation, effect_bars
 from qfraud.explanations.shapley import Shapley
 from qfraud.model_file import Model
 from qfraud.models import describe
@@ -20,14 +20,14 @@ _EDGE = 1e-15
 
 @dataclass(frozen=True)
 class ColumnExplanation(Explanation):
-    reference_score: float  # with every feature at its centre
+    reference_score: float  # with every column at its usual value
     unit: str  # of the effects: "log-odds" or "score"
 
     @property
     def method(self) -> str:
         return (
             f"An effect is the column's Shapley value in the {self.unit}. The effects add up to "
-            "the step from a reference row, which has every feature at its centre and scores "
+            "the step from a reference row, which has every column at its usual value and scores "
             f"{rounded(self.reference_score)}, to this one."
         )
 
@@ -35,7 +35,7 @@ class ColumnExplanation(Explanation):
         tiles = [
             ("Score", rounded(self.score), "an alert" if self.alert else "no alert"),
             ("Threshold", rounded(self.threshold), "the model's own"),
-            ("Reference row", rounded(self.reference_score), "every feature at its centre"),
+            ("Reference row", rounded(self.reference_score), "with usual values"),
         ]
         bars = effect_bars(self.columns, "", self.unit)
         return [Section("", [Tiles(tiles)]), Section("What drove the score", [bars, self.method])]
@@ -49,14 +49,13 @@ class ColumnExplainer:
         self._model, self._columns = model, Columns(plan)
         self._extract = Extractor(plan.features)
         self._network = describe(plan.model).network(plan, make_backend())
-        self._reference = np.zeros(len(plan.features))
-        self._shapley = Shapley(self._columns.owners, self._reference)
+        self._shapley = Shapley(self._columns.owners, self._columns.reference)
         self._is_probability = plan.recipe.loss == "log_loss"
 
     def explain(self, frame: pd.DataFrame, row: object) -> ColumnExplanation:
         """`frame` has that one row, in tidy columns."""
         values, threshold = self._extract(frame), self._model.card.threshold
-        score, reference = self._scores(np.vstack([values, self._reference])).tolist()
+        score, reference = self._scores(np.vstack([values, self._columns.reference])).tolist()
         return ColumnExplanation(
             row=str(row),
             score=score,
@@ -69,7 +68,7 @@ class ColumnExplainer:
 
     def reasons(self, frame: pd.DataFrame, count: int) -> list[list[str]]:
         effects = self._shapley(self._output, self._extract(frame))
-        return top_reasons(effects, self._columns.namer(frame), count)
+        return self._columns.reasons(frame, effects, count)
 
     def _scores(self, values: Floats) -> Floats:
         return self._network.scores(self._model.weights, self._network.prepare(values))

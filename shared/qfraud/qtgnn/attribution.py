@@ -20,7 +20,6 @@ from qfraud.explanations.explanation import (
     cell_text,
     effect_table,
     ranked,
-    top_reasons,
 )
 from qfraud.explanations.shapley import Shapley
 from qfraud.graph.books import Books
@@ -58,8 +57,8 @@ class GraphExplanation(Explanation):
     @property
     def method(self) -> str:
         return (
-            "Effects are in log-odds. A column's is its Shapley value, against the column's "
-            "centre. An account's or a transfer's is a gradient through the circuit times its "
+            "Effects are in log-odds. A column's is its Shapley value, against its usual value. "
+            "An account's or a transfer's is a gradient through the circuit times its "
             "input; what a transfer adds to the totals is under the columns."
         )
 
@@ -104,7 +103,7 @@ class _Effects:
             reading = network.head(self._block, replace(found, **parts), torch.from_numpy(values))
             return network.log_odds(reading).numpy()
 
-        shapley = Shapley(self.columns.owners, np.zeros(self._values.shape[1]), _HEAD_EVALUATIONS)
+        shapley = Shapley(self.columns.owners, self.columns.reference, _HEAD_EVALUATIONS)
         with torch.no_grad():
             return shapley(log_odds, self._values)
 
@@ -115,16 +114,13 @@ def reasons(
     """For each unit, the columns and the accounts that speak most for fraud."""
 
     def of_some(effects: _Effects) -> list[list[str]]:
-        name_cell, members = effects.columns.namer(effects.frame), effects.subgraphs.members
-        columns = len(effects.columns.keys)
+        members = effects.subgraphs.members
 
-        def name(row: int, cause: int) -> str:
-            if cause < columns:
-                return name_cell(row, cause)
-            return f"the links of {cell_text(books.names[members[row, cause - columns]])}"
+        def name(row: int, qubit: int) -> str:
+            return f"the links of {cell_text(books.names[members[row, qubit]])}"
 
         by_cause = np.hstack([effects.by_column(), effects.by_qubit * (members >= 0)])
-        return top_reasons(by_cause, name, count)
+        return effects.columns.reasons(effects.frame, by_cause, count, name)
 
     batches = (_Effects(network, model, books, units[t]) for t in tiles(len(units), _TILE_ROWS))
     return [own for effects in batches for own in of_some(effects)]

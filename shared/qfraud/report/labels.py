@@ -44,6 +44,13 @@ def describe_rows(figures: Mapping[str, Any]) -> str:
     return f"{counted} ({rate:.3%})"
 
 
+def why_no_figures(figures: Mapping[str, Any]) -> str:
+    """For figures of no rows at all."""
+    if figures.get("epsilon_spent") is not None:
+        return "Privacy noise would drown the test figures. Each bank can run qfraud evaluate."
+    return "No test row has a label, so there are no detection figures."
+
+
 def describe_whole_graph(figures: Mapping[str, Any]) -> str:
     """Empty unless a graph's test rows were also scored with every bank's transfers in sight."""
     if not (whole := figures.get("whole_graph")) or not whole["rows"]:

@@ -20,6 +20,7 @@ from qfraud.report.labels import (
     describe_whole_graph,
     figure_rows,
     rounded,
+    why_no_figures,
 )
 from qfraud.report.results import Results
 
@@ -33,17 +34,25 @@ def report_page(results: Results) -> bytes:
     title = f"{describe(card.plan.model).title}, {card.plan.preset} preset"
     lead = (
         f"Trained across {counted(summary['clients'], 'client')}. The model is that of round "
-        f"{card.best_round} of {summary['rounds']}. The figures are for {summary['test_rows']}: "
-        f"{describe_rows(summary)}. No test row had a say in the round or the threshold."
+        f"{card.best_round} of {summary['rounds']}. "
     )
+    if summary["rows"]:
+        lead += (
+            f"The figures are for {summary['test_rows']}: {describe_rows(summary)}. "
+            "No test row had a say in the round or the threshold."
+        )
     return html_page(title, list(_sections(results)), lead)
 
 
 def _sections(results: Results) -> Iterator[Section]:
     card, summary = results.card, results.summary
     intervals = {} if results.is_noisy else bootstrap_intervals(results.test, card.threshold)
-    yield Section("", [_headline(summary, intervals), *_cautions(results)])
-    yield Section("Detection", _detection(summary, intervals), half=True)
+    if summary["rows"]:
+        yield Section("", [_headline(summary, intervals), *_cautions(results)])
+        yield Section("Detection", _detection(summary, intervals), half=True)
+    else:
+        threshold = Tiles([(FIGURE_NAMES["threshold"], rounded(card.threshold), "")])
+        yield Section("Detection", [threshold, why_no_figures(summary)], half=True)
     yield Section("Data", _data(results), half=True)
     yield Section("Baselines", _baselines(results))
     if results.test.counts.any(axis=1).all():
@@ -79,9 +88,6 @@ def _span(intervals: Intervals, key: str) -> str:
 
 
 def _cautions(results: Results) -> Iterator[str]:
-    if results.is_noisy and not results.summary["frauds"]:
-        yield "Privacy noise hides the test rows' fraud. Each bank can use qfraud evaluate."
-        return
     if (frauds := results.summary["frauds"]) < _FEW_FRAUDS:
         yield f"The test rows hold only {counted(frauds, 'fraud')}, so every figure is rough."
     if results.is_noisy:

@@ -70,6 +70,7 @@ function showRun(name, run) {
   showStatus(run.status);
   byId("run").classList.toggle("has-few-clients", run.clients.length <= FEW_CLIENTS);
   showClients(run.clients, run.status.state === "running");
+  setText("no-rounds", run.is_private ? "Rounds are not judged: that would cost privacy budget." : "No round has been judged yet.");
   byId("privacy-card").hidden = !run.privacy.length;
   fillTable(byId("privacy"), null, run.privacy);
   byId("jobs-card").hidden = !run.jobs.rows.length;
