@@ -135,7 +135,7 @@ def strongest(table: pd.DataFrame) -> pd.DataFrame:
 def cell_text(value: Any) -> str:
     if pd.isna(value):
         return "missing"
-    if isinstance(value, float):
+    if isinstance(value, float | np.floating):
         return f"{value:z.4g}" if abs(value) < 100 else f"{value:.2f}".removesuffix(".00")
     text = str(value)
     return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 1]}…"
