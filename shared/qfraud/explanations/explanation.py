@@ -136,7 +136,7 @@ def cell_text(value: Any) -> str:
     if pd.isna(value):
         return "missing"
     if isinstance(value, float | np.floating):
-        return f"{value:z.4g}" if abs(value) < 100 else f"{value:.2f}".removesuffix(".00")
+        return f"{value:z.4g}" if abs(float(value)) < 100 else f"{value:.2f}".removesuffix(".00")
     text = str(value)
     return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 1]}…"
 
