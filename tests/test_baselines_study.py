@@ -78,7 +78,7 @@ def test_every_detector_of_a_table_is_tuned_as_often_and_finds_the_fraud(tmp_pat
     assert len(ranking) == 14
     assert min(ranking.values()) > 0.7
     tried = [row["detector"] for row in tables["Tuning, on the first seed's validation rows"]]
-    assert [name for (name,) in ranking if tried.count(name) != 2] == ["FiD-QAE, classical twin"]
+    assert {tried.count(name) for (name,) in ranking} == {2}
 
 
 def test_a_graph_adds_the_gnns_and_both_views(tmp_path):

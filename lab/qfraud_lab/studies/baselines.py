@@ -125,8 +125,7 @@ def _method(study: Study) -> list[str]:
         "categories and the weighting of recent rows that the federation uses. The autoencoder "
         "and the isolation forest learn from legitimate rows, and like FiD-QAE may keep the "
         "features most correlated with fraud. The SVM, the random forest and the autoencoder take "
-        f"{SLOW_ROWS:,} legitimate training rows at most. FiD-QAE's twin has a closed form, and "
-        "nothing to tune.",
+        f"{SLOW_ROWS:,} legitimate training rows at most.",
         "The banks take turns over the seeds to train alone, so that each does at least once. "
         "Each is scored on all banks' test rows, and the mean is shown; one with no fraud to "
         "learn from is left out. Its time is that of all banks. CPU seconds leave out reading the "

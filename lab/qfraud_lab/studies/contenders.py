@@ -40,6 +40,7 @@ _ANGLES: list[Setting] = [
     {"radians a deviation": radians, "layers": layers}
     for radians, layers in ((0.25, 1), (0.1, 1), (0.5, 2), (0.25, 2), (1, 1), (0.1, 2))
 ]
+_PULLS: list[Setting] = [{"pull": own} for own in (0, 0.1, 0.01, 1, 0.001, 0.03)]
 # One bank with the federation's recipe would take far fewer steps than the GNN gets.
 _POOLED_GRAPH = {"rounds": 5, "local_steps": 120, "batch_size": 128, "learning_rate": 0.03}
 
@@ -55,7 +56,9 @@ def federated(trial: Trial, whole: Trial | None = None) -> list[Contender]:
         twin = partial(_fit, trial, start, partial(_on, TanhBackend), None)
         found.append(Contender(f"{title}, classical twin", _RECIPES, twin))
     if model == "qae":
-        found.append(Contender(f"{title}, classical twin", [{}], partial(_pca, trial, start.plan)))
+        found.append(
+            Contender(f"{title}, classical twin", _PULLS, partial(_pca, trial, start.plan))
+        )
     if whole is None:
         unentangled = partial(_fit, trial, start, partial(_on, UnentangledBackend), None)
         found.append(Contender(f"{title}, no entanglement", _RECIPES, unentangled))
@@ -177,7 +180,7 @@ def _train(banks: PlainFederation, start: Progress) -> tuple[Fitted, Plan, Any]:
     return Fitted(validation, lambda: outcome.test, len(weights)), plan, weights
 
 
-def _pca(trial: Trial, plan: Plan, _: Setting) -> list[Fitted]:
+def _pca(trial: Trial, plan: Plan, setting: Setting) -> list[Fitted]:
     """The mean of |x⟩⟨x| is a sum over banks, so they could work this out together."""
     banks = PlainFederation(trial)
     briefing = Briefing(banks.settings, plan)
@@ -185,7 +188,9 @@ def _pca(trial: Trial, plan: Plan, _: Setting) -> list[Fitted]:
 
     def histogram(part: Part) -> ScoreHistogram:
         rows, own = banks.inputs(briefing, part)
-        scores = principal_components(rows, inputs[labels == 0], plan.recipe.trash_qubits)
+        scores = principal_components(
+            rows, inputs[labels == 0], plan.recipe.trash_qubits, **setting
+        )
         return ScoreHistogram.of(scores, own, banks.fraud_rate(part))
 
     used = int(np.count_nonzero(inputs.any(axis=0)))

@@ -43,13 +43,17 @@ class _Tanh(Program):
         return values, lambda by_values: (np.zeros_like(weights), by_values * (1 - values**2))
 
 
-def principal_components(inputs: Floats, legitimate: Floats, trash_qubits: int) -> Floats:
+def principal_components(
+    inputs: Floats, legitimate: Floats, trash_qubits: int, pull: float = 0.0
+) -> Floats:
     """FiD-QAE's classical twin: each row's share outside the legitimate rows' main directions.
 
-    No circuit can give those rows a higher mean fidelity.
+    With no `pull`, no circuit can give those rows a higher mean fidelity. A pull favours the
+    amplitudes that an untrained circuit keeps, as stopping its training early does.
     """
     states = _normalised(legitimate)
-    directions = np.linalg.eigh(states.T @ states)[1]
+    kept = np.arange(states.shape[1]) % (1 << trash_qubits) == 0
+    directions = np.linalg.eigh(states.T @ states / len(states) + pull * np.diag(kept))[1]
     discarded = directions[:, : -(len(directions) >> trash_qubits)]
     scores: Floats = np.square(_normalised(inputs) @ discarded).sum(axis=1).clip(0, 1)
     return scores
