@@ -182,7 +182,7 @@ def test_retraining_learns_a_new_pattern(first_model):
     [
         (QAEClassifier(), COLUMNS, "model is 'qfnn', and this run's is 'qae'"),
         (QFNNClassifier(qubits=4), COLUMNS, "qubits is 3, and this run's is 4"),
-        (QFNNClassifier(), COLUMNS[1:], "lacks the start model's feature columns 'V1'"),
+        (QFNNClassifier(), COLUMNS[1:], "lacks the model's feature columns 'V1'"),
     ],
 )
 def test_a_start_model_that_does_not_fit_is_refused(first_model, estimator, columns, message):

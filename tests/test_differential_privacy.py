@@ -16,15 +16,17 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from qfraud.backends import BackendChoice, make_backend
+from qfraud.data.rows import hold_out_at_random
 from qfraud.errors import InputError
 from qfraud.privacy import randomness, releasing
+from qfraud.privacy.denoising import Denoised
 from qfraud.privacy.ledger import Book, Ledger
 from qfraud.privacy.mechanisms import mechanism, released_form
 from qfraud.privacy.randomness import poisson_sample, with_noise
 from qfraud.protocol.failures import BudgetError, LimitError
 from qfraud.protocol.questions import Briefing, ClassCounts, Scores
 from qfraud.settings import TrainingSettings
-from qfraud.training.coordinator import coordinate
+from qfraud.training.coordinator import agree_on_a_plan, coordinate
 from qfraud.training.participant import Participant
 from qfraud_client.state import LEDGER_FILE_NAME, ClientState
 from qfraud_lab.studies import privacy
@@ -187,8 +189,38 @@ def test_a_banks_own_cap_holds_over_all_its_runs():
     ledger.join("second", SETTINGS, 16.1)
     with pytest.raises(LimitError, match="other runs have spent 8"):
         ledger.join("second", SETTINGS, 15)
+    with pytest.raises(LimitError, match="--delta is over"):
+        ledger.join("second", TrainingSettings(epsilon=0.01, delta=0.01), 100)
     with pytest.raises(LimitError, match="demands one"):
         ledger.join("second", TrainingSettings(), 100)
+
+
+def test_many_tiny_runs_add_up():
+    own, tiny = bank(table()[:50]), TrainingSettings(epsilon=0.01)
+    with pytest.raises(LimitError, match="other runs have spent"):
+        for run in range(500):
+            own.ledger.join(str(run), tiny, 0.03)
+            own.total(Briefing(tiny), ClassCounts())
+
+
+def test_a_bank_that_holds_out_its_own_test_rows_moves_none_for_one_row_more():
+    def counts(rows):
+        held = hold_out_at_random(rows, 0.2, np.random.default_rng(0))
+        own = Participant("bank", rows.take(~held), rows.take(held), make_backend())
+        own.chose_its_test_rows = True
+        return [set(part.frame.index) for part in own.parts(SETTINGS).values()]
+
+    pairs = zip(counts(as_rows(table()[:500])), counts(as_rows(table()[1:500])), strict=True)
+    assert sum(len(one ^ other) for one, other in pairs) == 1
+
+
+def test_thin_text_columns_and_a_lack_of_labels_give_no_wrong_model():
+    places = np.arange(len(table()))
+    thin = {f"note_{n}": np.where(places < n, "a", None) for n in range(100, 500, 40)}
+    plan = agree_on_a_plan(Denoised(bank(table().assign(**thin))), SETTINGS).plan
+    assert {f.kind for f in plan.features if f.column.startswith("note")} <= {"level", "lookup"}
+    with pytest.raises(InputError, match="add --learning unsupervised"):
+        coordinate(bank(table().assign(Class=-1)), SETTINGS.model_copy(update={"model": "qae"}))
 
 
 def test_the_server_gives_no_test_figure_that_noise_would_drown(caplog):
@@ -223,7 +255,7 @@ def test_a_private_simulation_detects_and_says_what_it_spent(capsys, tmp_path):
         ("--model qtgnn --epsilon 3", "one transfer is in the subgraphs of many accounts"),
         ("--delta 1e-5", "delta needs an epsilon"),
         ("--epsilon 3 --batch-size 64", "Poisson sample"),
-        ("--epsilon 0.01 --clients 3", "the noise hides them all"),
+        ("--epsilon 0.01 --clients 3", "the noise hides the labelled rows"),
         ("--epsilon 3 --clients 3 --ibm-device FakeFez --ibm-real-rows", "those rows get no noise"),
     ],
 )

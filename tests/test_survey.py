@@ -13,7 +13,7 @@ from qfraud.data.extract import Extractor
 from qfraud.data.roles import find_roles
 from qfraud.protocol.questions import Briefing, ClassCounts
 from qfraud.settings import ColumnSettings, TrainingSettings
-from qfraud.training.quantiles import LEVELS, RELATIVE_ERROR, agree_quantiles
+from qfraud.training.quantiles import LEVELS, agree_quantiles
 from qfraud.training.survey import Survey
 from tests.tables import SummedBanks, as_rows, transactions
 
@@ -34,7 +34,13 @@ def test_quantiles_are_within_their_stated_error(values):
     expected = np.quantile(values, LEVELS, method="inverted_cdf")
     hidden = min(10, len(values) // 4)
     expected = expected.clip(ordered[hidden], ordered[-1 - hidden])
-    np.testing.assert_allclose(found[0], expected, rtol=RELATIVE_ERROR, atol=2.0**-64)
+    np.testing.assert_allclose(found[0], expected, rtol=2.0**-15, atol=2.0**-64)
+
+
+def test_a_column_whose_few_cells_would_show_is_left_out():
+    table = transactions()
+    survey, _ = surveyed(table.assign(rare=table["Amount"][:30]))
+    assert {own.feature.column for own in survey.numbers(logs=False)} & {"rare", "v1"} == {"v1"}
 
 
 @pytest.mark.parametrize("banks", [1, 15])
@@ -53,7 +59,7 @@ def test_scaling_and_correlation_agree_with_scikit_learn(banks):
 
     robust, scaler = [candidate.robust() for candidate in candidates], RobustScaler().fit(values)
     # scikit-learn interpolates between neighbouring rows, which adds to the binning error.
-    error = 2 * RELATIVE_ERROR * abs(scaler.center_) + 0.002 * scaler.scale_
+    error = 2 * 2.0**-15 * abs(scaler.center_) + 0.002 * scaler.scale_
     assert (abs([feature.centre for feature in robust] - scaler.center_) <= error).all()
     assert (abs([feature.scale for feature in robust] - scaler.scale_) <= error).all()
 

@@ -10,6 +10,7 @@ from flwr.app import Context, Message, MessageType
 from flwr.clientapp.typing import ClientAppCallable, Mod
 
 from qfraud.protocol import wire
+from qfraud.protocol.status import ClientStatus
 from qfraud_client.state import writing_to
 
 AUDIT_FILE_NAME = "audit.jsonl"
@@ -17,7 +18,6 @@ FORMAT_VERSION = 1
 
 _KINDS = {
     wire.query(wire.COLUMNS_ACTION): "column_names",
-    wire.query(wire.STATUS_ACTION): "status",
     wire.query(wire.GREET_ACTION): "public_key",
     wire.query(wire.DEAL_ACTION): "sealed_shares",
     wire.query(wire.UNMASK_ACTION): "unmasking_shares",
@@ -40,6 +40,9 @@ def auditing(folder: Path) -> Mod:
 
 def _describe(request: Message, reply: Message) -> dict[str, Any]:
     """Whether it is masked is read off the reply itself."""
+    if request.metadata.message_type == wire.query(wire.STATUS_ACTION):
+        jobs = wire.unpack_facts(reply.content, ClientStatus).device_jobs
+        return {"kind": "status", "from_rows": any(job.real_rows for job in jobs)}
     if kind := _KINDS.get(request.metadata.message_type):
         return {"kind": kind}
     briefing, terms = wire.unpack_briefing(request.content)

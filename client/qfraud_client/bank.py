@@ -36,6 +36,7 @@ def bank_app(
 ) -> ClientApp:
     rows, test = bank_rows(paths, test_paths, settings)
     participant = make_participant(name, rows, test, BackendChoice.pick(settings), folder)
+    participant.chose_its_test_rows = not test_paths
     log.info(
         "%s has %d rows to learn from and %d to test on, and runs on %s",
         *(name, len(rows), len(test), participant.status().backend),

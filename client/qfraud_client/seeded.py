@@ -1,5 +1,6 @@
 """A participant whose answers depend on the request alone, and not on what ran before or beside."""
 
+import secrets
 import threading
 import zlib
 from contextlib import AbstractContextManager, nullcontext
@@ -18,7 +19,7 @@ class SeededParticipant(Participant):
     """Each client and round has shot noise of its own, and the same again after a restart."""
 
     def train(self, briefing: Briefing, round_number: int, weights: Floats) -> Update:
-        self.backend.reseed(briefing.settings.seed, self.name, round_number)
+        self.backend.reseed(_seed(briefing), self.name, round_number)
         with self._turn():
             return super().train(briefing, round_number, weights)
 
@@ -27,9 +28,14 @@ class SeededParticipant(Participant):
             return super().total(briefing, question, array)
         # The question names no round, but each round has other weights.
         checksum = zlib.crc32(array.astype(np.float32).tobytes())
-        self.backend.reseed(briefing.settings.seed, self.name, question.part, checksum)
+        self.backend.reseed(_seed(briefing), self.name, question.part, checksum)
         with self._turn():
             return super().total(briefing, question, array)
 
     def _turn(self) -> AbstractContextManager[object]:
         return _PENNYLANE if self.backend.choice.uses_pennylane else nullcontext()
+
+
+def _seed(briefing: Briefing) -> int:
+    """With shot noise that the server could repeat, one row would move the others' scores."""
+    return secrets.randbits(63) if briefing.settings.epsilon else briefing.settings.seed

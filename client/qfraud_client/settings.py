@@ -12,13 +12,11 @@ from qfraud.options import Options
 from qfraud.privacy.settings import WHY_NOT_TWO
 from qfraud.protocol.failures import ClearError, LimitError
 from qfraud.protocol.link import DEFAULT_MESSAGE_MEGABYTES, DEFAULT_PORT, MEGABYTE
-from qfraud.secure_sum import MAX_MEMBERS, SMALLEST_GROUP
+from qfraud.secure_sum import MAX_MEMBERS, NUMBER_BYTES, SMALLEST_GROUP
 from qfraud.settings import ColumnSettings, TrainingSettings
 
 if TYPE_CHECKING:
     from qfraud.models.plan import Plan
-
-_MASKED_BYTES = 16
 
 
 class Consent(Options):
@@ -76,7 +74,7 @@ class Limits(Options):
         )
 
     def check_answer(self, shape: tuple[int, ...]) -> None:
-        self._check(max_message_mb=math.ceil(_MASKED_BYTES * math.prod(shape) / MEGABYTE))
+        self._check(max_message_mb=math.ceil(NUMBER_BYTES * math.prod(shape) / MEGABYTE))
 
     def _check(self, **asked: int) -> None:
         over = [

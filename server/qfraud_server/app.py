@@ -6,6 +6,7 @@ from collections.abc import Callable
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
+from qfraud.errors import InputError
 from qfraud.protocol import wire
 from qfraud.settings import TrainingSettings
 from qfraud.training.coordinator import Outcome, RoundReport, coordinate
@@ -69,13 +70,17 @@ def _train(
         log.info("Resuming run %s after round %d", store.run, len(saved.progress.history))
     roll.gather(saved.standing.present if saved else ())
     federation = GridFederation(roll, store.run, saved.standing if saved else None, store)
-    return coordinate(
-        federation,
-        settings,
-        on_round,
-        resume=saved.progress if saved else None,
-        on_progress=lambda progress: store.save(progress, federation.standing),
-    )
+    try:
+        return coordinate(
+            federation,
+            settings,
+            on_round,
+            resume=saved.progress if saved else None,
+            on_progress=lambda progress: store.save(progress, federation.standing),
+        )
+    except InputError:
+        store.forget_the_survey()
+        raise
 
 
 def _hand_over(roll: RollCall, store: RunStore) -> None:

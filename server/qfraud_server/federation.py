@@ -62,16 +62,20 @@ class GridFederation:
 
     def total(self, briefing: Briefing, question: Question, array: Floats | None = None) -> Floats:
         settings, shape = briefing.settings, answer_shape(briefing.settings, question)
+
+        def check(values: Floats) -> None:
+            checks.check_answer(settings, question, values.reshape(shape))
+
         request = Request(
             f"the sum of {question.kind.replace('_', ' ')}",
             wire.query(wire.SUM_ACTION),
             wire.pack_question(self._config(briefing), question, array),
             math.prod(shape),
+            check,
         )
 
         def read(content: RecordDict) -> Floats:
-            answer = wire.unpack_numbers(content, shape)
-            checks.check_answer(settings, question, answer)
+            check(answer := wire.unpack_numbers(content, shape))
             return answer.ravel()
 
         if settings.masks_sums(self._roll.clients):
@@ -81,10 +85,10 @@ class GridFederation:
         else:
             answers = self._roll.ask(request.topic, request.kind, request.content, read)
             total = Sum(sum(answers.values(), np.zeros(request.size)), list(answers))
+            check(total.values)
             self._journal.keep_sum(request.digest, total)
         if briefing.plan is None:
             self.standing.present = total.survivors
-        checks.check_answer(settings, question, total.values.reshape(shape))
         return total.values.reshape(shape)
 
     def train(self, briefing: Briefing, round_number: int, weights: Floats) -> Update:
@@ -101,11 +105,17 @@ class GridFederation:
             checks.check_update(update, weighting)
             return update
 
+        def check(terms: Floats) -> None:
+            checks.check_update(Update.mean_of(terms, weights), "rows")
+
         if settings.masks_updates(self._roll.clients):
             size = len(weights) + Update.EXTRA_TERMS
-            total = self._secure.total(Request(topic, MessageType.TRAIN, content, size))
+            total = self._secure.total(
+                Request(topic, MessageType.TRAIN, content, size, check, is_round=True)
+            )
+            if not total.survivors:
+                return Update(weights, 0.0, 0.0, lost=True)
             updates, standing.present = [Update.mean_of(total.values, weights)], total.survivors
-            checks.check_update(updates[0], "rows")
         else:
             answers = self._roll.ask(topic, MessageType.TRAIN, content, read)
             updates, standing.present = list(answers.values()), list(answers)

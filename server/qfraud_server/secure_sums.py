@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 from flwr.app import RecordDict
 
 from qfraud.arrays import Floats
@@ -46,6 +47,8 @@ class Request:
     kind: str
     content: RecordDict
     size: int
+    check: Callable[[Floats], None]  # raises NumbersError for a sum that cannot be
+    is_round: bool = False
 
     @cached_property
     def digest(self) -> str:
@@ -58,17 +61,37 @@ class SecureSums:
         self._keys: dict[str, bytes] = {}
 
     def total(self, request: Request) -> Sum:
-        patience = _Patience(self._roll.patience, request.topic)
-        state = self._journal.sum_for(request.digest) or self._collect(request, patience)
-        while isinstance(state, Sealed):
-            survivors = state.closing.survivors
-            if (values := self._unmask(request.topic, state, patience)) is None:
-                # Shares have come out, so the only sum that may follow is over the same banks.
-                state = self._collect(request, patience, exactly=survivors)
-            else:
-                state = Sum(values, survivors)
-                self._journal.keep_sum(request.digest, state)
+        """A round that is lost has no survivors."""
+        state, again = self._journal.sum_for(request.digest), False
+        while not isinstance(state, Sum):
+            patience = _Patience(self._roll.patience, request.topic)
+            sealed = state or self._collect(request, patience)
+            try:
+                state = self._finish(request, sealed, patience)
+            except _GaveUpError as error:
+                if again or len(self._roll.present() or ()) < self._roll.quorum:
+                    raise
+                again = True
+                # Late shares could still open this sum, so a round is never made over others.
+                outcome = "is skipped" if request.is_round else "is made again without them"
+                log.warning("The server %s. It %s", error, outcome)
+                state = Sum(np.zeros(request.size), []) if request.is_round else None
+        self._journal.keep_sum(request.digest, state)
         return state
+
+    def _finish(self, request: Request, sealed: Sealed, patience: "_Patience") -> Sum:
+        survivors, spoiled = sealed.closing.survivors, False
+        while True:
+            try:
+                if (values := self._unmask(request.topic, sealed, patience)) is not None:
+                    request.check(values)
+                    return Sum(values, survivors)
+            except NumbersError as error:
+                if spoiled:
+                    raise NumbersError(f"a bank has spoiled {request.topic}: {error}") from None
+                spoiled = True
+            # Shares have come out, so the only sum that may follow is over the same banks.
+            sealed = self._collect(request, patience, exactly=survivors)
 
     def _collect(
         self, request: Request, patience: "_Patience", exactly: Collection[str] = ()
@@ -150,7 +173,7 @@ class SecureSums:
         return here
 
     def _unmask(self, topic: str, sealed: Sealed, patience: "_Patience") -> Floats | None:
-        """None if the shares are wrong, or if too many have lost theirs."""
+        """None if too many have lost their shares."""
         revealed: dict[str, Revealed] = {}
         waiting = set(sealed.closing.survivors)
         while True:
@@ -167,15 +190,15 @@ class SecureSums:
             waiting -= replies.keys()
             revealed |= {name: reply for name, reply in replies.items() if reply.shares}
             if sealed.can_open(revealed):
-                try:
-                    return sealed.open(revealed)
-                except NumbersError as error:
-                    patience.wait(f"cannot be unmasked: {error}")
-                    return None
+                return sealed.open(revealed)
             if not sealed.can_open(revealed.keys() | waiting):
                 log.warning("Too many banks have lost their shares, so %s is masked anew", topic)
                 return None
             patience.wait(f"lacks shares to unmask it; waiting for {listed_names(sorted(waiting))}")
+
+
+class _GaveUpError(QFraudError):
+    pass
 
 
 class _Patience:
@@ -189,7 +212,7 @@ class _Patience:
     def wait(self, state: str) -> None:
         self._until = self._until or time.monotonic() + self._seconds
         if (left := self._until - time.monotonic()) <= 0:
-            raise QFraudError(f"gave up after {self._seconds:g} s: {self._topic} {state}")
+            raise _GaveUpError(f"gave up after {self._seconds:g} s: {self._topic} {state}")
         if state != self._said:
             self._said = state
             log.warning("%s %s, for %.0f s more", self._topic, state, left)

@@ -25,15 +25,15 @@ from qfraud_server.federation import Standing
 from qfraud_server.secure_sums import Journal, Sum
 
 STORE_FILE_NAME = "run.sqlite"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 1
 
 _TABLES = {
     "facts": "name TEXT PRIMARY KEY, value NOT NULL",
     "rounds": "number INTEGER PRIMARY KEY, finished_at REAL, report TEXT, clients TEXT",
     "clients": "name TEXT PRIMARY KEY, has_model INTEGER NOT NULL DEFAULT 0",
+    # Those since the last checkpoint: sealed, and later with their values.
+    "sums": "request TEXT PRIMARY KEY, survivors TEXT NOT NULL, sealed TEXT, total BLOB",
 }
-# Those since the last checkpoint: sealed, and later with their values. Format 1 lacked the table.
-_SUMS = "request TEXT PRIMARY KEY, survivors TEXT NOT NULL, sealed TEXT, total BLOB"
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,7 @@ class RunStore(Journal):
         # With a write-ahead log, a reader never holds up a round.
         self._rows("PRAGMA journal_mode = WAL")
         self._rows("PRAGMA synchronous = FULL")
-        self._rows(f"CREATE TABLE IF NOT EXISTS sums ({_SUMS})")
         if version:
-            self._rows(f"PRAGMA user_version = {FORMAT_VERSION}")
             changes = _changes(json.loads(self._fact("settings")), settings)
             # Until features are agreed there is nothing to lose, and a setting may be the cause.
             if changes and not overwrite and self._fact("plan") is not None:
@@ -80,10 +78,11 @@ class RunStore(Journal):
                     f"the run in {self._path.parent} has other settings ({changes}); "
                     "give the same ones, choose another --out, or add --overwrite"
                 )
-            if not changes and not (overwrite and self.model() is not None):
+            under_way = self._fact("plan") is not None and self.model() is None
+            if not changes and (under_way or not overwrite):
                 return
         with self._transaction() as database:
-            for table, columns in (_TABLES | {"sums": _SUMS}).items():
+            for table, columns in _TABLES.items():
                 database.execute(f"DROP TABLE IF EXISTS {table}")
                 database.execute(f"CREATE TABLE {table} ({columns})")
             database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
@@ -132,7 +131,7 @@ class RunStore(Journal):
                 [RoundReport(**json.loads(report)) for (report,) in reports],
             )
             columns = Columns.model_validate_json(facts["columns"])
-            momenta = _from_bytes(facts.get("momenta", b""))
+            momenta = _from_bytes(facts["momenta"])
             return Checkpoint(progress, Standing(columns, json.loads(facts["present"]), momenta))
 
     def sum_for(self, request: str) -> Sealed | Sum | None:
@@ -153,6 +152,11 @@ class RunStore(Journal):
             row = json.dumps(state.survivors), None, _to_bytes(state.values)
         with self._transaction() as database:
             database.execute("REPLACE INTO sums VALUES (?, ?, ?, ?)", (request, *row))
+
+    def forget_the_survey(self) -> None:
+        """Its sums led to no plan, so the next start has to ask the banks again."""
+        if self._fact("plan") is None:
+            self._rows("PRAGMA user_version = 0")
 
     def finish(self, model_file: bytes) -> None:
         with self._transaction() as database:

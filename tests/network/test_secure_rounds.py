@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -17,7 +18,6 @@ from qfraud.privacy.settings import ROBUST_STRATEGIES
 from qfraud.protocol import wire
 from qfraud.protocol.failures import ClearError, GroupError
 from qfraud.protocol.questions import CountsBelow, Scores
-from qfraud.run_folder import summarise, write_run_folder
 from qfraud.secure_sum.fixed_point import FixedPoint
 from qfraud.secure_sum.steps import Closing
 from qfraud.settings import TrainingSettings
@@ -26,10 +26,11 @@ from qfraud_client.app import build_client_app
 from qfraud_client.audit import AUDIT_FILE_NAME
 from qfraud_client.settings import Consent
 from qfraud_client.state import SECRETS_FILE_NAME, ClientState
+from qfraud_lab.grid import run_in_process
 from qfraud_lab.studies import poisoning
-from qfraud_server import secure_sums
 from qfraud_server.settings import Attendance
 from qfraud_server.store import STORE_FILE_NAME, RunStore
+from qfraud_server.stored_run import stored_run as run_in_a_folder
 from tests.network.support import assert_same_model
 from tests.network.test_rounds import Crash, failing, is_training, run, tampering
 from tests.studies import study_of
@@ -38,6 +39,7 @@ from tests.tables import as_rows, transactions
 SETTINGS = TrainingSettings(rounds=3, local_steps=2)
 FOUR_OF_SIX = Attendance(clients=6, quorum=4, patience=0, handover_wait=0)
 THREE = Attendance(clients=3, quorum=3, patience=0, handover_wait=0)
+HURRIED = FOUR_OF_SIX.model_copy(update={"join_wait": 0})
 DEAL, UNMASK = wire.query(wire.DEAL_ACTION), wire.query(wire.UNMASK_ACTION)
 
 
@@ -70,11 +72,14 @@ def undisturbed(count=6, settings=SETTINGS):
 MARKER, CATEGORY = 7_345_901.0, "Zanzibar-Marker-Ltd"
 
 
-def all_that_the_server_has(tmp_path, caplog, secure_sums):
+def all_that_the_server_has(tmp_path, caplog, secure_sums, blabs=""):
     """Its bytes; the marked bank's own vectors; and the highest value that it has homed in on."""
     vectors, received, edges = [], [], []
 
     class Marked(Participant):
+        def status(self):
+            return super().status().model_copy(update={"backend": blabs})
+
         def total(self, briefing, question, array=None):
             if isinstance(question, CountsBelow):
                 edges.append(array[question.columns.index("amount"), :-1].max())
@@ -98,13 +103,13 @@ def all_that_the_server_has(tmp_path, caplog, secure_sums):
 
     banks = [app_of(own, allow_clear="all") for own in (marked, bank(1), bank(2))]
     settings = SETTINGS.model_copy(update={"secure_sums": secure_sums})
-    with closing(RunStore(tmp_path, settings)) as store:
-        outcome = run([tampering(a, bool, record) for a in banks], THREE, settings, store)
-        write_run_folder(tmp_path, outcome, summarise(outcome, "test rows"))
+    with run_in_a_folder(tmp_path, settings, THREE, overwrite=False) as server:
+        run_in_process(server, [tampering(app, bool, record) for app in banks])
         # While the store is open, its write-ahead log still has what was since deleted.
-        stored = [path.read_bytes() for path in tmp_path.iterdir()]
+        files = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    assert {"report.html", "log.jsonl", "run.sqlite-wal"} < files.keys()
     seen = [own if isinstance(own, bytes) else str(own).encode() for own in received]
-    return b"".join([*seen, *stored, caplog.text.encode()]), vectors, edges[-1]
+    return b"".join([*seen, *files.values(), caplog.text.encode()]), vectors, edges[-1]
 
 
 def leaks(everything, vectors):
@@ -127,6 +132,11 @@ def test_the_server_receives_stores_and_logs_nothing_of_one_bank(tmp_path, caplo
 def test_the_same_search_finds_the_banks_vectors_without_secure_sums(tmp_path, caplog):
     everything, vectors, _ = all_that_the_server_has(tmp_path, caplog, False)
     assert leaks(everything, vectors).count("vector") >= len(vectors) - SETTINGS.rounds
+
+
+def test_the_search_would_find_the_markers(tmp_path, caplog):
+    everything, _, _ = all_that_the_server_has(tmp_path, caplog, None, f"{CATEGORY} {MARKER}")
+    assert leaks(everything, []) == [CATEGORY, "marker"]
 
 
 def test_masks_change_the_model_by_rounding_alone():
@@ -248,21 +258,42 @@ def stored_clients(root, number):
 
 def test_a_restarted_server_finishes_a_sealed_round_over_the_same_banks(tmp_path):
     stored_run(tmp_path, unmasking_of_round(2), range(6), FOUR_OF_SIX)
-    stored_run(tmp_path, None, range(4), FOUR_OF_SIX.model_copy(update={"join_wait": 0}))
+    stored_run(tmp_path, None, range(4), HURRIED)
     assert [len(stored_clients(tmp_path, number)) for number in (1, 2, 3)] == [6, 6, 4]
 
 
-def test_lost_shares_mean_new_masks_for_the_very_same_banks_or_no_sum(tmp_path, monkeypatch):
-    monkeypatch.setattr(secure_sums, "_PAUSE_SECONDS", 0.01)
+def test_lost_shares_mean_new_masks_for_the_very_same_banks(tmp_path):
     stored_run(tmp_path, unmasking_of_round(2), range(6), FOUR_OF_SIX)
     for secrets in tmp_path.glob(f"*/{SECRETS_FILE_NAME}"):
         secrets.unlink()
-    hurried = FOUR_OF_SIX.model_copy(update={"join_wait": 0, "patience": 0.1})
-    with pytest.raises(QFraudError, match=r"round 2 has 5 of the 6 .* waiting for bank-5"):
-        stored_run(tmp_path, None, range(5), hurried)
-    outcome = stored_run(tmp_path, None, range(7), hurried)
+    outcome = stored_run(tmp_path, None, range(7), HURRIED)
     assert [len(stored_clients(tmp_path, number)) for number in (2, 3)] == [6, 7]
     assert outcome.history[1].training_loss == undisturbed().history[1].training_loss
+
+
+def test_a_sealed_round_whose_banks_are_gone_for_good_is_skipped(tmp_path, caplog):
+    stored_run(tmp_path, unmasking_of_round(2), range(6), FOUR_OF_SIX)
+    outcome = stored_run(tmp_path, None, [0, 1, 2, 6], HURRIED)
+    assert "waiting for bank-3, bank-4, bank-5. It is skipped" in caplog.text
+    assert [report.training_loss is None for report in outcome.history] == [False, True, False]
+
+
+def test_a_run_goes_on_once_the_bank_that_spoiled_a_sum_or_the_survey_is_mended(tmp_path):
+    class Spoiler(Participant):
+        def train(self, *request):
+            return replace(super().train(*request), share=1e10)
+
+    class Unlabelled(Participant):
+        def total(self, *request):
+            return super().total(*request) * [1, 0]
+
+    for kind, words in ((Unlabelled, "no fraud is left"), (Spoiler, "has spoiled round 1")):
+        with (
+            closing(RunStore(tmp_path, SETTINGS)) as store,
+            pytest.raises(QFraudError, match=words),
+        ):
+            run([app_of(bank(place, kind)) for place in range(3)], THREE, SETTINGS, store)
+    assert_same_model(stored_run(tmp_path).model, undisturbed(3).model)
 
 
 def test_a_client_may_be_a_new_process_for_every_message(tmp_path):

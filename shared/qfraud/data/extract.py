@@ -8,9 +8,7 @@ import pandas as pd
 
 from qfraud.arrays import Floats, Integers
 from qfraud.data.cells import category_buckets, numbers, numbers_or_nan
-from qfraud.data.features import CATEGORY_BUCKETS, Feature
-from qfraud.data.names import listed
-from qfraud.errors import InputError
+from qfraud.data.features import CATEGORY_BUCKETS, Feature, require_columns
 
 LARGEST = 1e12  # so that no later square or product overflows
 
@@ -22,9 +20,7 @@ class Extractor:
         self._all_numbers = all(feature.kind == "number" for feature in features)
 
     def require(self, columns: Collection[str], source: str) -> None:
-        lacking = (f.title or f.column for f in self._features if f.column not in columns)
-        if missing := list(dict.fromkeys(lacking)):
-            raise InputError(f"{source} lacks the model's feature columns {listed(missing)}")
+        require_columns(self._features, columns, source)
 
     def __call__(self, frame: pd.DataFrame) -> Floats:
         """(rows, features) from tidy columns. A missing or infinite number gives NaN."""

@@ -1,11 +1,14 @@
 """Features: each turns one column into one number. The model file stores them as they are here."""
 
+from collections.abc import Collection, Iterable
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
 from qfraud.arrays import Floats
+from qfraud.data.names import listed
+from qfraud.errors import InputError
 from qfraud.options import Options
 
 CATEGORY_BUCKETS = 8192
@@ -44,3 +47,9 @@ class Feature(Options):
             values = np.arcsinh(values / self.log_unit)
         values = (values - self.centre) / self.scale
         return np.maximum(self.side * values, 0) if self.side else values
+
+
+def require_columns(features: Iterable[Feature], columns: Collection[str], source: str) -> None:
+    lacking = (f.title or f.column for f in features if f.column not in columns)
+    if missing := list(dict.fromkeys(lacking)):
+        raise InputError(f"{source} lacks the model's feature columns {listed(missing)}")

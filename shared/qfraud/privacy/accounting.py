@@ -1,7 +1,7 @@
 """How much noise a budget calls for, and what noise has cost: Rényi DP, by dp-accounting."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -20,10 +20,17 @@ class Release(NamedTuple):
     sampling_rate: float = 1.0
 
 
-def epsilon_of(releases: Mapping[Release, int], delta: float) -> float:
+Releases = Mapping[Release, int]  # how often each was made
+
+
+def epsilon_of(runs: Iterable[Iterable[Releases]], delta: float) -> float:
+    """Each run has releases on each part of the rows, and a row may be in its costliest part."""
     from dp_accounting.rdp import compute_epsilon
 
-    cost = sum((count * _cost(one) for one, count in releases.items()), np.zeros(len(_ORDERS)))
+    cost = nothing = np.zeros(len(_ORDERS))
+    for parts in runs:
+        each = (sum((n * _cost(one) for one, n in own.items()), nothing) for own in parts)
+        cost = cost + np.max([nothing, *each], axis=0)
     return float(compute_epsilon(_ORDERS, cost, delta)[0])
 
 
@@ -52,7 +59,7 @@ def least_noise(
         releases = {Release(math.exp(log_noise), sampling_rate): steps}
         if beside:
             releases[beside] = releases.get(beside, 0) + 1
-        return epsilon_of(releases, delta) - epsilon
+        return epsilon_of([[releases]], delta) - epsilon
 
     tolerance = 1e-4
     return math.exp(brentq(excess, -5, 15, xtol=tolerance) + 2 * tolerance)

@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from qfraud.arrays import Floats
+from qfraud.errors import InputError
 from qfraud.metrics import ScoreHistogram
 from qfraud.privacy.mechanisms import mechanism
 from qfraud.protocol import questions
@@ -41,7 +42,15 @@ class Denoised:
         deviations = np.broadcast_to(math.sqrt(variance) * scales, sums.shape)
         match question:
             case questions.ClassCounts():
+                if sums[1, 0] < _SIGNIFICANT * deviations[1, 0]:
+                    raise InputError(
+                        "the noise hides the labelled rows; raise epsilon, or bring more of them. "
+                        "For data without labels, add --learning unsupervised"
+                    )
                 return np.maximum(np.rint(sums), 1)
+            case questions.CellCounts():
+                # Of a column with few cells, it could not be told whether they are text.
+                sums[sums[:, 0] < 2 * _SIGNIFICANT * deviations[:, 0]] = 0
             case questions.Moments():
                 sums[::2] = np.maximum(sums[::2], deviations[::2])
                 return sums
@@ -59,8 +68,8 @@ def _drowned(sums: Floats, deviation: float) -> bool:
     noise = deviation * math.sqrt(len(frauds))
     if drowned := noise > _TRUSTED_NOISE * frauds.sum():
         log.warning(
-            "The count of test frauds has noise of ±%.0f, too much for any test figure; "
-            "each bank can measure the model on its own rows with qfraud evaluate",
+            "The server's count of test frauds has noise of ±%.0f, too much for any test figure; "
+            "a bank can measure the model on its own rows with qfraud evaluate",
             noise,
         )
     return bool(drowned)

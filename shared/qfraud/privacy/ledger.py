@@ -1,13 +1,14 @@
 """What a bank has spent of its privacy budget. A release is entered before it leaves."""
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from qfraud.privacy.accounting import Release, epsilon_of
+from qfraud.privacy.settings import DEFAULT_DELTA
 from qfraud.protocol.failures import BudgetError, LimitError
 from qfraud.protocol.questions import Part
 from qfraud.settings import TrainingSettings
@@ -28,6 +29,12 @@ class Account(BaseModel):
     spent: float = 0.0
     entries: list[Entry] = Field(default_factory=list)
 
+    def releases(self) -> defaultdict[Part, Counter[Release]]:
+        by_part = defaultdict[Part, Counter[Release]](Counter)
+        for entry in self.entries:
+            by_part[entry.part][Release(entry.noise, entry.sampling_rate)] += entry.count
+        return by_part
+
 
 class Book(BaseModel):
     format_version: Literal[1] = 1
@@ -45,14 +52,17 @@ class Ledger:
         self._run, self._key = "", ""
 
     def join(self, run: str, settings: TrainingSettings, max_epsilon: float | None) -> None:
-        """`max_epsilon` is for all runs together: their ε add up."""
+        """`max_epsilon` is for all runs together, at a δ that is not the server's to choose."""
         self._run = run
         account = self._account(settings) if settings.epsilon else None
         if max_epsilon is None:
             return
         if account is None:
             raise LimitError("the server's run has no --epsilon, and --max-epsilon demands one")
-        earlier = sum(own.spent for own in self._book.accounts.values() if own is not account)
+        if account.delta > DEFAULT_DELTA:
+            raise LimitError(f"the server's --delta is over the {DEFAULT_DELTA:g} of --max-epsilon")
+        others = (own for own in self._book.accounts.values() if own is not account)
+        earlier = epsilon_of((own.releases().values() for own in others), DEFAULT_DELTA)
         if earlier + account.epsilon > max_epsilon:
             raise LimitError(
                 f"the server asks for ε = {account.epsilon:g}, other runs have spent "
@@ -78,11 +88,10 @@ class Ledger:
         answer: list[float] | None = None,
     ) -> None:
         account = self._account(settings)
-        releases: dict[Part, Counter[Release]] = {part: Counter({release: count}) for part in parts}
-        for entry in account.entries:
-            own = releases.setdefault(entry.part, Counter())
-            own[Release(entry.noise, entry.sampling_rate)] += entry.count
-        spent = max(epsilon_of(own, account.delta) for own in releases.values())
+        releases = account.releases()
+        for part in parts:
+            releases[part][release] += count
+        spent = max(epsilon_of([[own]], account.delta) for own in releases.values())
         if spent > account.epsilon:
             raise BudgetError(f"the request would take ε to {spent:.4g} of {account.epsilon:g}")
         account.spent = spent

@@ -5,10 +5,8 @@ import logging
 import math
 
 import numpy as np
-import pandas as pd
 
-from qfraud.arrays import Flags, Floats
-from qfraud.data.rows import Rows
+from qfraud.arrays import Floats
 from qfraud.privacy.accounting import Release, least_noise
 from qfraud.privacy.ledger import Ledger
 from qfraud.privacy.mechanisms import mechanism, released_form, survey_share
@@ -20,13 +18,6 @@ from qfraud.training.inputs import Inputs
 from qfraud.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
-
-
-def held_out_alone(rows: Rows, share: float, seed: int) -> Flags:
-    """By each row's own cells, so that one row more or less moves no other."""
-    hashes = pd.util.hash_array(rows.fingerprints() + np.uint64(seed))
-    held: Flags = hashes < share * 2.0**64
-    return held
 
 
 def _noise_for(settings: TrainingSettings, share: float) -> float:

@@ -116,6 +116,7 @@ class Update:
     weights: Floats
     share: float  # the weight of these weights in the average
     loss: float
+    lost: bool = False  # its sum could not be unmasked
 
     EXTRA_TERMS: ClassVar = 2
 

@@ -11,3 +11,4 @@ The protocol is that of "Practical Secure Aggregation for Privacy-Preserving Mac
 
 SMALLEST_GROUP = 3  # of two, each could subtract its own vector from the sum
 MAX_MEMBERS = 1024
+NUMBER_BYTES = 16

@@ -9,16 +9,15 @@ from numpy.typing import NDArray
 
 from qfraud.arrays import Floats
 from qfraud.protocol.failures import NumbersError, UnreadableError
-from qfraud.secure_sum import MAX_MEMBERS
+from qfraud.secure_sum import MAX_MEMBERS, NUMBER_BYTES
 
 FRACTION_BITS = 40
 PRECISION = 2.0**-FRACTION_BITS
 LARGEST = 2.0 ** (127 - FRACTION_BITS) / MAX_MEMBERS  # so that no sum can wrap around
-BYTES = 16
 
 _WORD = 2.0**64
 _TILE = 8192  # numbers at a time, so that a mask never leaves the processor's cache
-_ZEROS = memoryview(bytes(BYTES * _TILE))
+_ZEROS = memoryview(bytes(NUMBER_BYTES * _TILE))
 
 Words = NDArray[np.uint64]
 
@@ -45,8 +44,8 @@ class FixedPoint:
 
     @classmethod
     def from_bytes(cls, data: bytes, size: int) -> Self:
-        if len(data) != BYTES * size:
-            raise UnreadableError(f"the masked vector has {len(data)} bytes, not {BYTES * size}")
+        if len(data) != NUMBER_BYTES * size:
+            raise UnreadableError(f"{len(data)} bytes are not {size} masked numbers")
         return cls(np.frombuffer(data, "<u8").reshape(2, size).copy())
 
     def to_bytes(self) -> bytes:

@@ -11,8 +11,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from qfraud.protocol.failures import UnreadableError
 
 KEY_BYTES = 32
-_NONCE_BYTES, _TAG_BYTES = 12, 16
-ENVELOPE_OVERHEAD = _NONCE_BYTES + _TAG_BYTES
+_NONCE_BYTES = 12
 
 
 class KeyPair:

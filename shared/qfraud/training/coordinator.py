@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 class RoundReport:
     number: int
     rounds: int
-    # Differential privacy spends nothing on these three.
+    # Differential privacy spends nothing on these three, and a skipped round has none.
     training_loss: float | None
     validation_loss: float | None
     validation_average_precision: float | None
@@ -112,10 +112,19 @@ def coordinate(
         judged = Best(number, weights, math.inf if loss is None else loss, rows)
         return judged, figures["average_precision"]
 
+    def note(report: RoundReport) -> None:
+        progress.history.append(report)
+        on_progress(progress)
+        watcher().round_ended(progress)
+        on_round(report)
+
     for number in range(len(progress.history) + 1, plan.recipe.rounds + 1):
         if watcher().wants_statuses():
             watcher().statuses(federation.statuses())
         update = federation.train(briefing, number, progress.weights)
+        if update.lost:
+            note(RoundReport(number, plan.recipe.rounds, None, None, None))
+            continue
         if not update.share and private:
             log.warning("The privacy budget is spent, so round %d was the last", number - 1)
             break
@@ -132,11 +141,7 @@ def coordinate(
         still = plan.recipe.tolerance and np.allclose(update.weights, progress.weights, 1e-12, 0)
         progress.weights = update.weights
         training, validation = (None, None) if private else (update.loss, latest.loss)
-        report = RoundReport(number, plan.recipe.rounds, training, validation, precision)
-        progress.history.append(report)
-        on_progress(progress)
-        watcher().round_ended(progress)
-        on_round(report)
+        note(RoundReport(number, plan.recipe.rounds, training, validation, precision))
         if still:
             log.info("The gradient is below the tolerance, so round %d is the last", number)
             break

@@ -9,7 +9,7 @@ import numpy as np
 from qfraud.arrays import Floats, Integers
 from qfraud.backends import make_backend
 from qfraud.backends.program import Backend
-from qfraud.data.rows import Rows
+from qfraud.data.rows import TEST_SHARE, Rows
 from qfraud.data.times import times
 from qfraud.errors import InputError, QFraudError
 from qfraud.metrics import COARSE_BINS, ScoreHistogram
@@ -25,10 +25,12 @@ from qfraud.seeds import stream
 from qfraud.settings import TrainingSettings
 from qfraud.training import statistics
 from qfraud.training.inputs import Inputs, inputs_of, scores_of
-from qfraud.training.parts import train_and_validation
+from qfraud.training.parts import held_out_alone, train_and_validation
 from qfraud.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
+
+_TEST_SEED = 2**63  # which no run has
 
 
 class Participant:
@@ -38,6 +40,7 @@ class Participant:
         self.name = name
         self.backend = backend
         self.ledger = Ledger()
+        self.chose_its_test_rows = False  # from among all its rows, so that one can move another
         self._rows, self._test = rows, test
         self._settings: TrainingSettings | None = None
         self._parts: dict[Part, Rows] = {}
@@ -57,8 +60,13 @@ class Participant:
 
     def parts(self, settings: TrainingSettings) -> dict[Part, Rows]:
         if settings != self._settings:
-            train, validation = train_and_validation(self.name, self._rows, settings)
-            self._parts = {"train": train, "validation": validation, "test": self._test.labelled()}
+            rows, test = self._rows, self._test
+            if settings.epsilon and self.chose_its_test_rows:
+                whole = Rows.stack([rows, test])
+                held = held_out_alone(whole, TEST_SHARE, _TEST_SEED)
+                rows, test = whole.take(~held), whole.take(held)
+            train, validation = train_and_validation(self.name, rows, settings)
+            self._parts = {"train": train, "validation": validation, "test": test.labelled()}
             self._settings, self._work = settings, None
         return self._parts
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from qfraud.arrays import Flags
 from qfraud.data.rows import Rows, hold_out_at_random
 from qfraud.errors import InputError
 from qfraud.models import describe
-from qfraud.privacy.releasing import held_out_alone
 from qfraud.seeds import stream
 from qfraud.settings import TrainingSettings
 
@@ -40,14 +40,24 @@ def train_and_validation(name: str, rows: Rows, settings: TrainingSettings) -> t
     return replace(train, labels=np.maximum(train.labels, 0)), rows.take(held)
 
 
+def held_out_alone(rows: Rows, share: float, seed: int) -> Flags:
+    """By each row's own cells, so that one row more or less moves no other."""
+    return _hashes(rows, seed) < share * 2.0**64
+
+
+def _hashes(rows: Rows, seed: int) -> NDArray[np.uint64]:
+    return np.asarray(pd.util.hash_array(rows.fingerprints() + np.uint64(seed)), np.uint64)
+
+
 def _held_by_hash(rows: Rows, settings: TrainingSettings, rng: np.random.Generator) -> Flags:
     """The rows of each class with the lowest hashes. Copies of a row stay on one side.
 
     As a file grows, nearly all of its old rows keep their side. So a run that goes on from a model
     does not validate on the rows that the model has learned.
     """
-    hashes = pd.util.hash_array(rows.fingerprints() + np.uint64(settings.seed))
-    _, firsts, twins = np.unique(hashes, return_index=True, return_inverse=True)
+    _, firsts, twins = np.unique(
+        _hashes(rows, settings.seed), return_index=True, return_inverse=True
+    )
     held = np.zeros(len(firsts), bool)
     for label in (0, 1):
         members = np.flatnonzero(rows.labels[firsts] == label)

@@ -15,7 +15,6 @@ HIDDEN_EXTREMES = 10
 _POWERS = 2.0 ** np.arange(-64, 65)
 _FIRST_EDGES = np.concatenate([-_POWERS[::-1], [0], _POWERS])
 _SPLITS, _REFINEMENTS = 32, 3
-RELATIVE_ERROR = _SPLITS**-_REFINEMENTS
 
 
 def agree_quantiles(

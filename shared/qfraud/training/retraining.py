@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from qfraud.arrays import Floats
-from qfraud.data.names import listed
+from qfraud.data.features import require_columns
 from qfraud.errors import InputError
 from qfraud.graph_settings import GraphPlan
 from qfraud.metrics import legitimate_weight
@@ -31,9 +31,7 @@ def plan_after(start: Model, settings: TrainingSettings, counts: Floats, columns
     """`counts` are the legitimate and the fraudulent training rows."""
     before = start.card.plan
     _check_fits(before, settings)
-    lacking = (f.title or f.column for f in before.features if f.column not in columns.names)
-    if missing := list(dict.fromkeys(lacking)):
-        raise InputError(f"the data lacks the start model's feature columns {listed(missing)}")
+    require_columns(before.features, columns.names, "the data")
     recipe = describe(before.model).recipe_after(before, settings, counts)
     if settings.epsilon:
         weight = legitimate_weight(counts[0], counts[1], settings.fraud_rate)

@@ -20,7 +20,7 @@ from qfraud.protocol.questions import (
     Federation,
     Moments,
 )
-from qfraud.training.quantiles import agree_quantiles, at_level
+from qfraud.training.quantiles import HIDDEN_EXTREMES, agree_quantiles, at_level
 
 # Means and deviations cut a value this many central ranges (1% to 99%) from the median, so that
 # one mistyped cell cannot flatten a column.
@@ -235,7 +235,9 @@ class Survey:
         for name, counts in zip(names, cells, strict=True):
             filled, text, _, _ = counts
             if filled == 0:
-                self._left_out[name] = "empty"
+                self._left_out[name] = "noise hides its cells" if self.noisy else "empty"
+            elif filled < min(4 * HIDDEN_EXTREMES, (self.legitimate + self.frauds) / 2):
+                self._left_out[name] = "so few cells that its statistics would show them"
             elif name in coded or text >= _TEXT_SHARE_OF_A_CATEGORY * filled:
                 if name != self._time:
                     textual[name] = counts
