@@ -62,7 +62,7 @@ def build_client_app(
 
     @lru_cache(maxsize=1)
     def check_columns(agreed: Columns) -> None:
-        _compare_columns(set(participant.columns().names), set(agreed.names))
+        participant.leave_out(_spare_columns(set(participant.columns().names), set(agreed.names)))
 
     def accepted(message: Message, *, is_update: bool) -> tuple[Briefing, wire.Terms]:
         briefing, terms = wire.unpack_briefing(message.content)
@@ -133,10 +133,11 @@ def build_client_app(
     return app
 
 
-def _compare_columns(own: set[str], agreed: set[str]) -> None:
+def _spare_columns(own: set[str], agreed: set[str]) -> list[str]:
     missing, spare = sorted(agreed - own), sorted(own - agreed)
     if missing:
         instead = f", and has {listed(spare)}, which they lack" if spare else ""
         raise ColumnsError(f"the data lacks the other banks' columns {listed(missing)}{instead}")
     if spare:
         log.warning("The other banks lack the columns %s, so they are not used", listed(spare))
+    return spare

@@ -1,6 +1,8 @@
 """One bank's side of a run. It holds that bank's rows and no others."""
 
 import logging
+from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property
 from typing import assert_never
 
@@ -42,12 +44,17 @@ class Participant:
         self.ledger = Ledger()
         self.chose_its_test_rows = False  # from among all its rows, so that one can move another
         self._rows, self._test = rows, test
+        self._spare: list[str] = []
         self._settings: TrainingSettings | None = None
         self._parts: dict[Part, Rows] = {}
         self._work: _Work | None = None
 
     def columns(self) -> Columns:
         return Columns(names=tuple(sorted(self._rows.frame.columns)), time=self._rows.time)
+
+    def leave_out(self, spare: Collection[str]) -> None:
+        """Columns that the run does not use should not decide which rows validate, either."""
+        self._spare, self._settings = [name for name in spare if name != self._rows.time], None
 
     def status(self) -> ClientStatus:
         backend = str(self.backend.choice)
@@ -60,7 +67,10 @@ class Participant:
 
     def parts(self, settings: TrainingSettings) -> dict[Part, Rows]:
         if settings != self._settings:
-            rows, test = self._rows, self._test
+            rows, test = (
+                replace(own, frame=own.frame.drop(columns=self._spare, errors="ignore"))
+                for own in (self._rows, self._test)
+            )
             if settings.epsilon and self.chose_its_test_rows:
                 whole = Rows.stack([rows, test])
                 held = held_out_alone(whole, TEST_SHARE, _TEST_SEED)
