@@ -62,8 +62,8 @@ def test_calibration_keeps_the_ranking_whatever_the_scores(rows):
 
 @pytest.mark.parametrize("rate", [None, 0.005])
 def test_a_half_trained_model_gives_the_true_fraud_rate(rate):
-    model = QFNNClassifier(rounds=1, fraud_rate=rate).fit(LATER[COLUMNS], LATER.Class)
-    new = transactions(20_000, seed=2)
+    old, new = transactions(20_000, seed=1), transactions(20_000, seed=2)
+    model = QFNNClassifier(rounds=1, fraud_rate=rate).fit(old[COLUMNS], old.Class)
     figures = model.detector_.evaluate(new, fraud_rate=rate)
     true = figures["fraud_rate"]
     mean = true * figures["mean_score_fraud"] + (1 - true) * figures["mean_score_legitimate"]

@@ -44,12 +44,12 @@ _MANY_FRAUDS = _FEW_FRAUDS.model_copy(
         "local_steps": 5,
         "batch_size": 512,
         "learning_rate": 0.007,
-        "weight_decay": 0.5,
         "recency": 1.5,
         "own_offset": 0.8,
     }
 )
 _FRAUDS_FOR_HIDDEN_LAYER = 2000
+_DECAY_TIMES_FRAUDS = 5000
 # Adam's epsilon, over the fraud rate, with which gradients scale. One this large keeps Adam from
 # blowing up the tiny gradients of weights that few rows touch, which would fit those rows' noise.
 _FEW_EPSILON, _MANY_EPSILON = 0.4, 0.001
@@ -131,5 +131,7 @@ def _recipe(settings: TrainingSettings, legitimate: float, frauds: float, many: 
         "adam_epsilon": rate * (_MANY_EPSILON if many else _FEW_EPSILON),
         "fraud_odds": frauds / legitimate,
     }
+    if many:  # the fewer frauds, the sooner a hidden layer learns them by heart
+        weighted["weight_decay"] = float(np.clip(_DECAY_TIMES_FRAUDS / frauds, 0.5, 2.5))
     recipe = (_MANY_FRAUDS if many else _FEW_FRAUDS).model_copy(update=weighted)
     return recipe.overridden_by(settings)
