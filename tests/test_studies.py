@@ -105,7 +105,7 @@ def test_the_command_writes_a_table_and_a_page_that_agree_with_its_json(data, ca
         ("qfnn-noise --seeds 0", "seeds"),
         ("qfnn-noise missing.csv", "missing.csv"),
         ("qfnn-noise data.csv --having nothing", "nothing"),
-        ("qfnn-noise data.csv --bank Channel", "leave out --bank"),
+        ("qfnn-noise --bank Channel data.csv", "leave out --bank"),
     ],
 )
 def test_bad_input_is_named_and_leaves_nothing(data, capsys, arguments, message):

@@ -33,7 +33,7 @@ _METHOD = (
     f"No real device is used. {_DEVICE} is a local simulation with the layout and calibration of "
     f"the paper's device. Each row gets {_SHOTS:,} shots of all the SWAP test's wires. The "
     "regression and Youden's threshold are fitted on as many validation frauds as legitimate rows. "
-    "The paper reports on the rows that it fits, so those are shown beside the test rows.",
+    "The paper holds no rows out, so the fitted ones are shown beside the test rows.",
     f"'{_ON_DEVICE}' runs every gate, those that load the amplitudes too. That is slow, so it "
     "scores a sample of the test rows, too few for a figure at the real rate. 'Exact loading' has "
     "the same noise but for those gates, and scores all test rows.",
