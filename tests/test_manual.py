@@ -28,6 +28,8 @@ NOT_RUN = ("client", "server", "dashboard", "study", "provision")
 def files(tmp_path_factory):
     folder, sample = tmp_path_factory.mktemp("files"), pd.read_csv(SAMPLE_PATH)
     sample[::5].to_csv(folder / "creditcard.csv", index=False)
+    for name in ("january", "february"):
+        shutil.copy(folder / "creditcard.csv", folder / f"{name}.csv")
     sample[1::7].to_csv(folder / "new.csv", index=False)
     for name in ("few", "fit", "judge"):
         sample.groupby("Class").sample(6, random_state=len(name)).to_csv(
