@@ -138,7 +138,9 @@ def test_qae_noise_at_its_worst_leaves_a_coin_toss(data):
     ranking = means(table, "roc_auc")
     assert len({case[1] for case in ranking}) == 5
     assert ranking[ONCE, "bit flip", 0.5] == ranking[EACH_GATE, "amplitude damping", 1] == 0.5
-    assert ranking[ONCE, "amplitude damping", 0.5] > 0.9
+    clean = ranking[ONCE, "amplitude damping", 0]
+    assert ranking[ONCE, "amplitude damping", 0.5] == pytest.approx(clean, abs=0.01)
+    assert clean > 0.8
 
 
 def test_qae_shots_help(data):

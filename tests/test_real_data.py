@@ -94,3 +94,13 @@ def test_a_publishers_file_needs_no_flags(folder, tmp_path, capsys, name, model,
         mean = rate * figures["mean_score_fraud"] + (1 - rate) * figures["mean_score_legitimate"]
         assert mean == pytest.approx(rate, rel=0.25)
     assert "latest 20%" in figures["test_rows"]
+
+
+def test_secure_sums_leave_the_average_precision_as_it_is(folder):
+    masked, clear = (SimulationSettings(secure_sums=on) for on in (True, False))
+    shards = load_banks([folder / "creditcard.csv"], [], masked).shards
+    one, other = (
+        simulate(shards, own).test.ranking()["average_precision"] for own in (masked, clear)
+    )
+    print("average precision with and without masks", one, other)
+    assert abs(one - other) < 0.005

@@ -123,6 +123,7 @@ class IbmParticipant(SeededParticipant):
             if self._folder and not self._choice.ibm_dry_run:
                 size, real = request.weights.nbytes + request.inputs.nbytes, notes["real_rows"]
                 facts = {"to": self._queue.device.name, "from_rows": real, "round": round_number}
+                self._folder.mkdir(parents=True, exist_ok=True)
                 note_sending(self._folder, "device_job", size, **facts)
             self._queue.submit(request)
 
