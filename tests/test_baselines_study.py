@@ -87,5 +87,5 @@ def test_a_graph_adds_the_gnns_and_both_views(tmp_path):
     tables = run_study("baselines", transfers, accounts=str(accounts), **given)
     ranking = means(tables["Detection on the test rows"], "roc_auc")
     names = ["GNN, pooled", "GNN with topology, pooled", "QTGNN, each bank alone"]
-    names += ["QTGNN, federated", "QTGNN, federated, scored on the whole graph"]
+    names += ["QTGNN, federated", "QTGNN, federated, whole graph"]
     assert min(ranking[name,] for name in names) > 0.7

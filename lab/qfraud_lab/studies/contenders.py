@@ -169,7 +169,7 @@ def _fit(
     fitted, plan, weights = _train(PlainFederation(trial, network), _scaled(start, own))
     if whole is not None:
         test = partial(PlainFederation(whole).histogram, plan, weights, "test")
-        fitted = replace(fitted, other_tests={"scored on the whole graph": test})
+        fitted = replace(fitted, other_tests={"whole graph": test})
     return [fitted]
 
 
