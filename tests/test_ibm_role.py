@@ -85,7 +85,7 @@ def test_the_role_trains_as_any_client_and_reports_the_devices_gap(platform, tmp
 
 
 def test_a_fake_device_is_further_off_than_shots_explain_and_says_that_it_is_fake():
-    bank = client(ibm_device="FakeManila", ibm_round=(2,), ibm_shots=8192)
+    bank = client(ibm_device="FakeManila", ibm_round=(2,), ibm_shots=30_000)
     train(bank, 1, 2, 3)
     (job,) = finish(bank)
     assert (job.round, job.simulated) == (2, True)

@@ -64,7 +64,9 @@ def run(study: Study) -> Findings:
         "stops, and has no figure.",
         "Robust strategies need the updates in the clear, and so all runs here have them so.",
     ]
-    picture = charts.columns("Under attack", table, "strategy", "average_precision", "attack")
+    picture = charts.columns(
+        "Under attack", table, "strategy", "average_precision", "attack", xaxis=charts.SHARE
+    )
     return Findings("Clients that lie", method, [table], [picture])
 
 
