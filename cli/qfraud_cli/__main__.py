@@ -1,5 +1,3 @@
-import sys
+from qfraud_cli.main import run
 
-from qfraud_cli.main import main
-
-sys.exit(main())
+run()

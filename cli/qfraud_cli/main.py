@@ -1,9 +1,11 @@
 """The entry point. A command imports what it needs only when it runs, so --help is quick."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from qfraud.errors import QFraudError
 from qfraud_cli.console import plain, start_logging
@@ -64,3 +66,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("qfraud: interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+def run() -> NoReturn:
+    """As a process. Imports make a million lasting objects, which need no collecting."""
+    gc.set_threshold(100_000)
+    code = main()
+    gc.freeze()
+    sys.exit(code)

@@ -24,6 +24,7 @@ from qfraud.metrics import FINE_BINS, ScoreHistogram
 from qfraud.model_file import Model, model_path, read_model
 from qfraud.models import describe
 from qfraud.settings import TrainingSettings
+from qfraud.threads import Spread, threaded_map
 
 _BATCH_ROWS = 1 << 15
 
@@ -106,6 +107,12 @@ class Detector:
             )
         return self.network.scores(self.model.weights, self.network.prepare(self.extractor(frame)))
 
+    @property
+    def spread(self) -> Spread:
+        """A `map` for batches. Only the exact backend keeps no state from one to the next."""
+        exact = self.backend.choice.backend == "exact" and self.backend.ideal
+        return threaded_map if exact else map
+
     def recorded(self, setting: str, columns: list[str]) -> str | None:
         """The column that training used in this role, if it is among `columns`."""
         title: str | None = self.model.card.settings.get(setting)
@@ -131,8 +138,8 @@ class Detector:
         fraud_rate = TrainingSettings.parse({"fraud_rate": fraud_rate}).fraud_rate
         labels = LabelReader(label, self.positive(label, positive))
         sums = np.zeros(ScoreHistogram.shape(FINE_BINS))
-        for frame in frames:
-            sums += ScoreHistogram.of(self.score_tidy(frame), labels.read(frame)).sums
+        for frame, scores in self.spread(lambda own: (own, self.score_tidy(own)), frames):
+            sums += ScoreHistogram.of(scores, labels.read(frame)).sums
         labels.check()
         return ScoreHistogram(sums, fraud_rate)
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +21,7 @@ from qfraud.explanations.tabular import ColumnExplainer
 from qfraud.files import atomic_file
 from qfraud.metrics import ScoreHistogram
 from qfraud.settings import ColumnSettings
+from qfraud.threads import Spread, threaded_map
 
 
 class Scored(NamedTuple):
@@ -70,15 +70,17 @@ def score_files(
     key = _checked_id_column(detector, data, id_title)
     explainer = cache(lambda: ColumnExplainer(detector.model))
 
-    def scored(ids: Any, frame: pd.DataFrame) -> Scored:
+    def scored(batch: tuple[Any, pd.DataFrame]) -> Scored:
+        ids, frame = batch
+
         def reasons_for(places: Integers) -> list[list[str]]:
             return explainer().reasons(frame.iloc[places], reasons)
 
         return Scored(ids, detector.score_tidy(frame), reasons_for)
 
     title = "row" if key is None else data.titles[key]
-    batches = starmap(scored, _named_batches(detector, data, key))
-    return write_scores(out, title, batches, detector.threshold, reasons)
+    batches = detector.spread(scored, _named_batches(detector, data, key))
+    return write_scores(out, title, batches, detector.threshold, reasons, threaded_map)
 
 
 def _named_batches(
@@ -94,21 +96,31 @@ def _named_batches(
 
 
 def write_scores(
-    out: Path, title: str, batches: Iterable[Scored], threshold: float, reasons: int
+    out: Path,
+    title: str,
+    batches: Iterable[Scored],
+    threshold: float,
+    reasons: int,
+    spread: Spread = map,
 ) -> tuple[int, int]:
     """With a column for each of `reasons`, which is empty unless the row is an alert."""
+
+    def lines(batch: Scored) -> tuple[bytes, int, int]:
+        ids, scores, reasons_for = batch
+        flagged = scores >= threshold
+        why, places = np.full((reasons, len(scores)), "", object), np.flatnonzero(flagged)
+        if reasons and len(places):
+            for place, own in zip(places, reasons_for(places), strict=True):
+                why[: len(own), place] = own
+        return csv_lines([ids, scores, flagged.astype(np.int8), *why]), len(scores), len(places)
+
     rows = alerts = 0
     with atomic_file(out) as file:
         numbered = (f"reason_{number + 1}" for number in range(reasons))
         file.write(csv_header([title, "score", "alert", *numbered]))
-        for ids, scores, reasons_for in batches:
-            flagged = scores >= threshold
-            why, places = np.full((reasons, len(scores)), "", object), np.flatnonzero(flagged)
-            if reasons and len(places):
-                for place, own in zip(places, reasons_for(places), strict=True):
-                    why[: len(own), place] = own
-            file.write(csv_lines([ids, scores, flagged.astype(np.int8), *why]))
-            rows, alerts = rows + len(scores), alerts + len(places)
+        for text, more_rows, more_alerts in spread(lines, batches):
+            file.write(text)
+            rows, alerts = rows + more_rows, alerts + more_alerts
     return rows, alerts
 
 

@@ -4,9 +4,7 @@ import csv
 import io
 import logging
 import re
-from collections import deque
 from collections.abc import Collection, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import reduce
 from itertools import chain, islice, pairwise
 from typing import Any
@@ -21,12 +19,12 @@ from qfraud.data.layout import find_layout
 from qfraud.data.limits import MAX_LINE_BYTES, cell_too_long
 from qfraud.data.storage import Stored
 from qfraud.errors import InputError
+from qfraud.threads import threaded_map
 
 log = logging.getLogger(__name__)
 
 BLOCK_BYTES = MAX_LINE_BYTES
 _TOTALS = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
-_THREADS = min(pa.cpu_count(), 4)
 
 
 class TextFile:
@@ -41,7 +39,9 @@ class TextFile:
     def batches(
         self, places: Mapping[str, int], verbatim: Collection[str]
     ) -> Iterator[pd.DataFrame]:
-        def tidy(number: int, block: bytes, last: bool) -> pd.DataFrame:
+        def tidy(numbered: tuple[int, tuple[bytes, bytes]]) -> pd.DataFrame:
+            number, (block, later) = numbered
+            last = not later
             block = self._without_totals(number, block) if last else block
             table, columns = self._parse(number, block, last, list(places.values())), {}
             for key, place in places.items():
@@ -51,14 +51,7 @@ class TextFile:
             frame: pd.DataFrame = pa.table(columns).to_pandas(use_threads=False)
             return frame
 
-        pending: deque[Future[pd.DataFrame]] = deque()
-        with ThreadPoolExecutor(_THREADS) as pool:
-            for number, (block, later) in enumerate(pairwise(chain(self._blocks(), [b""]))):
-                pending.append(pool.submit(tidy, number, block, not later))
-                if len(pending) > _THREADS:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+        return threaded_map(tidy, enumerate(pairwise(chain(self._blocks(), [b""]))))
 
     def _blocks(self) -> Iterator[bytes]:
         """Runs of whole rows, and then the last line by itself if no line break ends it."""

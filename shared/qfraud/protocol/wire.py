@@ -40,6 +40,7 @@ GREET_ACTION, DEAL_ACTION, UNMASK_ACTION = QUERY_ACTIONS[4:]
 _NPY_START = 10  # the magic string, the version and the header's length
 
 Facts = TypeVar("Facts", Columns, ClientStatus)
+Record = TypeVar("Record", ArrayRecord, ConfigRecord, MetricRecord)
 AnyStep = TypeVar("AnyStep", bound=Step)
 
 
@@ -58,6 +59,13 @@ def _reading(what: str) -> Iterator[None]:
         yield
     except (KeyError, ValueError, TypeError, SyntaxError, TokenError):
         raise UnreadableError(f"the message lacks a readable {what}") from None
+
+
+def _record(content: RecordDict, key: str, kind: type[Record]) -> Record:
+    """Flower's typed views copy all records at each look."""
+    if not isinstance(record := content[key], kind):
+        raise TypeError
+    return record
 
 
 def query(action: str) -> str:
@@ -97,7 +105,7 @@ def pack_numbers(array: Floats) -> RecordDict:
 
 def unpack_numbers(content: RecordDict, shape: tuple[int, ...] | None = None) -> Floats:
     with _reading("array"):
-        array = unpack_array(content.array_records[ARRAYS])
+        array = unpack_array(_record(content, ARRAYS, ArrayRecord))
     if shape is not None and array.shape != shape:
         raise UnreadableError(f"the array has the shape {array.shape}, not {shape}")
     return array
@@ -113,7 +121,7 @@ def pack_briefing(briefing: Briefing, terms: Terms) -> ConfigRecord:
 
 def unpack_briefing(content: RecordDict) -> tuple[Briefing, Terms]:
     with _reading("set of settings"):
-        config = content.config_records[CONFIG]
+        config = _record(content, CONFIG, ConfigRecord)
         plan = _parsed(Plan, str(config["plan"])) if "plan" in config else None
         terms = Terms(str(config["run"]), _parsed(Columns, str(config["columns"])))
         return Briefing(_parsed(TrainingSettings, str(config["settings"])), plan), terms
@@ -121,7 +129,7 @@ def unpack_briefing(content: RecordDict) -> tuple[Briefing, Terms]:
 
 def unpack_round(content: RecordDict) -> int:
     with _reading("round number"):
-        return int(str(content.config_records[CONFIG][ROUND]))
+        return int(str(_record(content, CONFIG, ConfigRecord)[ROUND]))
 
 
 def pack_question(config: ConfigRecord, question: Question, array: Floats | None) -> RecordDict:
@@ -131,7 +139,7 @@ def pack_question(config: ConfigRecord, question: Question, array: Floats | None
 
 def unpack_question(content: RecordDict) -> tuple[Question, Floats | None]:
     with _reading("question"):
-        question = _parsed(Question, str(content.config_records[CONFIG]["question"]))
+        question = _parsed(Question, str(_record(content, CONFIG, ConfigRecord)["question"]))
     return question, unpack_numbers(content) if ARRAYS in content else None
 
 
@@ -141,7 +149,7 @@ def pack_facts(facts: Columns | ClientStatus) -> RecordDict:
 
 def unpack_facts(content: RecordDict, kind: type[Facts]) -> Facts:
     with _reading("description"):
-        return kind.model_validate_json(str(content.config_records[CONFIG]["facts"]))
+        return kind.model_validate_json(str(_record(content, CONFIG, ConfigRecord)["facts"]))
 
 
 def pack_update(update: Update) -> RecordDict:
@@ -151,7 +159,7 @@ def pack_update(update: Update) -> RecordDict:
 
 def unpack_update(content: RecordDict, shape: tuple[int, ...]) -> Update:
     with _reading("update"):
-        metrics: Any = content.metric_records[METRICS]
+        metrics: Any = _record(content, METRICS, MetricRecord)
         share, loss = float(metrics[SHARE]), float(metrics["loss"])
     return Update(unpack_numbers(content, shape), share, loss)
 
@@ -166,7 +174,7 @@ def has_step(content: RecordDict) -> bool:
 
 def unpack_step(content: RecordDict, kind: type[AnyStep]) -> AnyStep:
     with _reading("step of a secure sum"):
-        return kind.model_validate_json(str(content.config_records[STEP][STEP]))
+        return kind.model_validate_json(str(_record(content, STEP, ConfigRecord)[STEP]))
 
 
 def pack_masked(vector: bytes) -> RecordDict:
@@ -179,14 +187,14 @@ def is_masked(content: RecordDict) -> bool:
 
 def unpack_masked(content: RecordDict) -> bytes:
     with _reading("masked vector"):
-        return _bytes(content.config_records[MASKED][MASKED])
+        return _bytes(_record(content, MASKED, ConfigRecord)[MASKED])
 
 
 def digest(content: RecordDict) -> str:
     """Tells one question, or one round, from all others."""
-    hashed = hashlib.sha256(repr(sorted(content.config_records[CONFIG].items())).encode())
+    hashed = hashlib.sha256(repr(sorted(_record(content, CONFIG, ConfigRecord).items())).encode())
     if ARRAYS in content:
-        hashed.update(content.array_records[ARRAYS][VALUES].data)
+        hashed.update(_record(content, ARRAYS, ArrayRecord)[VALUES].data)
     return hashed.hexdigest()
 
 
@@ -196,7 +204,7 @@ def pack_model(model_file: bytes) -> RecordDict:
 
 def unpack_model(content: RecordDict) -> bytes:
     with _reading("model"):
-        return _bytes(content.config_records[CONFIG]["model"])
+        return _bytes(_record(content, CONFIG, ConfigRecord)["model"])
 
 
 def _bytes(value: object) -> bytes:
@@ -213,7 +221,7 @@ def signed(content: RecordDict, name: str) -> RecordDict:
 
 def sender(content: RecordDict) -> str:
     with _reading("sender"):
-        name = content.config_records["sender"]["name"]
+        name = _record(content, "sender", ConfigRecord)["name"]
         return ClientStatus.model_validate({"name": name, "backend": ""}).name
 
 

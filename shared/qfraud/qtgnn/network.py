@@ -121,8 +121,18 @@ class QtgnnNetwork(Network):
         return signature(self.convolution(block, inputs), self.engine, self.graph, block)
 
     def read(self, block: Mapping[str, Tensor], inputs: Tensor) -> Reading:
-        found = self.signature(block, inputs)
+        found = self._signature_of_each_once(block, inputs)
         return self.head(block, found, self.split(inputs)[0])
+
+    def _signature_of_each_once(self, block: Mapping[str, Tensor], inputs: Tensor) -> Signature:
+        """A small bank's batch draws the same few subgraphs over and over."""
+        numbers: dict[bytes, int] = {}
+        rows = inputs.detach().numpy()
+        twins = np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in rows])
+        if inputs.requires_grad or self.rows_per_round or len(numbers) > 0.75 * len(rows):
+            return self.signature(block, inputs)
+        found = self.signature(block, inputs[np.unique(twins, return_index=True)[1]])
+        return found.of_rows(twins)
 
     def head(self, block: Mapping[str, Tensor], found: Signature, own: Tensor) -> Reading:
         """All that follows the circuit, which a unit's `own` features do not enter."""

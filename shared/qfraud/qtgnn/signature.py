@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from qfraud.arrays import Integers
 from qfraud.graph_settings import GraphPlan
 from qfraud.models.qtgnn import LANDSCAPE_DEPTH, SCALES
 from qfraud.qtgnn import information, topology
@@ -26,6 +27,10 @@ class Signature:
     betti: Tensor  # (rows, dimensions, scales)
     landscapes: Tensor  # (rows, dimensions, depth, scales)
     wasserstein: Tensor
+
+    def of_rows(self, rows: Integers) -> "Signature":
+        tensors = {name: own[rows] for name, own in vars(self).items() if name != "diagrams"}
+        return Signature(diagrams=[own[rows] for own in self.diagrams], **tensors)
 
 
 def signature(
