@@ -112,6 +112,17 @@ def test_the_gradient_is_that_of_the_loss_through_every_stage(options):
             assert gradient @ step == pytest.approx((ahead - behind) / 2, rel=1e-3, abs=1e-14), name
 
 
+def test_a_repeated_subgraph_counts_as_often_as_it_stands():
+    detector = random_detector()
+    network, weights = detector.network, detector.model.weights
+    inputs = inputs_of(detector, *synthetic_graph(60))[[0, 1, 0, 2, 2, 0, 1, 0]]
+    batch = inputs, np.arange(8) % 2.0, np.full(8, 1 / 8), None
+    once = network.loss_and_gradient(weights, *batch)
+    network.rows_per_round = 8  # with which every row is run
+    each = network.loss_and_gradient(weights, *batch)
+    np.testing.assert_allclose(np.append(*once), np.append(*each), atol=1e-10)
+
+
 def test_a_stall_lowers_the_rate():
     detector = random_detector(qubits=4)
     inputs, labels = inputs_of(detector, ODD, ACCOUNTS), np.arange(14) % 2

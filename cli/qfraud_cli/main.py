@@ -70,7 +70,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def run() -> NoReturn:
     """As a process. Imports make a million lasting objects, which need no collecting."""
-    gc.set_threshold(100_000)
+    gc.set_threshold(10_000)
     code = main()
     gc.freeze()
     sys.exit(code)
