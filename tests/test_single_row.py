@@ -62,6 +62,7 @@ def test_a_transaction_scores_as_in_a_table_and_its_faults_are_named():
     detector = QFNNClassifier(rounds=2).fit(table, transactions()["Class"]).detector_
     rows = table[:20].to_dict("records")
     np.testing.assert_allclose([*map(detector.score_one, rows)], detector.score(table[:20]))
+    assert len({detector.score_one(rows[0] | {"Channel": own}) for own in ("atm", "ATM.")}) == 1
     assert detector.score(table[3:4]) == detector.score_one(table.iloc[3])
     with pytest.raises(InputError, match="lacks the model's feature columns 'V2'"):
         detector.score_one({"v1": 1, "AMOUNT": 2, "Channel": "atm"})

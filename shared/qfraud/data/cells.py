@@ -120,8 +120,8 @@ def numbers(column: pd.Series) -> Floats:
 
 
 def category_name(cell: object) -> str:
-    """One spelling for each category: 150, "150" and "150.0" are the same one."""
-    text = unicodedata.normalize("NFKC", str(cell)).strip().casefold()
+    """One spelling for each category: 150, "150" and "150.0" are one; so are "Ltd." and "ltd"."""
+    text = unicodedata.normalize("NFKC", str(cell)).strip().casefold().removesuffix(".")
     try:
         return repr(float(text) + 0.0).removesuffix(".0")
     except ValueError:
