@@ -78,7 +78,9 @@ class ClientState:
         with writing_to(self.folder):
             write_atomically(self._path, _checkpoint_bytes(checkpoint), 0o600)
         self._last = checkpoint
-        log.info("Round %d/%d: loss %.4g", number, briefing.plan.recipe.rounds, update.loss)
+        spent = participant.ledger.spent if briefing.settings.epsilon else None
+        news = f"loss {update.loss:.4g}" if spent is None else f"ε spent {spent:.3g}"
+        log.info("Round %d/%d: %s", number, briefing.plan.recipe.rounds, news)
         return update
 
     def keep_model(self, model_file: bytes) -> None:
