@@ -12,9 +12,9 @@ from sklearn.metrics import average_precision_score
 
 import qfraud
 from qfraud import InputError, QAEClassifier, QFNNClassifier
-from qfraud.calibration import Calibration, sigmoid
+from qfraud.calibration import Calibration
 from qfraud.data.extract import Extractor
-from qfraud.metrics import ScoreHistogram
+from qfraud.metrics import ScoreHistogram, sigmoid
 from qfraud.models.front_end_features import fine_features
 from qfraud.settings import TrainingSettings
 from qfraud.training.parts import train_and_validation

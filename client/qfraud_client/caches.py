@@ -7,7 +7,7 @@ import qfraud
 
 
 def ensure_kernel_cache(fallback: Path) -> None:
-    """Call before numba is imported, which fails if it can write to none of its places."""
+    """Call before numba is imported, which otherwise compiles anew at every start."""
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     places = [os.environ.get("NUMBA_CACHE_DIR"), Path(qfraud.__file__).parent, user_cache]
     if not any(_could_be_written(Path(place)) for place in places if place):

@@ -9,6 +9,7 @@ from contextlib import closing
 from flwr.app import RecordDict
 from flwr.serverapp import Grid
 
+from qfraud.data.names import listed
 from qfraud.errors import QFraudError
 from qfraud_server.exchange import TICK_SECONDS, Answer, Content, Directory, Exchange
 from qfraud_server.settings import Attendance
@@ -141,8 +142,7 @@ class RollCall:
 
 
 def listed_names(names: list[str]) -> str:
-    rest = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
+    return listed(names, _NAMES_SHOWN, str)
 
 
 class _Reminder:

@@ -45,7 +45,7 @@ _STRATEGIES: dict[Strategy, Callable[[PrivacySettings], flower.FedAvg]] = {
     "fedadam": lambda s: flower.FedAdam(**_adaptive(s)),
     "fedyogi": lambda s: flower.FedYogi(**_adaptive(s)),
     "median": lambda s: flower.FedMedian(**_ANY),
-    "trimmed-mean": lambda s: flower.FedTrimmedAvg(beta=_or(s.bad_share, 0.2), **_ANY),
+    "trimmed-mean": lambda s: flower.FedTrimmedAvg(beta=s.distrusted, **_ANY),
     "krum": lambda s: flower.Krum(**_ANY),
     "multi-krum": lambda s: flower.MultiKrum(**_ANY),
 }
@@ -79,7 +79,7 @@ class Aggregator:
             # A client that lies would lie about its rows too.
             updates = [replace(update, share=1.0) for update in updates if update.share]
         if isinstance(strategy, flower.MultiKrum):
-            strategy.num_malicious_nodes = int(_or(self._settings.bad_share, 0.2) * len(updates))
+            strategy.num_malicious_nodes = int(self._settings.distrusted * len(updates))
             if not isinstance(strategy, flower.Krum):
                 strategy.num_nodes_to_select = len(updates) - strategy.num_malicious_nodes
         # Packed afresh, so that the strategy sees nothing that has not been checked.

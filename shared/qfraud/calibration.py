@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from qfraud.arrays import Floats
-from qfraud.metrics import ScoreHistogram
+from qfraud.metrics import ScoreHistogram, logit, sigmoid
 
 # Normal priors around no change, so that a handful of frauds cannot move the scores far.
 _SLOPE_DEVIATION, _SHIFT_DEVIATION = 0.1, 0.5
@@ -46,20 +46,11 @@ class Calibration:
         """The edge that is nearest to where `threshold` goes."""
         if threshold == 0:
             return 0.0
-        target = self.slope * _logit(np.array(threshold)) + self.shift
-        return float(edges[1 + np.argmin(np.abs(_logit(edges[1:]) - target))])
-
-
-def sigmoid(logits: Floats) -> Floats:
-    probabilities: Floats = 1 / (1 + np.exp(-np.maximum(logits, -700)))
-    return probabilities
-
-
-def _logit(probabilities: Floats) -> Floats:
-    return np.asarray(np.log(probabilities / (1 - probabilities)))
+        target = self.slope * logit(np.array(threshold)) + self.shift
+        return float(edges[1 + np.argmin(np.abs(logit(edges[1:]) - target))])
 
 
 def _bin_logits(edges: Floats) -> Floats:
     """Of each bin's middle."""
-    second, third = _logit(edges[1:3])
+    second, third = logit(edges[1:3])
     return np.asarray(second + (third - second) * (np.arange(len(edges)) - 0.5))

@@ -21,12 +21,19 @@ LARGEST_LOG_LOSS = -math.log(_SMALLEST)
 _EXTRAS = 3  # after each class's bins: its sums of log loss, score and squared error
 
 
+def sigmoid(logits: Floats) -> Floats:
+    probabilities: Floats = 1 / (1 + np.exp(-np.maximum(logits, -700)))
+    return probabilities
+
+
+def logit(probabilities: Floats) -> Floats:
+    return np.asarray(np.log(probabilities / (1 - probabilities)))
+
+
 @cache
 def bin_edges(bins: int) -> Floats:
     """Each bin's lowest score. Steps are even in the logit, so they are finest near 0 and 1."""
-    edges: Floats = 1 / (
-        1 + np.exp(-np.linspace(-_LOGIT_RANGE, _LOGIT_RANGE, bins, endpoint=False))
-    )
+    edges = sigmoid(np.linspace(-_LOGIT_RANGE, _LOGIT_RANGE, bins, endpoint=False))
     edges[0] = 0.0
     return edges
 

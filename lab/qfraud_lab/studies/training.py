@@ -8,7 +8,6 @@ import numpy as np
 
 from qfraud.arrays import Floats
 from qfraud.backends import make_backend
-from qfraud.data.extract import Extractor
 from qfraud.metrics import FINE_BINS, ScoreHistogram
 from qfraud.models.network import Network
 from qfraud.models.plan import Plan
@@ -16,6 +15,7 @@ from qfraud.protocol.questions import Briefing, Columns, Part, Question, Scores,
 from qfraud.protocol.status import ClientStatus
 from qfraud.settings import TrainingSettings
 from qfraud.training.coordinator import Outcome, Progress, agree_on_a_plan, coordinate
+from qfraud.training.inputs import inputs_of
 from qfraud.training.participant import Participant
 from qfraud.training.trainer import Trainer
 from qfraud_lab.sharding import Shard
@@ -81,8 +81,8 @@ class PlainFederation:
         network = bank.work(Briefing(self.settings, start.plan)).network
         rows = bank.parts(self.settings)["train"]
         rows = rows.take(np.arange(min(len(rows), 4)))
-        values, units = Extractor(start.plan.features)(rows.frame), rows.frame.index.to_numpy()
-        inputs, ones = network.prepare_units(values, rows.graph, units), np.ones(len(rows))
+        inputs = inputs_of(rows, network, "the train data")[np.arange(len(rows))]
+        ones = np.ones(len(rows))
         rng = np.random.default_rng(0)
         Trainer(network).step(start.weights.copy(), inputs, 0 * ones, ones, 0.0, rng)
 

@@ -4,7 +4,7 @@ import logging
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import lru_cache
 
@@ -52,10 +52,10 @@ def find_column(title: str, keys: Iterable[str], role: str) -> str:
     return key
 
 
-def listed(names: Iterable[str], most: int = 12) -> str:
+def listed(names: Iterable[str], most: int = 12, spell: Callable[[str], str] = repr) -> str:
     names = list(names)
     rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + rest
+    return ", ".join(map(spell, names[:most])) + rest
 
 
 def log_left_out(reasons: Mapping[str, str], titles: Mapping[str, str] | None = None) -> None:

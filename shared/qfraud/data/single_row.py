@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from qfraud.arrays import Floats
 from qfraud.data.cells import category_bucket, tidy_text
-from qfraud.data.extract import LARGEST, Extractor, decimal_buckets
-from qfraud.data.features import Feature
+from qfraud.data.extract import LARGEST, decimal_buckets
+from qfraud.data.features import Feature, require_columns
 from qfraud.data.names import column_keys
 from qfraud.errors import InputError
 
@@ -24,7 +24,7 @@ Cell = float | str  # tidy; NaN is a missing one
 
 class RowExtractor:
     def __init__(self, features: Sequence[Feature]) -> None:
-        self._features, self._extractor = features, Extractor(features)
+        self._features = features
         self._layout: tuple[tuple[Any, ...], dict[str, int]] = ((), {})
         self._texts: dict[str, Cell] = {}
 
@@ -41,8 +41,8 @@ class RowExtractor:
         known, places = self._layout
         if titles != known or not places:
             keys = column_keys(titles, "the transaction")
-            self._extractor.require(keys, "the transaction")
-            places = {key: keys.index(key) for key in self._extractor.columns}
+            require_columns(self._features, keys, "the transaction")
+            places = {own.column: keys.index(own.column) for own in self._features}
             self._layout = titles, places
         return places
 

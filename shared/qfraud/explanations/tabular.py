@@ -10,6 +10,7 @@ from qfraud.backends import make_backend
 from qfraud.data.extract import Extractor
 from qfraud.explanations.explanation import Columns, Explanation, effect_bars
 from qfraud.explanations.shapley import Shapley
+from qfraud.metrics import logit
 from qfraud.model_file import Model
 from qfraud.models import describe
 from qfraud.report.document import Section, Tiles
@@ -77,5 +78,4 @@ class ColumnExplainer:
         scores = self._scores(values)
         if not self._is_probability:
             return scores
-        scores = scores.clip(_EDGE, 1 - _EDGE)
-        return np.log(scores / (1 - scores))
+        return logit(scores.clip(_EDGE, 1 - _EDGE))

@@ -8,7 +8,7 @@ import numpy as np
 
 from qfraud.arrays import Floats, tiles
 from qfraud.backends.program import Program
-from qfraud.calibration import sigmoid
+from qfraud.metrics import sigmoid
 from qfraud.models.description import Blocks
 from qfraud.models.network import Network, clip_factors
 from qfraud.models.plan import Plan

@@ -21,6 +21,7 @@ Strategy = Literal[
 ]
 ROBUST_STRATEGIES = ("median", "trimmed-mean", "krum", "multi-krum")
 DEFAULT_DELTA = 1e-6
+_BAD_SHARE = 0.2
 
 _SETTINGS_OF = {
     "proximal_mu": ("fedprox",),
@@ -62,7 +63,7 @@ class PrivacySettings(Options):
         None,
         ge=0,
         lt=0.5,
-        description="share of clients that trimmed-mean and krum distrust (default: 0.2)",
+        description=f"share of clients that trimmed-mean and krum distrust (default: {_BAD_SHARE})",
     )
 
     @model_validator(mode="after")
@@ -83,6 +84,10 @@ class PrivacySettings(Options):
     def pull(self) -> float:
         """The weight of FedProx's term in each client's loss."""
         return (self.proximal_mu or 0.01) if self.strategy == "fedprox" else 0.0
+
+    @property
+    def distrusted(self) -> float:
+        return _BAD_SHARE if self.bad_share is None else self.bad_share
 
     def masks_sums(self, clients: int) -> bool:
         return self.secure_sums is not False and clients >= SMALLEST_GROUP

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from qfraud.arrays import Floats, Integers
-from qfraud.metrics import ScoreHistogram
+from qfraud.metrics import ScoreHistogram, logit, sigmoid
 from qfraud.report import style
 from qfraud.report.style import BLUE, GREY, ORANGE, Figure, Trace
 
@@ -150,9 +150,9 @@ def _scores_by_class(scores: ScoreHistogram) -> Figure:
     ]
     ticks = _SCORE_TICKS
     if x[-1] - x[0] < 14:  # too narrow to hold three of the usual ticks
-        inner = 1 / (1 + np.exp(-np.linspace(x[0], x[-1], 6)[1:-1]))
+        inner = sigmoid(np.linspace(x[0], x[-1], 6)[1:-1])
         ticks = np.array([float(f"{tick:.2g}" if tick < 0.9 else f"{tick:.8f}") for tick in inner])
-    axis = {"tickvals": _logit(ticks), "ticktext": [f"{tick:.4g}" for tick in ticks]}
+    axis = {"tickvals": logit(ticks), "ticktext": [f"{tick:.4g}" for tick in ticks]}
     return style.figure(
         "Scores by class",
         "Score",
@@ -169,7 +169,7 @@ def calibration(scores: ScoreHistogram) -> Figure:
     has_fraud = np.add.reduceat(scores.counts[1], starts) > 0
     starts = starts[np.append(True, has_fraud[:-1] & (has_fraud[:0:-1].cumsum()[::-1] > 0))]
     positions = _positions(scores, with_end=True)
-    middles = 1 / (1 + np.exp(-(positions[1:] + positions[:-1]) / 2))
+    middles = sigmoid((positions[1:] + positions[:-1]) / 2)
     weighted = scores.counts * scores.class_weights()[:, None]
     rows = np.maximum(np.add.reduceat(weighted.sum(axis=0), starts), 1e-300)
     said = np.add.reduceat(weighted.sum(axis=0) * middles, starts) / rows
@@ -200,10 +200,6 @@ def _groups(scores: ScoreHistogram, count: int) -> Integers:
 
 def _positions(scores: ScoreHistogram, with_end: bool = False) -> Floats:
     """The bins' edges as log-odds. The outermost, 0 and 1, are one step beyond their neighbours."""
-    inner = _logit(scores.edges[1:])
+    inner = logit(scores.edges[1:])
     step = inner[1] - inner[0] if len(inner) > 1 else 1.0
     return np.concatenate([inner[:1] - step, inner, inner[-1:] + step if with_end else []])
-
-
-def _logit(scores: Floats) -> Floats:
-    return np.log(scores / (1 - scores))

@@ -49,9 +49,9 @@ def errors(above: ArrayLike, below: ArrayLike | None = None) -> Trace:
     return {"error_y": {"array": above, "arrayminus": lower, "thickness": 1.2, "width": 3}}
 
 
-def heatmap(z: ArrayLike, x: ArrayLike | None = None, y: ArrayLike | None = None) -> Trace:
+def heatmap(z: ArrayLike) -> Trace:
     bar = {"thickness": 10, "outlinewidth": 0}
-    return {"type": "heatmap", "z": z, "x": x, "y": y, "colorscale": "Viridis", "colorbar": bar}
+    return {"type": "heatmap", "z": z, "colorscale": "Viridis", "colorbar": bar}
 
 
 def figure(title: str, x: str, y: str, traces: list[Trace], **layout: Any) -> Figure:
