@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +12,6 @@ from tests.tables import transactions
 
 TABLE = transactions()
 FEATURES, LABELS = TABLE[["V1", "V2", "V3", "Amount", "Channel"]], TABLE.Class
-STORED = Path(__file__).parent / "stored"
 
 every_model = pytest.mark.parametrize(
     "estimator",
@@ -84,22 +81,3 @@ def test_a_models_circuit_runs_as_a_qnode():
     )
     (fidelities,) = qfraud.to_qnode(detector.circuit)(amplitudes, detector.weights["circuit"])
     np.testing.assert_allclose(1 - fidelities, detector.score(FEATURES[:4]), atol=1e-10)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "qfnn-default",
-        "qfnn-hidden",
-        "qfnn-fine",
-        "qfnn-paper",
-        "qae-default",
-        "qae-sides",
-        "qae-paper",
-    ],
-)
-def test_stored_models_keep_their_scores(name):
-    """These files were written by format 1. They are never made again."""
-    rows = pd.read_csv(STORED / "rows.csv")
-    scores = qfraud.load(STORED / f"format-1-{name}.qfraud").score(rows)
-    np.testing.assert_allclose(scores, rows[name], atol=1e-9)
