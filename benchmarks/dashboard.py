@@ -20,9 +20,9 @@ from benchmarks.deployment.browser import ADDRESS, chromium
 from benchmarks.deployment.processes import LOOPBACK, Process, Processes
 from benchmarks.deployment.site import QFRAUD, Site
 from benchmarks.measure import say
-from qfraud.protocol.status import ClientStatus
-from qfraud.run_folder import summarise, write_run_folder
-from qfraud.training.coordinator import Best, Progress, RoundReport
+from qfraud.federation.coordinator import Best, Progress, RoundReport
+from qfraud.federation.status import ClientStatus
+from qfraud.report.run_folder import summarise, write_run_folder
 from qfraud_lab.sample import SAMPLE_PATH
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.simulation import load_banks, simulate

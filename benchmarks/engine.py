@@ -10,10 +10,12 @@ import numpy as np
 
 from benchmarks.measure import best_seconds, one_core, real_data, say
 from qfraud.backends import make_backend
-from qfraud.data.features import Feature
-from qfraud.models import describe, qae, qfnn
-from qfraud.models.plan import Plan
-from qfraud.training.trainer import Trainer
+from qfraud.features.feature import Feature
+from qfraud.federation.trainer import Trainer
+from qfraud.model_api.plan import Plan
+from qfraud.models import model_spec
+from qfraud.models.qae import spec as qae
+from qfraud.models.qfnn import spec as qfnn
 
 RECIPES = {"qfnn": qfnn.PAPER, "qae": qae.PAPER}
 
@@ -28,7 +30,7 @@ def run():
 def paper_network(model, backend):
     features = (Feature(column="any"),)
     plan = Plan(model=model, preset="paper", recipe=RECIPES[model], features=features)
-    return describe(model).network(plan, make_backend(backend))
+    return model_spec(model).network(plan, make_backend(backend))
 
 
 def our_stepper(network, weights, inputs, labels, rate):

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from qfraud.arrays import Integers
+from qfraud.core.arrays import Integers
 from qfraud.data.writer import csv_header, csv_lines
 
 PAYSIM_ROWS = 6_362_620

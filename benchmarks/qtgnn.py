@@ -20,9 +20,9 @@ import torch
 
 from benchmarks.measure import best_seconds, one_core, real_data, say
 from benchmarks.peers import subgraphs as peer
-from qfraud.qtgnn.engine import Convolution, bloch_vectors
-from qfraud.qtgnn.subspace_engine import SubspaceEngine
-from qfraud.settings import TrainingSettings
+from qfraud.model_api.settings import TrainingSettings
+from qfraud.models.qtgnn.engine import Convolution, bloch_vectors
+from qfraud.models.qtgnn.subspace_engine import SubspaceEngine
 from qfraud_lab.baselines import pooled_boosting, pooled_gnn
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.simulation import load_banks

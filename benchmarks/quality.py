@@ -13,13 +13,13 @@ from sklearn.model_selection import train_test_split
 
 from benchmarks.measure import real_data, say
 from benchmarks.peers.boosting import tuned_xgboost_scores
-from qfraud.arrays import Floats
+from qfraud.core.arrays import Floats
+from qfraud.core.seeds import stream
 from qfraud.data.cells import tidy_frame
 from qfraud.data.rows import Rows
-from qfraud.detector import Detector
-from qfraud.seeds import stream
+from qfraud.inference.detector import Detector
 from qfraud_lab.settings import SimulationSettings
-from qfraud_lab.sharding import deal
+from qfraud_lab.sharding import partition
 from qfraud_lab.simulation import simulate
 
 BANKS = 15
@@ -69,7 +69,7 @@ def federated(split: Split, seed: int, *, region: str | None = None, **options: 
         banks = pd.Series(_banks_of(rows.frame[region]), rows.frame.index, name=(column := "bank"))
         rows = replace(rows, frame=pd.concat([rows.frame, banks], axis=1))
         test = rows.take(np.arange(0))
-    shards = deal(rows, test, settings, column, stream(seed, "deal"))
+    shards = partition(rows, test, settings, column, stream(seed, "deal"))
     return Detector(simulate(shards, settings).model).score_tidy(split.test.frame)
 
 

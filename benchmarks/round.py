@@ -19,10 +19,10 @@ import numpy as np
 
 from benchmarks.deployment.processes import Process, wait_until
 from benchmarks.deployment.site import Site, StoredRound
-from benchmarks.deployment.stock import StockFlower
+from benchmarks.deployment.upstream import UpstreamFlower
 from benchmarks.measure import say
 from qfraud.backends import BackendChoice
-from qfraud.settings import TrainingSettings
+from qfraud.model_api.settings import TrainingSettings
 from qfraud_client.app import build_client_app
 from qfraud_client.participants import make_participant
 from qfraud_client.settings import Consent
@@ -162,7 +162,7 @@ def _on_stock_flower() -> tuple[float, StoredRound]:
             consent = Consent(allow_clear="all")
             run_in_process(server, [build_client_app(own, print, consent=consent) for own in banks])
 
-        flower = StockFlower(site)
+        flower = UpstreamFlower(site)
         flwr_run = flower.run()
         wait_until(
             lambda: any("Receiving: train" in node.output for node in flower.nodes),

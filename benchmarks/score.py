@@ -18,7 +18,7 @@ from benchmarks.commands import python_cost, qfraud_cost
 from benchmarks.measure import real_data, say
 from benchmarks.paysim_like import write_paysim_like
 from qfraud.data.dataset import Dataset
-from qfraud.scoring import score_files
+from qfraud.inference.score_file import score_files
 
 _ROWS, _TRAINING_ROWS, _TURNS = 1_000_000, 100_000, 2
 

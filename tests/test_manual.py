@@ -13,9 +13,9 @@ import pytest
 from benchmarks.deployment.processes import free_port
 from benchmarks.paysim_like import write_paysim_like
 from qfraud_lab.sample import SAMPLE_PATH
-from tests import published_files
 from tests.manual import PAGES, ROOT, blocks, commands, name_of
-from tests.tables import run_command, run_json
+from tests.support import published_files
+from tests.support.tables import run_command, run_json
 
 pytestmark = pytest.mark.as_user
 

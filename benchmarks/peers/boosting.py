@@ -7,7 +7,7 @@ import pandas as pd
 import xgboost
 
 from benchmarks.measure import say
-from qfraud.arrays import Floats
+from qfraud.core.arrays import Floats
 from qfraud.data.rows import Rows, hold_out_at_random
 
 _DEPTHS = (3, 6, 10)

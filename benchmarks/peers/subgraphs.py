@@ -7,8 +7,8 @@ import numpy as np
 import pennylane as qml
 import torch
 
-from qfraud.qtgnn.basis import subspace
-from qfraud.qtgnn.engine import Convolution
+from qfraud.models.qtgnn.basis import subspace
+from qfraud.models.qtgnn.engine import Convolution
 
 
 @contextmanager

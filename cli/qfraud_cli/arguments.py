@@ -6,8 +6,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
-from qfraud.errors import InputError
-from qfraud.options import Options
+from qfraud.core.errors import InputError
+from qfraud.core.options import Options
 
 Settings = TypeVar("Settings", bound=Options)
 

@@ -8,19 +8,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from qfraud.federation.events import log_round
 from qfraud.report.backends import JOB_COLUMNS, backend_rows, job_notes, job_rows
 from qfraud.report.labels import (
     describe_round,
     describe_rows,
     describe_whole_graph,
-    figure_rows,
+    metric_rows,
     rounded,
-    why_no_figures,
+    why_no_metrics,
 )
-from qfraud.watcher import log_round
 
 if TYPE_CHECKING:
-    from qfraud.training.coordinator import RoundReport
+    from qfraud.federation.coordinator import RoundReport
 
 log = logging.getLogger("qfraud")
 
@@ -88,13 +88,13 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
         print("  " + "  ".join([name.ljust(first), *padded]))
 
 
-def print_figures(figures: Mapping[str, Any], which_rows: str) -> None:
+def print_metrics(figures: Mapping[str, Any], which_rows: str) -> None:
     if figures["rows"]:
         print(f"\nOn {plain(which_rows)}: {describe_rows(figures)}\n")
-        print_table(figure_rows(figures))
+        print_table(metric_rows(figures))
     else:
         threshold = rounded(figures["threshold"])
-        print(f"\n{why_no_figures(figures)} The alert threshold is {threshold}.")
+        print(f"\n{why_no_metrics(figures)} The alert threshold is {threshold}.")
     if whole_graph := describe_whole_graph(figures):
         print(f"\n{whole_graph}")
     print_backends(figures)

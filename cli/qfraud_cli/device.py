@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from qfraud.backends import BackendChoice
-from qfraud.errors import InputError
+from qfraud.core.errors import InputError
 from qfraud.report.backends import JOB_COLUMNS, cost_cells, device_name
 from qfraud_cli import arguments, console
 
 if TYPE_CHECKING:
     from qfraud.backends.program import Backend
-    from qfraud.detector import Detector
+    from qfraud.inference.detector import Detector
 
 _OF_TRAINING = {"ibm_round", "ibm_rows", "ibm_spsa", "ibm_spsa_wait", "subgraphs"}
 
@@ -40,7 +40,7 @@ def send_jobs(backend: "Backend", work: Callable[[], object], as_json: bool) -> 
     if backend.choice.backend != "ibm":
         return True
 
-    from qfraud.backends.ibm import IbmBackend
+    from qfraud.backends.ibm.backend import IbmBackend
 
     ibm = backend.base
     assert isinstance(ibm, IbmBackend)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from qfraud.errors import QFraudError
+from qfraud.core.errors import QFraudError
 from qfraud_cli.console import plain, start_logging
 
 COMMANDS = (

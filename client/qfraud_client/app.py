@@ -8,14 +8,14 @@ from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable, Mod
 
-from qfraud.arrays import Floats
+from qfraud.core.arrays import Floats
+from qfraud.core.failures import ColumnsError, UnreadableError, failure_of
 from qfraud.data.names import listed
-from qfraud.protocol import checks, wire
-from qfraud.protocol.failures import ColumnsError, UnreadableError, failure_of
-from qfraud.protocol.questions import Briefing, Columns, answer_shape
-from qfraud.secure_sum.member import Member
-from qfraud.secure_sum.steps import Closing, Delivery, Invitation
-from qfraud.training.participant import Participant
+from qfraud.federation import checks, wire
+from qfraud.federation.participant import Participant
+from qfraud.privacy.secure_aggregation.member import Member
+from qfraud.privacy.secure_aggregation.steps import Closing, Delivery, Invitation
+from qfraud.statistics.queries import Columns, RunConfig, answer_shape
 from qfraud_client.audit import auditing
 from qfraud_client.settings import Consent, Limits
 from qfraud_client.state import ClientState
@@ -64,15 +64,15 @@ def build_client_app(
     def check_columns(agreed: Columns) -> None:
         participant.leave_out(_spare_columns(set(participant.columns().names), set(agreed.names)))
 
-    def accepted(message: Message, *, is_update: bool) -> tuple[Briefing, wire.Terms]:
-        briefing, terms = wire.unpack_briefing(message.content)
+    def accepted(message: Message, *, is_update: bool) -> tuple[RunConfig, wire.Terms]:
+        run_config, terms = wire.unpack_run_config(message.content)
         check_columns(terms.columns)
         if not wire.has_step(message.content):
-            consent.check_clear(briefing.settings, is_update=is_update)
-        participant.ledger.join(terms.run, briefing.settings, consent.max_epsilon)
-        if limits and briefing.plan:
-            limits.check_plan(briefing.plan)
-        return briefing, terms
+            consent.check_clear(run_config.settings, is_update=is_update)
+        participant.ledger.join(terms.run, run_config.settings, consent.max_epsilon)
+        if limits and run_config.plan:
+            limits.check_plan(run_config.plan)
+        return run_config, terms
 
     @app.query(wire.COLUMNS_ACTION)
     def columns(message: Message, context: Context) -> Message:
@@ -98,28 +98,28 @@ def build_client_app(
 
     @app.query(wire.SUM_ACTION)
     def answer(message: Message, context: Context) -> Message:
-        briefing, _ = accepted(message, is_update=False)
-        question, array = wire.unpack_question(message.content)
+        run_config, _ = accepted(message, is_update=False)
+        query, array = wire.unpack_query(message.content)
         if limits:
-            limits.check_answer(answer_shape(briefing.settings, question))
-        total = participant.total(briefing, question, array)
-        checks.check_answer(briefing.settings, question, total)
+            limits.check_answer(answer_shape(run_config.settings, query))
+        total = participant.total(run_config, query, array)
+        checks.check_answer(run_config.settings, query, total)
         if wire.has_step(message.content):
             return masked(total.ravel(), message)
         return reply(wire.pack_numbers(total), message)
 
     @app.train()
     def train(message: Message, context: Context) -> Message:
-        briefing, terms = accepted(message, is_update=True)
+        run_config, terms = accepted(message, is_update=True)
         number, weights = wire.unpack_round(message.content), wire.unpack_numbers(message.content)
-        if briefing.plan is None or not 1 <= number <= briefing.plan.recipe.rounds:
+        if run_config.plan is None or not 1 <= number <= run_config.plan.recipe.rounds:
             raise UnreadableError(f"round {number} is not part of the request's plan")
         checks.check_weights(weights)
         if state:
-            update = state.train(participant, terms.run, briefing, number, weights)
+            update = state.train(participant, terms.run, run_config, number, weights)
         else:
-            update = participant.train(briefing, number, weights)
-        checks.check_update(update, briefing.plan.recipe.weighting)
+            update = participant.train(run_config, number, weights)
+        checks.check_update(update, run_config.plan.recipe.weighting)
         if wire.has_step(message.content):
             return masked(update.terms(weights), message, f"{terms.run} round {number}")
         return reply(wire.pack_update(update), message)

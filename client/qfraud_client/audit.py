@@ -9,19 +9,19 @@ from typing import Any
 from flwr.app import Context, Message, MessageType
 from flwr.clientapp.typing import ClientAppCallable, Mod
 
-from qfraud.protocol import wire
-from qfraud.protocol.status import ClientStatus
+from qfraud.federation import wire
+from qfraud.federation.status import ClientStatus
 from qfraud_client.state import writing_to
 
 AUDIT_FILE_NAME = "audit.jsonl"
 FORMAT_VERSION = 1
 
 _KINDS = {
-    wire.query(wire.COLUMNS_ACTION): "column_names",
-    wire.query(wire.GREET_ACTION): "public_key",
-    wire.query(wire.DEAL_ACTION): "sealed_shares",
-    wire.query(wire.UNMASK_ACTION): "unmasking_shares",
-    wire.query(wire.MODEL_ACTION): "receipt",
+    wire.query_type(wire.COLUMNS_ACTION): "column_names",
+    wire.query_type(wire.GREET_ACTION): "public_key",
+    wire.query_type(wire.DEAL_ACTION): "sealed_shares",
+    wire.query_type(wire.UNMASK_ACTION): "unmasking_shares",
+    wire.query_type(wire.MODEL_ACTION): "receipt",
 }
 
 
@@ -40,18 +40,18 @@ def auditing(folder: Path) -> Mod:
 
 def _describe(request: Message, reply: Message) -> dict[str, Any]:
     """Whether it is masked is read off the reply itself."""
-    if request.metadata.message_type == wire.query(wire.STATUS_ACTION):
+    if request.metadata.message_type == wire.query_type(wire.STATUS_ACTION):
         jobs = wire.unpack_facts(reply.content, ClientStatus).device_jobs
         return {"kind": "status", "from_rows": any(job.real_rows for job in jobs)}
     if kind := _KINDS.get(request.metadata.message_type):
         return {"kind": kind}
-    briefing, terms = wire.unpack_briefing(request.content)
+    run_config, terms = wire.unpack_run_config(request.content)
     facts = {"from_rows": True, "masked": wire.is_masked(reply.content)}
-    facts |= {"noised": briefing.settings.epsilon is not None}
+    facts |= {"noised": run_config.settings.epsilon is not None}
     if request.metadata.message_type == MessageType.TRAIN:
         number = wire.unpack_round(request.content)
         return {"kind": "update", **facts, "run": terms.run, "round": number}
-    return {"kind": wire.unpack_question(request.content)[0].kind, **facts, "run": terms.run}
+    return {"kind": wire.unpack_query(request.content)[0].kind, **facts, "run": terms.run}
 
 
 def note_sending(folder: Path, kind: str, size: int, **facts: object) -> None:

@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 from flwr.clientapp import ClientApp
 
-from qfraud.arrays import Flags
 from qfraud.backends import BackendChoice
+from qfraud.core.arrays import Flags
+from qfraud.core.seeds import stream
 from qfraud.data.dataset import Dataset
-from qfraud.data.leaks import warn_of_giveaways
+from qfraud.data.leaks import warn_of_target_leakage
+from qfraud.data.loading import read_test_rows, read_training_rows
 from qfraud.data.roles import find_label, no_label
 from qfraud.data.rows import TEST_SHARE, Rows, hold_out_at_random, hold_out_test
-from qfraud.data.training_rows import read_test_rows, read_training_rows
-from qfraud.seeds import stream
-from qfraud.settings import ColumnSettings
+from qfraud.model_api.settings import ColumnSettings
 from qfraud_client.app import build_client_app
 from qfraud_client.graph_files import own_graph_rows
 from qfraud_client.participants import make_participant
@@ -51,7 +51,7 @@ def bank_rows(
     """The rows to learn from, and those to test on. A bank may have seen one class only."""
     read = own_graph_rows if _has_a_graph(paths, settings) else own_rows
     rows, test = read(paths, test_paths, ColumnSettings.pick(settings))
-    warn_of_giveaways(rows, settings.keep)
+    warn_of_target_leakage(rows, settings.keep)
     return rows, test
 
 

@@ -15,11 +15,10 @@ from flwr.supercore.protobuf.constants import PROTOBUF_MEDIA_TYPE
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
-from qfraud import kits
-from qfraud.errors import InputError, QFraudError
-from qfraud.protocol import link
-from qfraud.protocol.failures import LimitError, UnreadableError
-from qfraud.protocol.link import Address, Refusal
+from qfraud.core.errors import InputError, QFraudError
+from qfraud.core.failures import LimitError, UnreadableError
+from qfraud.federation import kits, link
+from qfraud.federation.link import Address, Refusal
 
 _NOT_YET_VALID, _EXPIRED, _OTHER_HOST = (9,), (10,), (62, 64)  # OpenSSL's verification codes
 _PARTING_SECONDS = 2.0

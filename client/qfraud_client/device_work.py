@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qfraud.arrays import Floats
 from qfraud.backends import make_backend
 from qfraud.backends.choice import BackendChoice
+from qfraud.backends.ibm.ledger import JobEntry
+from qfraud.backends.ibm.request import JobRequest
 from qfraud.backends.mitigation import extrapolate, extrapolation_factors
 from qfraud.backends.program import Backend, Program, Pullback
 from qfraud.backends.shots import shot_variances
 from qfraud.circuits import Circuit
 from qfraud.circuits.rewriting import prune
-from qfraud.ibm.ledger import Entry
-from qfraud.ibm.request import Request
-from qfraud.models import describe
-from qfraud.models.plan import Plan
-from qfraud.training.inputs import Inputs
-from qfraud.training.trainer import Trainer
+from qfraud.core.arrays import Floats
+from qfraud.federation.inputs import Inputs
+from qfraud.federation.trainer import Trainer
+from qfraud.model_api.plan import Plan
+from qfraud.models import model_spec
 
 SPSA_SHIFT = 0.1  # radians, on every weight at once
 
@@ -37,15 +37,15 @@ class _Tap(Program):
         return self._exact._run(weights, inputs)
 
     def _differentiate(
-        self, weights: Floats, inputs: Floats, by_inputs: bool
+        self, weights: Floats, inputs: Floats, wrt_inputs: bool
     ) -> tuple[Floats, Pullback]:
         self.inputs = inputs
-        values, exact_pullback = self._exact._differentiate(weights, inputs, by_inputs)
+        values, exact_pullback = self._exact._differentiate(weights, inputs, wrt_inputs)
 
-        def pullback(by_values: Floats) -> tuple[Floats, Floats | None]:
-            self.by_values = by_values
-            self.by_weights, by_rows = exact_pullback(by_values)
-            return self.by_weights.copy(), by_rows
+        def pullback(grad_values: Floats) -> tuple[Floats, Floats | None]:
+            self.grad_values = grad_values
+            self.grad_weights, by_rows = exact_pullback(grad_values)
+            return self.grad_weights.copy(), by_rows
 
         return values, pullback
 
@@ -80,13 +80,13 @@ class DeviceWork:
     def __init__(self, plan: Plan, choice: BackendChoice) -> None:
         one_step = plan.recipe.model_copy(update={"local_steps": 1, "batch_size": choice.ibm_rows})
         backend = _TapBackend(choice)
-        self._network = describe(plan.model).network(
+        self._network = model_spec(plan.model).network(
             plan.model_copy(update={"recipe": one_step}), backend
         )
         self._tap, self._choice = backend.tap, choice
         self.circuit = self._tap.circuit
 
-    def check(self, weights: Floats, rows: Inputs, rng: np.random.Generator) -> Request:
+    def check(self, weights: Floats, rows: Inputs, rng: np.random.Generator) -> JobRequest:
         """A sample of `rows` if the client allows it, and random probes otherwise."""
         choice = self._choice
         real_rows = choice.ibm_real_rows and len(rows) > 0
@@ -106,13 +106,13 @@ class DeviceWork:
 
     def spsa(
         self, weights: Floats, rows: Inputs, labels: NDArray[Any], rng: np.random.Generator
-    ) -> Request | None:
+    ) -> JobRequest | None:
         """One batch at two opposite random shifts of the weights. None if there is no batch."""
         drawer = _BatchDrawer(self._network)
         if not drawer.round(weights, rows, labels, 1, rng).share:
             return None
         # A network may scale what the pullback gives it, as a rule by -1.
-        given, used = self._tap.by_weights, self._network.blocks.split(drawer.gradient)["circuit"]
+        given, used = self._tap.grad_weights, self._network.blocks.split(drawer.gradient)["circuit"]
         factor = used @ given / (given @ given or 1)
         angles = self._network.blocks.split(weights)["circuit"]
         direction = rng.choice([-1.0, 1.0], len(angles))
@@ -120,7 +120,7 @@ class DeviceWork:
             "purpose": "spsa",
             "real_rows": True,
             "direction": direction.tolist(),
-            "by_values": (factor * self._tap.by_values).tolist(),
+            "by_values": (factor * self._tap.grad_values).tolist(),
             "rate": self._network.plan.recipe.learning_rate,
         }
         shifted = angles + SPSA_SHIFT * np.stack([direction, -direction])
@@ -140,11 +140,11 @@ class DeviceWork:
     def _probes(self, rng: np.random.Generator) -> Floats:
         return rng.uniform(-math.pi, math.pi, (self._choice.ibm_rows, self.circuit.input_count))
 
-    def _request(self, weights: Floats, inputs: Floats, notes: dict[str, Any]) -> Request:
+    def _request(self, weights: Floats, inputs: Floats, notes: dict[str, Any]) -> JobRequest:
         choice = self._choice
         scales = choice.noise_scales
         notes = notes | {"scales": scales}
-        return Request(
+        return JobRequest(
             self.circuit, weights, inputs, choice.ibm_shots, scales, choice.decoupling, notes=notes
         )
 
@@ -158,7 +158,7 @@ def device_work(plan: Plan, choice: BackendChoice) -> DeviceWork:
     return GraphDeviceWork(plan, choice)
 
 
-def gaps(check: Entry) -> dict[str, float]:
+def gaps(check: JobEntry) -> dict[str, float]:
     distances = abs(_values(check)[0] - check.notes["expected"])
     return {
         "mean_gap": float(distances.mean()),
@@ -167,7 +167,7 @@ def gaps(check: Entry) -> dict[str, float]:
     }
 
 
-def spsa_step(job: Entry) -> Floats:
+def spsa_step(job: JobEntry) -> Floats:
     """The change of the circuit's weights. It goes no further than the device has looked."""
     ahead, behind = _values(job)
     slope = np.sum(job.notes["by_values"] * (ahead - behind)) / (2 * SPSA_SHIFT)
@@ -176,5 +176,5 @@ def spsa_step(job: Entry) -> Floats:
     return step
 
 
-def _values(job: Entry) -> Floats:
+def _values(job: JobEntry) -> Floats:
     return extrapolate(job.notes["scales"], np.array(job.values))

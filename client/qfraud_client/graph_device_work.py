@@ -3,16 +3,16 @@
 import numpy as np
 import torch
 
-from qfraud.arrays import Floats
 from qfraud.backends import make_backend
 from qfraud.backends.choice import BackendChoice
 from qfraud.circuits import Circuit
-from qfraud.errors import InputError
-from qfraud.models import describe
-from qfraud.models.plan import Plan
-from qfraud.qtgnn.gate_engine import gate_list
-from qfraud.qtgnn.network import QtgnnNetwork
-from qfraud.training.inputs import Inputs
+from qfraud.core.arrays import Floats
+from qfraud.core.errors import InputError
+from qfraud.federation.inputs import Inputs
+from qfraud.model_api.plan import Plan
+from qfraud.models import model_spec
+from qfraud.models.qtgnn.gate_engine import gate_list
+from qfraud.models.qtgnn.network import QtgnnNetwork
 from qfraud_client.device_work import DeviceWork
 
 
@@ -24,7 +24,7 @@ class GraphDeviceWork(DeviceWork):
             raise InputError(
                 "ibm_spsa shifts a circuit's own weights, and qtgnn's circuits have none"
             )
-        description = describe(plan.model)
+        description = model_spec(plan.model)
         self._graph_network = QtgnnNetwork(plan, description.blocks(plan), make_backend())
         self._choice, self.circuit = choice, description.circuit(plan)
 

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
+from qfraud.core.errors import InputError
+from qfraud.core.seeds import stream
+from qfraud.data.graph import TransferGraph
 from qfraud.data.rows import Rows
-from qfraud.errors import InputError
-from qfraud.graph.transfers import TransferGraph
-from qfraud.seeds import stream
-from qfraud.settings import ColumnSettings
+from qfraud.model_api.settings import ColumnSettings
 
 GRAPH_FILE_NAME = "graph.parquet"
 _COLUMNS = {"sources": np.int64, "targets": np.int64, "amounts": np.float64, "times": np.float64}
@@ -21,7 +21,7 @@ _COLUMNS = {"sources": np.int64, "targets": np.int64, "amounts": np.float64, "ti
 def own_graph_rows(
     paths: Sequence[Path], test_paths: Sequence[Path], settings: ColumnSettings
 ) -> tuple[Rows, Rows]:
-    from qfraud.graph.splitting import read_and_split
+    from qfraud.data.graph_splitting import read_and_split
 
     books, held, _ = read_and_split(paths, test_paths, settings, stream(0, "test"))
     return books.rows(np.flatnonzero(~held)), books.rows(np.flatnonzero(held))

@@ -5,18 +5,18 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-from qfraud.arrays import Floats
+from qfraud.backends.ibm.ledger import OPEN, JobEntry
+from qfraud.backends.ibm.queue import JobQueue
+from qfraud.backends.ibm.request import JobRequest
+from qfraud.backends.ibm.transpiling import check_fits
 from qfraud.backends.program import Backend
+from qfraud.core.arrays import Floats
+from qfraud.core.errors import InputError
+from qfraud.core.seeds import stream
 from qfraud.data.rows import Rows
-from qfraud.errors import InputError
-from qfraud.ibm.ledger import OPEN, Entry
-from qfraud.ibm.queue import JobQueue
-from qfraud.ibm.request import Request
-from qfraud.ibm.transpiling import check_fits
-from qfraud.models import describe
-from qfraud.protocol.questions import Briefing, Question, Scores, Update
-from qfraud.protocol.status import ClientStatus, DeviceJob
-from qfraud.seeds import stream
+from qfraud.federation.status import ClientStatus, DeviceJob
+from qfraud.models import model_spec
+from qfraud.statistics.queries import Query, RunConfig, Scores, Update
 from qfraud_client.audit import note_sending
 from qfraud_client.device_work import device_work, gaps, spsa_step
 from qfraud_client.seeded import SeededParticipant
@@ -35,7 +35,7 @@ class IbmParticipant(SeededParticipant):
         self._queue = JobQueue(self._choice, state_folder)
         if not self._queue.connect():
             log.warning("%s trains without its device until IBM Quantum answers", name)
-        self._briefing: Briefing | None = None
+        self._run_config: RunConfig | None = None
         self._keys: dict[tuple[int, str], str] = {}  # of this run's jobs, by round and purpose
         self._run_is_over = False
 
@@ -47,16 +47,16 @@ class IbmParticipant(SeededParticipant):
         if problem and not (still_open or choice.ibm_dry_run):
             raise InputError(problem)
 
-    def train(self, briefing: Briefing, round_number: int, weights: Floats) -> Update:
-        self._join(briefing)
-        work = self.work(briefing)
+    def train(self, run_config: RunConfig, round_number: int, weights: Floats) -> Update:
+        self._join(run_config)
+        work = self.work(run_config)
         # What the ledger has for later rounds is of an earlier run.
         self._keys = {job: key for job, key in self._keys.items() if job[0] < round_number}
         self._run_is_over = False
         last = work.plan.recipe.rounds
         if round_number in (self._choice.ibm_round or (1, (last + 1) // 2, last)):
-            self._send(briefing, round_number, work.checked(weights))
-        update = super().train(briefing, round_number, weights)
+            self._send(run_config, round_number, work.checked(weights))
+        update = super().train(run_config, round_number, weights)
 
         if own_step := self._keys.get((round_number, "spsa")):
             self._queue.wait([own_step], self._choice.ibm_spsa_wait)
@@ -68,11 +68,11 @@ class IbmParticipant(SeededParticipant):
                 self._queue.annotate(job.key, applied_in_round=round_number)
         return replace(update, weights=trained)
 
-    def total(self, briefing: Briefing, question: Question, array: Floats | None = None) -> Floats:
-        if isinstance(question, Scores):
-            self._join(briefing)
-            self._run_is_over = question.part == "test"
-        return super().total(briefing, question, array)
+    def total(self, run_config: RunConfig, query: Query, array: Floats | None = None) -> Floats:
+        if isinstance(query, Scores):
+            self._join(run_config)
+            self._run_is_over = query.part == "test"
+        return super().total(run_config, query, array)
 
     def status(self) -> ClientStatus:
         if self._run_is_over and not self._queue.wait(self._keys.values(), 0):
@@ -83,38 +83,38 @@ class IbmParticipant(SeededParticipant):
         jobs = tuple(map(self._report, self._entries()))
         return super().status().model_copy(update={"device_jobs": jobs})
 
-    def _join(self, briefing: Briefing) -> None:
+    def _join(self, run_config: RunConfig) -> None:
         """At the start of a run, or after a restart within one, take up its jobs in the ledger."""
-        if briefing == self._briefing or self._is_a_variant(briefing):
+        if run_config == self._run_config or self._is_a_variant(run_config):
             return
-        if briefing.settings.epsilon and self._choice.ibm_real_rows:
+        if run_config.settings.epsilon and self._choice.ibm_real_rows:
             raise InputError("ibm_real_rows does not go with epsilon: those rows get no noise")
-        self._device_work = device_work(self.work(briefing).plan, self._choice)
+        self._device_work = device_work(self.work(run_config).plan, self._choice)
         if (target := self._queue.device.target) is not None:
             check_fits(self._device_work.circuit, target)
-        facts = self.name, self._choice.device, self._choice.shot_seed, briefing
+        facts = self.name, self._choice.device, self._choice.shot_seed, run_config
         self._run = hashlib.sha256(repr(facts).encode()).hexdigest()
-        self._briefing, self._keys = briefing, {}
+        self._run_config, self._keys = run_config, {}
         for entry in {entry.key: entry for entry in self._queue.ledger.read()}.values():
             if entry.notes.get("run") == self._run:
                 self._keys[entry.notes["round"], entry.notes["purpose"]] = entry.key
                 self._queue.follow(entry)
 
-    def _is_a_variant(self, briefing: Briefing) -> bool:
+    def _is_a_variant(self, run_config: RunConfig) -> bool:
         """After its last round, a run may try other plans with the same weights."""
-        if self._briefing is None or self._briefing.plan is None:
+        if self._run_config is None or self._run_config.plan is None:
             return False
-        settings, plan = self._briefing.settings, self._briefing.plan
-        variants = describe(plan.model).variants(plan, settings)
-        return briefing.settings == settings and briefing.plan in variants
+        settings, plan = self._run_config.settings, self._run_config.plan
+        variants = model_spec(plan.model).variants(plan, settings)
+        return run_config.settings == settings and run_config.plan in variants
 
-    def _send(self, briefing: Briefing, round_number: int, weights: Floats) -> None:
+    def _send(self, run_config: RunConfig, round_number: int, weights: Floats) -> None:
         """The weights are the server's, so that a probe carries nothing of this bank alone."""
-        rng = stream(briefing.settings.seed, "device", self.name, round_number)
-        rows = self.work(briefing).inputs("train")
-        requests: list[Request | None] = [self._device_work.check(weights, rows, rng)]
+        rng = stream(run_config.settings.seed, "device", self.name, round_number)
+        rows = self.work(run_config).inputs("train")
+        requests: list[JobRequest | None] = [self._device_work.check(weights, rows, rng)]
         if self._choice.ibm_spsa:
-            labels = self.parts(briefing.settings)["train"].labels
+            labels = self.parts(run_config.settings)["train"].labels
             requests.append(self._device_work.spsa(weights, rows, labels, rng))
         for request in filter(None, requests):
             notes = request.notes | {"run": self._run, "round": round_number}
@@ -127,10 +127,10 @@ class IbmParticipant(SeededParticipant):
                 note_sending(self._folder, "device_job", size, **facts)
             self._queue.submit(request)
 
-    def _entries(self) -> list[Entry]:
+    def _entries(self) -> list[JobEntry]:
         return [self._queue.entry(key) for _, key in sorted(self._keys.items())]
 
-    def _report(self, job: Entry) -> DeviceJob:
+    def _report(self, job: JobEntry) -> DeviceJob:
         """Without the text of any error, which is for the bank's own log."""
         notes = job.notes
         facts = {

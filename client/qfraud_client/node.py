@@ -9,10 +9,10 @@ from contextlib import closing, suppress
 from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 
-from qfraud.errors import InputError, QFraudError
-from qfraud.protocol.failures import Failure, LimitError, StorageError
-from qfraud.protocol.link import Refusal
-from qfraud.service import every
+from qfraud.core.errors import InputError, QFraudError
+from qfraud.core.failures import Failure, LimitError, StorageError
+from qfraud.core.process import every
+from qfraud.federation.link import Refusal
 from qfraud_client.connection import Connection, RefusedError, UnreachableError
 
 log = logging.getLogger(__name__)

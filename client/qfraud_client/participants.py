@@ -4,9 +4,9 @@ from pathlib import Path
 
 from qfraud.backends import BackendChoice, make_backend
 from qfraud.backends.choice import CANNOT_TRAIN
+from qfraud.core.errors import InputError
 from qfraud.data.rows import Rows
-from qfraud.errors import InputError
-from qfraud.training.participant import Participant
+from qfraud.federation.participant import Participant
 from qfraud_client.seeded import SeededParticipant
 
 

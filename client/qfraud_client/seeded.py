@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
-from qfraud.arrays import Floats
-from qfraud.protocol.questions import Briefing, Question, Scores, Update
-from qfraud.training.participant import Participant
+from qfraud.core.arrays import Floats
+from qfraud.federation.participant import Participant
+from qfraud.statistics.queries import Query, RunConfig, Scores, Update
 
 # While one thread records a QNode, PennyLane adds to it the operations that any other makes.
 _PENNYLANE = threading.Lock()
@@ -18,24 +18,24 @@ _PENNYLANE = threading.Lock()
 class SeededParticipant(Participant):
     """Each client and round has shot noise of its own, and the same again after a restart."""
 
-    def train(self, briefing: Briefing, round_number: int, weights: Floats) -> Update:
-        self.backend.reseed(_seed(briefing), self.name, round_number)
+    def train(self, run_config: RunConfig, round_number: int, weights: Floats) -> Update:
+        self.backend.reseed(_seed(run_config), self.name, round_number)
         with self._turn():
-            return super().train(briefing, round_number, weights)
+            return super().train(run_config, round_number, weights)
 
-    def total(self, briefing: Briefing, question: Question, array: Floats | None = None) -> Floats:
-        if not isinstance(question, Scores) or array is None:
-            return super().total(briefing, question, array)
+    def total(self, run_config: RunConfig, query: Query, array: Floats | None = None) -> Floats:
+        if not isinstance(query, Scores) or array is None:
+            return super().total(run_config, query, array)
         # The question names no round, but each round has other weights.
         checksum = zlib.crc32(array.astype(np.float32).tobytes())
-        self.backend.reseed(_seed(briefing), self.name, question.part, checksum)
+        self.backend.reseed(_seed(run_config), self.name, query.part, checksum)
         with self._turn():
-            return super().total(briefing, question, array)
+            return super().total(run_config, query, array)
 
     def _turn(self) -> AbstractContextManager[object]:
         return _PENNYLANE if self.backend.choice.uses_pennylane else nullcontext()
 
 
-def _seed(briefing: Briefing) -> int:
+def _seed(run_config: RunConfig) -> int:
     """With shot noise that the server could repeat, one row would move the others' scores."""
-    return secrets.randbits(63) if briefing.settings.epsilon else briefing.settings.seed
+    return secrets.randbits(63) if run_config.settings.epsilon else run_config.settings.seed

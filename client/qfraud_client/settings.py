@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from qfraud.backends.choice import BackendChoice
+from qfraud.core.failures import ClearError, LimitError
+from qfraud.core.options import Options
 from qfraud.data.limits import MAX_COLUMNS
-from qfraud.graph_settings import MAX_GRAPH_QUBITS
-from qfraud.options import Options
+from qfraud.features.derivations import MAX_GRAPH_QUBITS
+from qfraud.federation.link import DEFAULT_MESSAGE_MEGABYTES, DEFAULT_PORT, MEGABYTE
+from qfraud.model_api.settings import ColumnSettings, TrainingSettings
+from qfraud.privacy.secure_aggregation import MAX_MEMBERS, NUMBER_BYTES, SMALLEST_GROUP
 from qfraud.privacy.settings import WHY_NOT_TWO
-from qfraud.protocol.failures import ClearError, LimitError
-from qfraud.protocol.link import DEFAULT_MESSAGE_MEGABYTES, DEFAULT_PORT, MEGABYTE
-from qfraud.secure_sum import MAX_MEMBERS, NUMBER_BYTES, SMALLEST_GROUP
-from qfraud.settings import ColumnSettings, TrainingSettings
 
 if TYPE_CHECKING:
-    from qfraud.models.plan import Plan
+    from qfraud.model_api.plan import Plan
 
 
 class Consent(Options):

@@ -12,9 +12,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from qfraud.data.cells import UNIT_INDEX
+from qfraud.core.errors import InputError
+from qfraud.data.cells import ENTITY_INDEX
 from qfraud.data.rows import Rows
-from qfraud.errors import InputError
 from qfraud_client.graph_files import GRAPH_FILE_NAME, read_graph
 
 FORMAT_VERSION = 1
@@ -57,7 +57,7 @@ def read_shard(path: Path) -> Rows | None:
         if ((units < 0) | (units >= graph.units)).any():
             raise InputError(f"the shard {path} does not fit the graph beside it")
         return Rows(
-            frame.set_axis(pd.Index(units, name=UNIT_INDEX)), labels.astype(np.int8), time, graph
+            frame.set_axis(pd.Index(units, name=ENTITY_INDEX)), labels.astype(np.int8), time, graph
         )
     frame.index = pd.RangeIndex(1, len(frame) + 1)
     return Rows(frame, labels.astype(np.int8), time)

@@ -15,16 +15,16 @@ import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel
 
-from qfraud.arrays import Floats
-from qfraud.errors import InputError
-from qfraud.files import write_atomically
-from qfraud.model_file import MODEL_FILE_NAME, read_model
-from qfraud.privacy.ledger import Book, Ledger
-from qfraud.protocol.checks import check_update
-from qfraud.protocol.failures import StorageError, UnreadableError
-from qfraud.protocol.questions import Briefing, Update
-from qfraud.secure_sum.member import Secrets
-from qfraud.training.participant import Participant
+from qfraud.core.arrays import Floats
+from qfraud.core.errors import InputError
+from qfraud.core.failures import StorageError, UnreadableError
+from qfraud.core.files import write_atomically
+from qfraud.federation.checks import check_update
+from qfraud.federation.participant import Participant
+from qfraud.model_api.model_file import MODEL_FILE_NAME, read_model
+from qfraud.privacy.ledger import LedgerFile, PrivacyLedger
+from qfraud.privacy.secure_aggregation.member import Secrets
+from qfraud.statistics.queries import RunConfig, Update
 
 log = logging.getLogger(__name__)
 
@@ -58,29 +58,34 @@ class ClientState:
         self._last = _read_checkpoint(self._path) if self._path.exists() else None
 
     def train(
-        self, participant: Participant, run: str, briefing: Briefing, number: int, weights: Floats
+        self,
+        participant: Participant,
+        run: str,
+        run_config: RunConfig,
+        number: int,
+        weights: Floats,
     ) -> Update:
         """A round is trained once. Its reply is on disk before it leaves, in case it is lost."""
-        assert briefing.plan
-        agreed = run + briefing.settings.model_dump_json() + briefing.plan.model_dump_json()
+        assert run_config.plan
+        agreed = run + run_config.settings.model_dump_json() + run_config.plan.model_dump_json()
         run = hashlib.sha256(agreed.encode()).hexdigest()
         request = hashlib.sha256(f"{number}:".encode() + weights.tobytes()).hexdigest()
         last = self._last if self._last and self._last.run == run else None
         if last and last.request == request:
             log.info("Round %d is asked for again, and gets the stored reply", number)
             return last.update
-        optimiser = participant.work(briefing).trainer.state
+        optimiser = participant.work(run_config).trainer.state
         optimiser[:] = last.optimiser if last else 0
-        update = participant.train(briefing, number, weights)
+        update = participant.train(run_config, number, weights)
         # Before it is stored: an optimiser that has seen NaN would spoil every later round.
-        check_update(update, briefing.plan.recipe.weighting)
+        check_update(update, run_config.plan.recipe.weighting)
         checkpoint = _Checkpoint(run, request, update, optimiser.copy())
         with writing_to(self.folder):
             write_atomically(self._path, _checkpoint_bytes(checkpoint), 0o600)
         self._last = checkpoint
-        spent = participant.ledger.spent if briefing.settings.epsilon else None
+        spent = participant.ledger.spent if run_config.settings.epsilon else None
         news = f"loss {update.loss:.4g}" if spent is None else f"ε spent {spent:.3g}"
-        log.info("Round %d/%d: %s", number, briefing.plan.recipe.rounds, news)
+        log.info("Round %d/%d: %s", number, run_config.plan.recipe.rounds, news)
         return update
 
     def keep_model(self, model_file: bytes) -> None:
@@ -104,9 +109,11 @@ class ClientState:
     def keep_secrets(self, secrets: Secrets) -> None:
         self._write(SECRETS_FILE_NAME, secrets)
 
-    def ledger(self) -> Ledger:
-        book = self._read(LEDGER_FILE_NAME, Book, "restore it, since it is the record of ε spent")
-        return Ledger(book, lambda book: self._write(LEDGER_FILE_NAME, book))
+    def ledger(self) -> PrivacyLedger:
+        book = self._read(
+            LEDGER_FILE_NAME, LedgerFile, "restore it, since it is the record of ε spent"
+        )
+        return PrivacyLedger(book, lambda book: self._write(LEDGER_FILE_NAME, book))
 
     def _read(self, name: str, kind: type[Stored], remedy: str) -> Stored:
         path = self.folder / name

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from qfraud.kits import ClientKit
-from qfraud.model_file import MODEL_FILE_NAME, read_model
-from qfraud.protocol.link import MEGABYTE, Address
-from qfraud.service import heartbeat_file, sole_use_of
+from qfraud.core.process import heartbeat_file, sole_use_of
+from qfraud.federation.kits import ClientKit
+from qfraud.federation.link import MEGABYTE, Address
+from qfraud.model_api.model_file import MODEL_FILE_NAME, read_model
 from qfraud_client.caches import ensure_kernel_cache
 from qfraud_client.settings import ClientSettings
 

@@ -1,3 +1,3 @@
-from qfraud_client.stock import build_stock_client_app
+from qfraud_client.upstream import build_upstream_client_app
 
-app = build_stock_client_app()
+app = build_upstream_client_app()

@@ -1,3 +1,3 @@
-from qfraud_server.stock import build_stock_server_app
+from qfraud_server.upstream import build_upstream_server_app
 
-app = build_stock_server_app()
+app = build_upstream_server_app()

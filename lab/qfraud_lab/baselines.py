@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from qfraud.arrays import Floats
 from qfraud.backends import make_backend
-from qfraud.data.extract import Extractor
-from qfraud.data.features import Feature
+from qfraud.core.arrays import Floats
 from qfraud.data.rows import Rows
-from qfraud.metrics import FINE_BINS, ScoreHistogram
-from qfraud.models import describe
-from qfraud.protocol.questions import PARTS, Briefing, ClassCounts, Part, Scores
-from qfraud.settings import TrainingSettings
-from qfraud.training.coordinator import coordinate
-from qfraud.training.participant import Participant
-from qfraud.training.survey import Survey
+from qfraud.features.encoder import Encoder
+from qfraud.features.feature import Feature
+from qfraud.federation.coordinator import coordinate
+from qfraud.federation.participant import Participant
+from qfraud.metrics.histogram import FINE_BINS, ScoreHistogram
+from qfraud.model_api.settings import TrainingSettings
+from qfraud.models import model_spec
+from qfraud.statistics.federated import FederatedStatistics
+from qfraud.statistics.queries import SPLITS, ClassCounts, RunConfig, Scores, Split
 from qfraud_lab.sharding import Shard
 
 
@@ -26,12 +26,12 @@ def one_bank_alone(shards: Sequence[Shard], settings: TrainingSettings) -> dict[
     shard = sorted(shards, key=lambda shard: int(shard.rows.labels.sum()))[len(shards) // 2]
     model = coordinate(_participant(shard), settings).model
     request = (
-        Briefing(settings, model.card.plan),
+        RunConfig(settings, model.card.plan),
         Scores(part="test", bins=FINE_BINS),
         model.weights,
     )
     sums = np.sum([_participant(own).total(*request) for own in shards], axis=0)
-    return ScoreHistogram(sums, settings.fraud_rate).figures(model.card.threshold)
+    return ScoreHistogram(sums, settings.fraud_rate).metrics(model.card.threshold)
 
 
 def pooled_gnn(shards: Sequence[Shard], settings: TrainingSettings) -> dict[str, Any]:
@@ -42,7 +42,7 @@ def pooled_gnn(shards: Sequence[Shard], settings: TrainingSettings) -> dict[str,
         pooled_parts(shards, settings),
         settings.model_copy(update={"preset": "default"}),
     )
-    plan = describe(settings.model).plan(settings, pooled_survey(pooled["train"], settings))
+    plan = model_spec(settings.model).plan(settings, pooled_statistics(pooled["train"], settings))
     return _judged(train_gnn(plan, pooled, settings.seed)[0], pooled, settings)
 
 
@@ -66,41 +66,41 @@ def boosting(seed: int, **changes: Any) -> Any:
 def pooled_boosting(shards: Sequence[Shard], settings: TrainingSettings) -> dict[str, Any]:
     """Gradient boosting on all banks' training rows, stopped early on their validation rows."""
     pooled, model = pooled_parts(shards, settings), boosting(settings.seed)
-    extract = Extractor(every_column(pooled_survey(pooled["train"], settings)))
-    values = {part: extract(rows.frame) for part, rows in pooled.items()}
+    encode = Encoder(every_column(pooled_statistics(pooled["train"], settings)))
+    values = {part: encode(rows.frame) for part, rows in pooled.items()}
     # OpenMP's threads spin while they wait, which takes minutes on a busy machine.
     with threadpool_limits(1):
         held_out = {"X_val": values["validation"], "y_val": pooled["validation"].labels}
         model.fit(values["train"], pooled["train"].labels, **held_out)
-        scores = {part: model.predict_proba(values[part])[:, 1] for part in PARTS[1:]}
+        scores = {part: model.predict_proba(values[part])[:, 1] for part in SPLITS[1:]}
     return _judged(scores, pooled, settings)
 
 
-def pooled_parts(shards: Sequence[Shard], settings: TrainingSettings) -> dict[Part, Rows]:
+def pooled_parts(shards: Sequence[Shard], settings: TrainingSettings) -> dict[Split, Rows]:
     banks = [_participant(shard).parts(settings) for shard in shards]
-    return {part: Rows.stack([bank[part] for bank in banks]) for part in PARTS}
+    return {part: Rows.stack([bank[part] for bank in banks]) for part in SPLITS}
 
 
 def _judged(
-    scores: Mapping[Part, Floats], pooled: Mapping[Part, Rows], settings: TrainingSettings
+    scores: Mapping[Split, Floats], pooled: Mapping[Split, Rows], settings: TrainingSettings
 ) -> dict[str, Any]:
     validation, test = (
         ScoreHistogram.of(scores[part], pooled[part].labels, settings.fraud_rate)
-        for part in PARTS[1:]
+        for part in SPLITS[1:]
     )
-    return test.figures(validation.best_threshold())
+    return test.metrics(validation.best_threshold())
 
 
 def _participant(shard: Shard) -> Participant:
     return Participant(shard.name, shard.rows, shard.test, make_backend())
 
 
-def pooled_survey(rows: Rows, settings: TrainingSettings) -> Survey:
+def pooled_statistics(rows: Rows, settings: TrainingSettings) -> FederatedStatistics:
     everyone = _participant(Shard("pooled", rows, rows.take(np.arange(0))))
-    counts = everyone.total(Briefing(settings), ClassCounts())
-    return Survey(everyone, Briefing(settings), counts[0])
+    counts = everyone.total(RunConfig(settings), ClassCounts())
+    return FederatedStatistics(everyone, RunConfig(settings), counts[0])
 
 
-def every_column(survey: Survey) -> list[Feature]:
-    numbers = [candidate.unscaled() for candidate in survey.numbers(logs=False)]
-    return numbers + [category.levels() for category in survey.categories()]
+def every_column(statistics: FederatedStatistics) -> list[Feature]:
+    numbers = [candidate.unscaled() for candidate in statistics.numbers(logs=False)]
+    return numbers + [category.levels() for category in statistics.categories()]

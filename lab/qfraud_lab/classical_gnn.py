@@ -7,19 +7,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from qfraud.arrays import Floats, tiles
 from qfraud.backends import make_backend
-from qfraud.data.extract import Extractor
+from qfraud.core.arrays import Floats, chunks
 from qfraud.data.rows import Rows
-from qfraud.graph_settings import EDGE_FEATURES, NODE_FEATURES
-from qfraud.models import describe
-from qfraud.models.plan import Plan
-from qfraud.models.qtgnn import LANDSCAPE_DEPTH, SCALES
-from qfraud.protocol.questions import PARTS, Part
-from qfraud.qtgnn import topology
-from qfraud.qtgnn.basis import subspace
-from qfraud.qtgnn.embedding import LINKED, LIVE, NET_FLOW, WEIGHT
-from qfraud.qtgnn.network import QtgnnNetwork
+from qfraud.features.derivations import EDGE_FEATURES, NODE_FEATURES
+from qfraud.features.encoder import Encoder
+from qfraud.model_api.plan import Plan
+from qfraud.models import model_spec
+from qfraud.models.qtgnn import topology
+from qfraud.models.qtgnn.basis import subspace
+from qfraud.models.qtgnn.embedding import LINKED, LIVE, NET_FLOW, WEIGHT
+from qfraud.models.qtgnn.network import QtgnnNetwork
+from qfraud.models.qtgnn.spec import LANDSCAPE_DEPTH, SCALES
+from qfraud.statistics.queries import SPLITS, Split
 
 _WIDTH, _BATCH, _STEPS_BETWEEN_CHECKS = 16, 128, 50
 _RATE, _DECAY = 0.005, 0.1
@@ -72,19 +72,19 @@ def shape_of_subgraphs(nodes: Tensor, edges: Tensor) -> Tensor:
 
 def train_gnn(
     plan: Plan,
-    parts: Mapping[Part, Rows],
+    parts: Mapping[Split, Rows],
     seed: int,
     with_topology: bool = False,
     rate_factor: float = 1.0,
     decay_factor: float = 1.0,
     checks: int = 16,
-) -> tuple[dict[Part, Floats], int]:
+) -> tuple[dict[Split, Floats], int]:
     """Validation and test scores, and the number of weights. Validation loss picks the step."""
-    network = QtgnnNetwork(plan, describe(plan.model).blocks(plan), make_backend())
-    extract = Extractor(plan.features)
+    network = QtgnnNetwork(plan, model_spec(plan.model).blocks(plan), make_backend())
+    encode = Encoder(plan.features)
     inputs = {
         part: torch.tensor(
-            network.prepare_units(extract(r.frame), r.graph, r.frame.index.to_numpy())
+            network.prepare_units(encode(r.frame), r.graph, r.frame.index.to_numpy())
         )
         for part, r in parts.items()
     }
@@ -93,7 +93,7 @@ def train_gnn(
     first, steps = inputs["train"][:1], checks * _STEPS_BETWEEN_CHECKS
     if with_topology:
         for part, own in inputs.items():
-            split = (network.split(own[tile]) for tile in tiles(len(own), 512))
+            split = (network.split(own[tile]) for tile in chunks(len(own), 512))
             shapes = [shape_of_subgraphs(nodes, edges) for _, nodes, edges, _ in split]
             inputs[part] = torch.cat([own, torch.cat(shapes)], 1)
     own_width = network.ramps(network.split(first)[0]).shape[1]
@@ -117,5 +117,5 @@ def train_gnn(
                 best, kept = latest, copy.deepcopy(model.state_dict())
     model.load_state_dict(kept)
     with torch.no_grad():
-        scores = {part: model(inputs[part]).sigmoid().numpy() for part in PARTS[1:]}
+        scores = {part: model(inputs[part]).sigmoid().numpy() for part in SPLITS[1:]}
     return scores, sum(own.numel() for own in model.parameters())

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qfraud.arrays import Integers
-from qfraud.data.leaks import warn_of_giveaways
+from qfraud.core.arrays import Integers
+from qfraud.core.seeds import stream
+from qfraud.data.graph import TransferGraph
+from qfraud.data.graph_reader import Books
+from qfraud.data.graph_splitting import read_and_split
+from qfraud.data.leaks import warn_of_target_leakage
 from qfraud.data.roles import Roles
 from qfraud.data.rows import Rows
-from qfraud.graph.books import Books
-from qfraud.graph.splitting import read_and_split
-from qfraud.graph.transfers import TransferGraph
-from qfraud.graph_settings import TRANSFER_AMOUNT
-from qfraud.model_file import Model
-from qfraud.seeds import stream
+from qfraud.features.derivations import TRANSFER_AMOUNT
+from qfraud.model_api.model_file import Model
 from qfraud_lab.settings import SimulationSettings
-from qfraud_lab.sharding import Shard, deal
+from qfraud_lab.sharding import Shard, partition
 from qfraud_lab.simulation import Banks
 
 
@@ -35,13 +35,13 @@ class GraphBanks(Banks):
         ]
 
     def other_figures(self, model: Model) -> dict[str, Any]:
-        from qfraud.qtgnn.detector import GraphDetector
+        from qfraud.models.qtgnn.detector import GraphDetector
 
         test = np.concatenate([own for _, own in self.units])
         rate = model.card.settings.get("fraud_rate")
         histogram = GraphDetector(model).histogram_of(self.books, rate, test)
         return super().other_figures(model) | {
-            "whole_graph": histogram.figures(model.card.threshold)
+            "whole_graph": histogram.metrics(model.card.threshold)
         }
 
 
@@ -55,7 +55,7 @@ def load_graph_banks(
     cells = books.cells.assign(
         **{TRANSFER_AMOUNT: books.graph.amounts} if books.graph.scores_transfers else {}
     )
-    suspects = warn_of_giveaways(Rows(cells, np.where(held, -1, books.labels)), settings.keep)
+    suspects = warn_of_target_leakage(Rows(cells, np.where(held, -1, books.labels)), settings.keep)
     owners = books.graph.owners(np.arange(len(held)))
     shards, units = [], []
     for bank in _deal_accounts(books, owners, settings):
@@ -90,7 +90,7 @@ def _deal_accounts(books: Books, owners: Integers, settings: SimulationSettings)
         column = "community"
         frame[column] = by_community(graph, len(accounts), settings.clients, rng)
     rows = Rows(frame, np.isin(accounts, owners[books.labels == 1]).astype(np.int8))
-    return deal(rows, rows.take(np.arange(0)), settings, column, rng)
+    return partition(rows, rows.take(np.arange(0)), settings, column, rng)
 
 
 def by_community(

@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from qfraud.errors import InputError
-from qfraud.run_folder import RECORD_FILE_NAMES, check_run_folder, write_run_folder
-from qfraud.service import sole_use_of
-from qfraud.settings import TrainingSettings
-from qfraud.training.coordinator import Outcome, Progress
+from qfraud.core.errors import InputError
+from qfraud.core.process import sole_use_of
+from qfraud.federation.coordinator import Outcome, Progress
+from qfraud.model_api.settings import TrainingSettings
+from qfraud.report.run_folder import RECORD_FILE_NAMES, check_run_folder, write_run_folder
 from qfraud_server.record.recorder import Recorder
 
 

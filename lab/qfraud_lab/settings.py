@@ -5,9 +5,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from qfraud.backends.choice import BackendChoice
-from qfraud.errors import InputError
-from qfraud.options import Options
-from qfraud.settings import ColumnSettings, TrainingSettings
+from qfraud.core.errors import InputError
+from qfraud.core.options import Options
+from qfraud.model_api.settings import ColumnSettings, TrainingSettings
 
 MAX_CLIENTS = 1000
 

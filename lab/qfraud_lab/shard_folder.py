@@ -4,9 +4,9 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from qfraud.errors import InputError
-from qfraud.files import write_atomically
-from qfraud.service import sole_use_of
+from qfraud.core.errors import InputError
+from qfraud.core.files import write_atomically
+from qfraud.core.process import sole_use_of
 from qfraud_client.graph_files import GRAPH_FILE_NAME, graph_bytes
 from qfraud_client.shard_file import shard_bytes
 from qfraud_lab.settings import SimulationSettings

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from qfraud.arrays import Integers
+from qfraud.core.arrays import Integers
+from qfraud.core.errors import InputError
 from qfraud.data.cells import category_name
 from qfraud.data.rows import Rows
-from qfraud.errors import InputError
 from qfraud_lab.settings import MAX_CLIENTS, ShardingSettings
 
 
@@ -20,7 +20,7 @@ class Shard:
     test: Rows
 
 
-def deal(
+def partition(
     rows: Rows, test: Rows, settings: ShardingSettings, column: str | None, rng: np.random.Generator
 ) -> list[Shard]:
     """With a `column`, a bank for each of its values, and the column is no feature."""

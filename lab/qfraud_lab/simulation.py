@@ -8,25 +8,25 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from qfraud.core.seeds import stream
 from qfraud.data.dataset import Dataset
-from qfraud.data.leaks import warn_of_giveaways
+from qfraud.data.leaks import warn_of_target_leakage
+from qfraud.data.loading import read_test_rows, read_training_rows
 from qfraud.data.names import column_key
 from qfraud.data.roles import Roles
 from qfraud.data.rows import hold_out_test
-from qfraud.data.training_rows import read_test_rows, read_training_rows
-from qfraud.metrics import FINE_BINS, ScoreHistogram
-from qfraud.model_file import Model
-from qfraud.protocol.questions import Briefing, Scores
-from qfraud.seeds import stream
-from qfraud.settings import TrainingSettings
-from qfraud.training.coordinator import Outcome, RoundReport
-from qfraud.training.participant import Participant
+from qfraud.federation.coordinator import Outcome, RoundReport
+from qfraud.federation.participant import Participant
+from qfraud.metrics.histogram import FINE_BINS, ScoreHistogram
+from qfraud.model_api.model_file import Model
+from qfraud.model_api.settings import TrainingSettings
+from qfraud.statistics.queries import RunConfig, Scores
 from qfraud_client.app import build_client_app
 from qfraud_client.participants import make_participant
 from qfraud_client.settings import Consent
 from qfraud_lab.grid import run_in_process
 from qfraud_lab.settings import SimulationSettings
-from qfraud_lab.sharding import Shard, deal
+from qfraud_lab.sharding import Shard, partition
 from qfraud_server.app import build_server_app
 
 log = logging.getLogger(__name__)
@@ -74,8 +74,10 @@ def load_banks(
         how = f"the latest {share} by {roles.time!r}" if roles.time else f"a random {share}"
     if len(np.unique(test.labelled().labels)) == 1:
         log.warning("The test rows (%s) are all of one class, so some figures are undefined", how)
-    giveaways = warn_of_giveaways(rows, settings.keep, data.titles)
-    shards = deal(rows, test, settings, bank and column_key(bank), stream(settings.seed, "deal"))
+    giveaways = warn_of_target_leakage(rows, settings.keep, data.titles)
+    shards = partition(
+        rows, test, settings, bank and column_key(bank), stream(settings.seed, "deal")
+    )
     return Banks(shards, roles, how, data.titles, giveaways)
 
 
@@ -115,10 +117,10 @@ def federate(
     clients = [build_client_app(own, _stop_the_run, consent=consent) for own in participants]
     outcomes: list[Outcome] = []
     run_in_process(build_server_app(settings, on_round, outcomes.append), clients)
-    (outcome,), question = outcomes, Scores(part="test", bins=FINE_BINS)
+    (outcome,), query = outcomes, Scores(part="test", bins=FINE_BINS)
     if settings.epsilon is None:
         return outcome
-    request = Briefing(settings, outcome.model.card.plan), question, outcome.model.weights
+    request = RunConfig(settings, outcome.model.card.plan), query, outcome.model.weights
     sums = np.sum([own.exact_answer(*request) for own in participants], axis=0)
     return replace(outcome, test=ScoreHistogram(sums, settings.fraud_rate))
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from qfraud.files import write_atomically
-from qfraud.seeds import stream
+from qfraud.core.files import write_atomically
+from qfraud.core.seeds import stream
 
 PATTERNS = ("cycle", "fan-in", "fan-out", "scatter-gather")
 NOTICE = f"A synthetic graph, with planted rings ({', '.join(PATTERNS)}); no real transfers"

@@ -1,3 +1,3 @@
 """The server: Flower's ServerApp, which sees sums and never a row."""
 
-import qfraud.errors  # noqa: F401  (its package turns off telemetry before Flower is imported)
+import qfraud.core.errors  # noqa: F401  (turns off telemetry before Flower is imported)

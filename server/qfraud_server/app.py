@@ -6,10 +6,10 @@ from collections.abc import Callable
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from qfraud.errors import InputError
-from qfraud.protocol import wire
-from qfraud.settings import TrainingSettings
-from qfraud.training.coordinator import Outcome, RoundReport, coordinate
+from qfraud.core.errors import InputError
+from qfraud.federation import wire
+from qfraud.federation.coordinator import Outcome, RoundReport, coordinate
+from qfraud.model_api.settings import TrainingSettings
 from qfraud_server.federation import GridFederation
 from qfraud_server.roll_call import RollCall
 from qfraud_server.settings import Attendance
@@ -79,7 +79,7 @@ def _train(
             on_progress=lambda progress: store.save(progress, federation.standing),
         )
     except InputError:
-        store.forget_the_survey()
+        store.forget_the_statistics()
         raise
 
 
@@ -87,7 +87,9 @@ def _hand_over(roll: RollCall, store: RunStore) -> None:
     model_file, owed = store.model(), store.owed_the_model()
     assert model_file is not None
     content = wire.pack_model(model_file)
-    if absent := roll.deliver(wire.query(wire.MODEL_ACTION), content, owed, store.note_receipt):
+    if absent := roll.deliver(
+        wire.query_type(wire.MODEL_ACTION), content, owed, store.note_receipt
+    ):
         log.warning(
             "%s did not confirm the model; the same command offers it again",
             ", ".join(sorted(absent)),

@@ -8,9 +8,9 @@ from typing import Generic, TypeVar
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
-from qfraud.protocol import wire
-from qfraud.protocol.failures import NumbersError, UnreadableError, explain_failure
-from qfraud.watcher import watcher
+from qfraud.core.failures import NumbersError, UnreadableError, explain_failure
+from qfraud.federation import wire
+from qfraud.federation.events import watcher
 from qfraud_server.local_grid import LocalGrid
 
 log = logging.getLogger(__name__)

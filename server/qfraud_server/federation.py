@@ -8,20 +8,20 @@ from dataclasses import dataclass, field
 import numpy as np
 from flwr.app import ConfigRecord, MessageType, RecordDict
 
-from qfraud.arrays import Floats
+from qfraud.core.arrays import Floats
 from qfraud.data.names import listed
-from qfraud.protocol import checks, wire
-from qfraud.protocol.questions import Briefing, Columns, Question, Update, answer_shape
-from qfraud.protocol.status import ClientStatus
+from qfraud.federation import checks, wire
+from qfraud.federation.status import ClientStatus
+from qfraud.statistics.queries import Columns, Query, RunConfig, Update, answer_shape
 from qfraud_server.roll_call import RollCall
-from qfraud_server.secure_sums import Journal, Request, SecureSums, Sum
+from qfraud_server.secure_aggregation import Journal, SecureAggregation, Sum, SumRequest
 from qfraud_server.strategies import Aggregator
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
-class Standing:
+class FederationState:
     """What a federation must remember from one round to the next."""
 
     columns: Columns | None = None
@@ -34,18 +34,18 @@ class GridFederation:
         self,
         roll: RollCall,
         run: str = "",
-        standing: Standing | None = None,
+        standing: FederationState | None = None,
         journal: Journal | None = None,
     ) -> None:
         self._roll, self._run, self._journal = roll, run, journal or Journal()
-        self._secure = SecureSums(roll, self._journal)
-        self.standing = standing or Standing()
+        self._secure = SecureAggregation(roll, self._journal)
+        self.standing = standing or FederationState()
 
     def columns(self) -> Columns:
         if self.standing.columns is None:
             offers = self._roll.ask(
                 "the list of columns",
-                wire.query(wire.COLUMNS_ACTION),
+                wire.query_type(wire.COLUMNS_ACTION),
                 RecordDict(),
                 lambda content: wire.unpack_facts(content, Columns),
             )
@@ -57,19 +57,19 @@ class GridFederation:
             status = wire.unpack_facts(content, ClientStatus)
             return status.model_copy(update={"name": wire.sender(content)})
 
-        kind = wire.query(wire.STATUS_ACTION)
+        kind = wire.query_type(wire.STATUS_ACTION)
         return list(self._roll.ask("the status report", kind, RecordDict(), read).values())
 
-    def total(self, briefing: Briefing, question: Question, array: Floats | None = None) -> Floats:
-        settings, shape = briefing.settings, answer_shape(briefing.settings, question)
+    def total(self, run_config: RunConfig, query: Query, array: Floats | None = None) -> Floats:
+        settings, shape = run_config.settings, answer_shape(run_config.settings, query)
 
         def check(values: Floats) -> None:
-            checks.check_answer(settings, question, values.reshape(shape))
+            checks.check_answer(settings, query, values.reshape(shape))
 
-        request = Request(
-            f"the sum of {question.kind.replace('_', ' ')}",
-            wire.query(wire.SUM_ACTION),
-            wire.pack_question(self._config(briefing), question, array),
+        request = SumRequest(
+            f"the sum of {query.kind.replace('_', ' ')}",
+            wire.query_type(wire.SUM_ACTION),
+            wire.pack_query(self._config(run_config), query, array),
             math.prod(shape),
             check,
         )
@@ -87,16 +87,16 @@ class GridFederation:
             total = Sum(sum(answers.values(), np.zeros(request.size)), list(answers))
             check(total.values)
             self._journal.keep_sum(request.digest, total)
-        if briefing.plan is None:
+        if run_config.plan is None:
             self.standing.present = total.survivors
         return total.values.reshape(shape)
 
-    def train(self, briefing: Briefing, round_number: int, weights: Floats) -> Update:
-        assert briefing.plan
-        settings, weighting = briefing.settings, briefing.plan.recipe.weighting
+    def train(self, run_config: RunConfig, round_number: int, weights: Floats) -> Update:
+        assert run_config.plan
+        settings, weighting = run_config.settings, run_config.plan.recipe.weighting
         standing, topic = self.standing, f"round {round_number}"
         aggregator = Aggregator(
-            settings, round_number, weights, self._config(briefing), standing.momenta
+            settings, round_number, weights, self._config(run_config), standing.momenta
         )
         content = aggregator.request.content
 
@@ -111,7 +111,7 @@ class GridFederation:
         if settings.masks_updates(self._roll.clients):
             size = len(weights) + Update.EXTRA_TERMS
             total = self._secure.total(
-                Request(topic, MessageType.TRAIN, content, size, check, is_round=True)
+                SumRequest(topic, MessageType.TRAIN, content, size, check, is_round=True)
             )
             if not total.survivors:
                 return Update(weights, 0.0, 0.0, lost=True)
@@ -125,8 +125,8 @@ class GridFederation:
         standing.momenta = aggregator.momenta()
         return Update(combined, share, loss)
 
-    def _config(self, briefing: Briefing) -> ConfigRecord:
-        return wire.pack_briefing(briefing, wire.Terms(self._run, self.columns()))
+    def _config(self, run_config: RunConfig) -> ConfigRecord:
+        return wire.pack_run_config(run_config, wire.Terms(self._run, self.columns()))
 
 
 def _most_common(offers: dict[str, Columns]) -> Columns:

@@ -12,8 +12,8 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from qfraud.errors import InputError
-from qfraud.protocol.link import Address
+from qfraud.core.errors import InputError
+from qfraud.federation.link import Address
 
 _FIRST_CALL_SECONDS = 60
 _IDLE_SECONDS = 75

@@ -9,8 +9,8 @@ from contextlib import closing
 from flwr.app import RecordDict
 from flwr.serverapp import Grid
 
+from qfraud.core.errors import QFraudError
 from qfraud.data.names import listed
-from qfraud.errors import QFraudError
 from qfraud_server.exchange import TICK_SECONDS, Answer, Content, Directory, Exchange
 from qfraud_server.settings import Attendance
 

@@ -4,11 +4,11 @@ import logging
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from qfraud.errors import InputError
-from qfraud.protocol.link import MEGABYTE, Address
-from qfraud.service import heartbeat_file
-from qfraud.settings import TrainingSettings
-from qfraud.training.retraining import start_model
+from qfraud.core.errors import InputError
+from qfraud.core.process import heartbeat_file
+from qfraud.federation.link import MEGABYTE, Address
+from qfraud.federation.retraining import start_model
+from qfraud.model_api.settings import TrainingSettings
 from qfraud_server.hub.fleet_api import FleetApi
 from qfraud_server.hub.grid import HubGrid
 from qfraud_server.hub.listener import Listener

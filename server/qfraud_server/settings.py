@@ -4,10 +4,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from qfraud.options import Options
-from qfraud.protocol.link import DEFAULT_MESSAGE_MEGABYTES, DEFAULT_PORT
-from qfraud.secure_sum import SMALLEST_GROUP
-from qfraud.settings import TrainingSettings
+from qfraud.core.options import Options
+from qfraud.federation.link import DEFAULT_MESSAGE_MEGABYTES, DEFAULT_PORT
+from qfraud.model_api.settings import TrainingSettings
+from qfraud.privacy.secure_aggregation import SMALLEST_GROUP
 from qfraud_server.dashboard.settings import ServerDashboardSettings
 
 MAX_CLIENTS = 1000

@@ -12,17 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from qfraud.arrays import Floats
-from qfraud.errors import InputError
-from qfraud.model_file import MODEL_FILE_NAME
-from qfraud.models.plan import Plan
-from qfraud.protocol.failures import StorageError
-from qfraud.protocol.questions import Columns
-from qfraud.secure_sum.collector import Sealed
-from qfraud.settings import TrainingSettings
-from qfraud.training.coordinator import Best, Progress, RoundReport
-from qfraud_server.federation import Standing
-from qfraud_server.secure_sums import Journal, Sum
+from qfraud.core.arrays import Floats
+from qfraud.core.errors import InputError
+from qfraud.core.failures import StorageError
+from qfraud.federation.coordinator import Best, Progress, RoundReport
+from qfraud.model_api.model_file import MODEL_FILE_NAME
+from qfraud.model_api.plan import Plan
+from qfraud.model_api.settings import TrainingSettings
+from qfraud.privacy.secure_aggregation.collector import Sealed
+from qfraud.statistics.queries import Columns
+from qfraud_server.federation import FederationState
+from qfraud_server.secure_aggregation import Journal, Sum
 
 STORE_FILE_NAME = "run.sqlite"
 FORMAT_VERSION = 1
@@ -39,7 +39,7 @@ _TABLES = {
 @dataclass(frozen=True)
 class Checkpoint:
     progress: Progress
-    standing: Standing
+    standing: FederationState
 
 
 class RunStore(Journal):
@@ -88,7 +88,7 @@ class RunStore(Journal):
             database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             self._set(run=secrets.token_hex(8), settings=settings.model_dump_json())
 
-    def save(self, progress: Progress, standing: Standing) -> None:
+    def save(self, progress: Progress, standing: FederationState) -> None:
         """One transaction: a round is in the store whole, or not at all."""
         best, columns, clients = progress.best, standing.columns, standing.present
         assert columns
@@ -103,7 +103,7 @@ class RunStore(Journal):
                     plan=progress.plan.model_dump_json(),
                     columns=columns.model_dump_json(),
                     class_counts=json.dumps(progress.class_counts.tolist()),
-                    judged_on=progress.judged_on,
+                    judged_on=progress.evaluated_on,
                 )
             self._set(
                 weights=_to_bytes(progress.weights),
@@ -132,7 +132,9 @@ class RunStore(Journal):
             )
             columns = Columns.model_validate_json(facts["columns"])
             momenta = _from_bytes(facts["momenta"])
-            return Checkpoint(progress, Standing(columns, json.loads(facts["present"]), momenta))
+            return Checkpoint(
+                progress, FederationState(columns, json.loads(facts["present"]), momenta)
+            )
 
     def sum_for(self, request: str) -> Sealed | Sum | None:
         for _, survivors, sealed, total in self._rows(
@@ -153,7 +155,7 @@ class RunStore(Journal):
         with self._transaction() as database:
             database.execute("REPLACE INTO sums VALUES (?, ?, ?, ?)", (request, *row))
 
-    def forget_the_survey(self) -> None:
+    def forget_the_statistics(self) -> None:
         """Its sums led to no plan, so the next start has to ask the banks again."""
         if self._fact("plan") is None:
             self._rows("PRAGMA user_version = 0")

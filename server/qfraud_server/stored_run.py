@@ -6,12 +6,12 @@ from pathlib import Path
 
 from flwr.serverapp import ServerApp
 
-from qfraud.protocol.failures import StorageError
-from qfraud.run_folder import summarise, write_run_folder
-from qfraud.service import sole_use_of
-from qfraud.settings import TrainingSettings
-from qfraud.training.coordinator import Outcome
-from qfraud.watcher import log_round
+from qfraud.core.failures import StorageError
+from qfraud.core.process import sole_use_of
+from qfraud.federation.coordinator import Outcome
+from qfraud.federation.events import log_round
+from qfraud.model_api.settings import TrainingSettings
+from qfraud.report.run_folder import summarise, write_run_folder
 from qfraud_server.app import build_server_app
 from qfraud_server.record.recorder import Recorder, Roll
 from qfraud_server.settings import Attendance

@@ -12,10 +12,10 @@ from flwr.serverapp import Grid
 from flwr.serverapp import strategy as flower
 from flwr.serverapp.strategy.fedopt import FedOpt
 
-from qfraud.arrays import Floats
+from qfraud.core.arrays import Floats
+from qfraud.federation import wire
 from qfraud.privacy.settings import ROBUST_STRATEGIES, PrivacySettings, Strategy
-from qfraud.protocol import wire
-from qfraud.protocol.questions import Update
+from qfraud.statistics.queries import Update
 
 logging.getLogger("flwr").setLevel(logging.WARNING)
 

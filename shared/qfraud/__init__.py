@@ -4,28 +4,28 @@ import os
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from qfraud.errors import InputError, QFraudError
+from qfraud.core.errors import InputError, QFraudError
 
 if TYPE_CHECKING:
     from qfraud.backends.torch_layer import QuantumLayer as QuantumLayer
     from qfraud.circuits.qnode import to_qnode as to_qnode
-    from qfraud.detector import Detector as Detector
-    from qfraud.detector import load as load
-    from qfraud.estimators import QAEClassifier as QAEClassifier
-    from qfraud.estimators import QFNNClassifier as QFNNClassifier
-    from qfraud.qtgnn.detector import GraphDetector as GraphDetector
+    from qfraud.inference.detector import Detector as Detector
+    from qfraud.inference.detector import load as load
+    from qfraud.inference.estimator import QAEClassifier as QAEClassifier
+    from qfraud.inference.estimator import QFNNClassifier as QFNNClassifier
+    from qfraud.models.qtgnn.detector import GraphDetector as GraphDetector
 
 # Flower reads these when it is imported, and would otherwise call home.
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"
 
 _HOMES = {
-    "Detector": "detector",
-    "GraphDetector": "qtgnn.detector",
-    "QAEClassifier": "estimators",
-    "QFNNClassifier": "estimators",
+    "Detector": "inference.detector",
+    "GraphDetector": "models.qtgnn.detector",
+    "QAEClassifier": "inference.estimator",
+    "QFNNClassifier": "inference.estimator",
     "QuantumLayer": "backends.torch_layer",
-    "load": "detector",
+    "load": "inference.detector",
     "to_qnode": "circuits.qnode",
 }
 __all__ = ["InputError", "QFraudError"]

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.ibm_stand_in import DEVICE
-from tests.ibm_stand_in import platform as platform
 from tests.stored.samples import PAYMENTS, STORED, command, read_json, scores_by, unpacked
+from tests.support.ibm_stand_in import DEVICE
+from tests.support.ibm_stand_in import platform as platform
 
 MODEL = STORED / "models" / "qfnn-named-columns.qfraud"
 FILE_NAME = "ibm-jobs-simulated.json"

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from qfraud.backends import BackendChoice
-from qfraud.service import stopping_on_sigterm
-from qfraud.settings import ColumnSettings
+from qfraud.core.process import stopping_on_sigterm
+from qfraud.model_api.settings import ColumnSettings
 from qfraud_cli import arguments, console
 from qfraud_client.settings import ClientSettings, Consent, DataKind, Limits, NodeSettings
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from qfraud.service import stopping_on_sigterm
+from qfraud.core.process import stopping_on_sigterm
 from qfraud_cli import arguments, console
 from qfraud_server.dashboard.settings import DashboardSettings
 

@@ -3,9 +3,9 @@
 import argparse
 
 from qfraud.backends import BackendChoice
-from qfraud.report.labels import FIGURE_NAMES, describe_rows, rounded
-from qfraud.settings import TrainingSettings
-from qfraud.watcher import Watcher, watching
+from qfraud.federation.events import Watcher, watching
+from qfraud.model_api.settings import TrainingSettings
+from qfraud.report.labels import METRIC_NAMES, describe_rows, rounded
 from qfraud_cli import arguments, console
 from qfraud_cli.samples import sample_banks, sample_settings
 
@@ -23,8 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(given: argparse.Namespace) -> None:
     settings = sample_settings(given)
 
-    from qfraud.models import describe
-    from qfraud.run_folder import check_run_folder, summarise
+    from qfraud.models import model_spec
+    from qfraud.report.run_folder import check_run_folder, summarise
     from qfraud_lab.baselines import one_bank_alone, pooled_boosting, pooled_gnn
     from qfraud_lab.recorded import recorded
     from qfraud_lab.simulation import simulate
@@ -54,7 +54,7 @@ def run(given: argparse.Namespace) -> None:
         console.print_json(summary)
         return
 
-    title = describe(settings.model).title
+    title = model_spec(settings.model).title
     rivals = {
         f"{title}, {settings.clients} banks": summary,
         f"{title}, one bank alone": alone,
@@ -66,7 +66,7 @@ def run(given: argparse.Namespace) -> None:
             "whole_graph"
         ]
     print(f"\nOn {summary['test_rows']}: {describe_rows(summary)}\n")
-    header = ["", *(FIGURE_NAMES[key] for key in _SHOWN)]
+    header = ["", *(METRIC_NAMES[key] for key in _SHOWN)]
     rows = [[name, *(rounded(own[key]) for key in _SHOWN)] for name, own in rivals.items()]
     console.print_table([header, *rows])
     print("\nGradient boosting is classical, and needs every bank's rows in one place.")

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qfraud.backends import BackendChoice
-from qfraud.errors import InputError
-from qfraud.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings, TrainingSettings
+from qfraud.core.errors import InputError
+from qfraud.model_api.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings, TrainingSettings
 from qfraud_cli import arguments, console, device
 
 if TYPE_CHECKING:
-    from qfraud.scoring import Files
+    from qfraud.inference.score_file import Files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,8 +35,8 @@ def run(given: argparse.Namespace) -> None:
     fraud_rate = arguments.read_settings(given, TrainingSettings).fraud_rate
 
     from qfraud.data.dataset import Dataset
-    from qfraud.detector import load
-    from qfraud.scoring import Files
+    from qfraud.inference.detector import load
+    from qfraud.inference.score_file import Files
 
     data = Dataset(given.data, columns.id)  # first, since loading a model may take seconds
     detector = load(given.model_path, backend)
@@ -48,7 +48,7 @@ def run(given: argparse.Namespace) -> None:
     if given.json:
         console.print_json(figures)
     else:
-        console.print_figures(figures, data.name)
+        console.print_metrics(figures, data.name)
 
 
 def _by_score(
@@ -57,7 +57,7 @@ def _by_score(
     detector = files.detector
 
     def evaluate() -> dict[str, Any]:
-        return files.histogram(fraud_rate).figures(detector.threshold)
+        return files.histogram(fraud_rate).metrics(detector.threshold)
 
     if not device.send_jobs(detector.backend, evaluate, given.json):
         return None
@@ -69,8 +69,8 @@ def _by_counts(
     given: argparse.Namespace, files: "Files", fraud_rate: float | None
 ) -> dict[str, Any] | None:
     from qfraud.data.dataset import Dataset
-    from qfraud.fidelity_entropy import CountClassifier, CountMeter
-    from qfraud.metrics import ScoreHistogram
+    from qfraud.metrics.histogram import ScoreHistogram
+    from qfraud.models.qae.fidelity_entropy import CountClassifier, CountMeter
 
     detector, data, columns = files.detector, files.data, files.columns
     fitting, meter = Dataset([given.fidelity_entropy], columns.id), CountMeter(detector)
@@ -87,4 +87,4 @@ def _by_counts(
     histogram = ScoreHistogram.of(classifier.scores(features), labels, fraud_rate)
     fidelity, entropy = classifier.coefficients.tolist()
     logit = {"fidelity": fidelity, "entropy": entropy, "intercept": classifier.intercept}
-    return histogram.figures(classifier.threshold) | {"fidelity_entropy": logit}
+    return histogram.metrics(classifier.threshold) | {"fidelity_entropy": logit}

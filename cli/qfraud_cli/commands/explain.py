@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from qfraud.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings
+from qfraud.model_api.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings
 from qfraud_cli import arguments, console
 
 
@@ -23,8 +23,8 @@ def run(given: argparse.Namespace) -> None:
     out = given.out and arguments.page_path(given.out)
 
     from qfraud.data.dataset import Dataset
-    from qfraud.detector import load
-    from qfraud.scoring import Files
+    from qfraud.inference.detector import load
+    from qfraud.inference.score_file import Files
 
     data = Dataset(given.data, columns.id)
     found = Files.of(load(given.model_path), data, columns).explain(given.row)

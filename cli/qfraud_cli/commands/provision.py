@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from qfraud.errors import InputError
+from qfraud.core.errors import InputError
 from qfraud_cli import arguments, console
 from qfraud_server.provision.settings import ProvisionSettings
 
@@ -28,7 +28,7 @@ def run(given: argparse.Namespace) -> None:
 
 
 def _for_the_operator(root: Path, settings: ProvisionSettings) -> None:
-    from qfraud import kits
+    from qfraud.federation import kits
     from qfraud_server.provision.certificates import hosts_of
     from qfraud_server.provision.folder import provision
 
@@ -44,7 +44,7 @@ def _for_the_operator(root: Path, settings: ProvisionSettings) -> None:
 
 
 def _for_a_bank(folder: Path, name: str, authority: Path) -> None:
-    from qfraud import kits
+    from qfraud.federation import kits
     from qfraud_server.provision.folder import make_own_kit
 
     card = make_own_kit(folder, name, authority)
@@ -55,6 +55,6 @@ def _for_a_bank(folder: Path, name: str, authority: Path) -> None:
 
 
 def _authority_fingerprint(kit: Path) -> str:
-    from qfraud import kits
+    from qfraud.federation import kits
 
     return kits.fingerprint(kits.certificate_text(kits.read_certificate(kit / kits.AUTHORITY)))

@@ -13,9 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(given: argparse.Namespace) -> None:
-    from qfraud.files import write_atomically
+    from qfraud.core.files import write_atomically
     from qfraud.report.page import report_page
-    from qfraud.run_folder import REPORT_FILE_NAME, read_results
+    from qfraud.report.run_folder import REPORT_FILE_NAME, read_results
 
     out = arguments.page_path(given.out or given.folder / REPORT_FILE_NAME)
     write_atomically(out, report_page(read_results(given.folder)))

@@ -6,9 +6,9 @@ from pathlib import Path
 from pydantic import Field
 
 from qfraud.backends import BackendChoice
-from qfraud.errors import InputError
-from qfraud.options import Options
-from qfraud.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings
+from qfraud.core.errors import InputError
+from qfraud.core.options import Options
+from qfraud.model_api.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings
 from qfraud_cli import arguments, console, device
 
 
@@ -33,9 +33,9 @@ def run(given: argparse.Namespace) -> None:
     reasons = arguments.read_settings(given, _Reasons).reasons
 
     from qfraud.data.dataset import Dataset
-    from qfraud.detector import load
-    from qfraud.model_file import model_path
-    from qfraud.scoring import Files
+    from qfraud.inference.detector import load
+    from qfraud.inference.score_file import Files
+    from qfraud.model_api.model_file import model_path
 
     data = Dataset(given.data, columns.id)
     detector = load(given.model_path, backend)

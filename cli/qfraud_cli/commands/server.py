@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from qfraud.service import stopping_on_sigterm
-from qfraud.settings import TrainingSettings
+from qfraud.core.process import stopping_on_sigterm
+from qfraud.model_api.settings import TrainingSettings
 from qfraud_cli import arguments, console
 from qfraud_server.dashboard.settings import ServerDashboardSettings
 from qfraud_server.settings import Attendance, HubSettings, ServerSettings
@@ -28,7 +28,7 @@ def run(given: argparse.Namespace) -> None:
     settings = arguments.read_settings(given, ServerSettings)
     console.start_logging(timed=True)
     with stopping_on_sigterm():
-        from qfraud.run_folder import read_results
+        from qfraud.report.run_folder import read_results
         from qfraud_server.serve import serve
 
         serve(given.kit, given.out, settings, given.overwrite)
@@ -36,5 +36,5 @@ def run(given: argparse.Namespace) -> None:
         if given.json:
             console.print_json(summary)
         else:
-            console.print_figures(summary, summary["test_rows"])
+            console.print_metrics(summary, summary["test_rows"])
             print(f"\nThe model and the report are in {given.out}")

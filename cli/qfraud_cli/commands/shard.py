@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from qfraud.errors import InputError
-from qfraud.settings import ColumnSettings, TrainingSettings
+from qfraud.core.errors import InputError
+from qfraud.model_api.settings import ColumnSettings, TrainingSettings
 from qfraud_cli import arguments, console
 from qfraud_cli.data_files import settings_for_files
 from qfraud_cli.samples import sample_banks, sample_settings

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from qfraud.backends import BackendChoice
-from qfraud.settings import ColumnSettings, TrainingSettings
+from qfraud.model_api.settings import ColumnSettings, TrainingSettings
 from qfraud_cli import arguments, console
 from qfraud_cli.data_files import settings_for_files
 from qfraud_lab.settings import GroupSettings, ShardingSettings
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(given: argparse.Namespace) -> None:
     settings = settings_for_files(given)
 
-    from qfraud.run_folder import check_run_folder, summarise
+    from qfraud.report.run_folder import check_run_folder, summarise
     from qfraud_lab.recorded import recorded
     from qfraud_lab.simulation import load_banks, simulate
 
@@ -47,5 +47,5 @@ def run(given: argparse.Namespace) -> None:
     if given.json:
         console.print_json(summary)
     else:
-        console.print_figures(summary, banks.test_rows)
+        console.print_metrics(summary, banks.test_rows)
         print(f"\nWrote {given.out / 'model.qfraud'} and {given.out / 'report.html'}")

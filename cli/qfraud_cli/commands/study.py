@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from qfraud.settings import ColumnSettings, TrainingSettings
+from qfraud.model_api.settings import ColumnSettings, TrainingSettings
 from qfraud_cli import arguments, console
 from qfraud_lab.settings import ShardingSettings, SimulationSettings
 from qfraud_lab.studies import STUDIES
@@ -36,7 +36,7 @@ def run(given: argparse.Namespace) -> None:
     chosen = {name: value for name, value in vars(given).items() if name in known}
     settings, options = study_settings(given.study, chosen, embedded=not given.data)
 
-    from qfraud.run_folder import check_run_folder
+    from qfraud.report.run_folder import check_run_folder
     from qfraud_lab.studies.running import run_study
 
     folder = given.out or Path(f"study-{given.study}")

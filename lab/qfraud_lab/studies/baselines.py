@@ -87,7 +87,7 @@ def _judged(
         others = {f"{name}, {how}": test for how, test in own.other_tests.items()}
         for case, scored in ({name: own.test} | others).items():
             test = scored()
-            figures = test.figures(own.validation.best_threshold())
+            figures = test.metrics(own.validation.best_threshold())
             found.setdefault(case, []).append(
                 {figure: figures[figure] for figure in _FIGURES}
                 | {"cpu_seconds": attempt.seconds, "size": own.size}

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from qfraud.backends.program import Backend
+from qfraud.core.errors import InputError
 from qfraud.data.rows import Rows
-from qfraud.errors import InputError
-from qfraud.graph_settings import DERIVED
-from qfraud.metrics import ScoreHistogram
-from qfraud.models import describe
-from qfraud.models.network import Network
-from qfraud.models.plan import Plan
-from qfraud.protocol.questions import Briefing, Part
-from qfraud.training.coordinator import Progress
+from qfraud.features.derivations import DERIVED
+from qfraud.federation.coordinator import Progress
+from qfraud.metrics.histogram import ScoreHistogram
+from qfraud.model_api.network import Network
+from qfraud.model_api.plan import Plan
+from qfraud.models import model_spec
+from qfraud.statistics.queries import RunConfig, Split
 from qfraud_lab.sharding import Shard
 from qfraud_lab.studies.contest import Contender, Fitted, Setting
 from qfraud_lab.studies.rivals import Pool
@@ -50,7 +50,7 @@ def federated(trial: Trial, whole: Trial | None = None) -> list[Contender]:
     banks = PlainFederation(trial)
     start, model = banks.start(), trial.settings.model
     banks.warm_up(start)
-    title = describe(model).title
+    title = model_spec(model).title
     found = [Contender(f"{title}, federated", _RECIPES, partial(_fit, trial, start, None, whole))]
     if model == "qfnn":
         twin = partial(_fit, trial, start, partial(_on, TanhBackend), None)
@@ -83,7 +83,7 @@ def alone(trial: Trial, shards: list[Shard]) -> Contender:
             for fitted, plan, weights in [_train(PlainFederation(own), _scaled(start, setting))]
         ]
 
-    name = f"{describe(trial.settings.model).title}, each bank alone"
+    name = f"{model_spec(trial.settings.model).title}, each bank alone"
     return Contender(name, _RECIPES, fit, len(trial.shards) / len(shards))
 
 
@@ -154,7 +154,7 @@ def _as_table(rows: Rows) -> Rows:
 
 
 def _on(backend: Callable[[], Backend], plan: Plan) -> Network:
-    return describe(plan.model).network(plan, backend())
+    return model_spec(plan.model).network(plan, backend())
 
 
 def _scaled(start: Progress, setting: Setting) -> Progress:
@@ -176,18 +176,18 @@ def _fit(
 def _train(banks: PlainFederation, start: Progress) -> tuple[Fitted, Plan, Any]:
     outcome = banks.run(start)
     plan, weights = outcome.model.card.plan, outcome.model.weights
-    validation = banks.histogram(plan, weights, start.judged_on)
+    validation = banks.histogram(plan, weights, start.evaluated_on)
     return Fitted(validation, lambda: outcome.test, len(weights)), plan, weights
 
 
 def _pca(trial: Trial, plan: Plan, setting: Setting) -> list[Fitted]:
     """The mean of |x⟩⟨x| is a sum over banks, so they could work this out together."""
     banks = PlainFederation(trial)
-    briefing = Briefing(banks.settings, plan)
-    inputs, labels = banks.inputs(briefing, "train")
+    run_config = RunConfig(banks.settings, plan)
+    inputs, labels = banks.inputs(run_config, "train")
 
-    def histogram(part: Part) -> ScoreHistogram:
-        rows, own = banks.inputs(briefing, part)
+    def histogram(part: Split) -> ScoreHistogram:
+        rows, own = banks.inputs(run_config, part)
         scores = principal_components(
             rows, inputs[labels == 0], plan.recipe.trash_qubits, **setting
         )

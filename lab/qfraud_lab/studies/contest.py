@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qfraud.metrics import ScoreHistogram
+from qfraud.metrics.histogram import ScoreHistogram
 
 Setting = Mapping[str, Any]
 PER_ROWS = 100_000

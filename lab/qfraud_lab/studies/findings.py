@@ -7,16 +7,16 @@ from typing import Any
 
 import pandas as pd
 
+from qfraud.core.files import write_atomically
 from qfraud.data.writer import write_csv
-from qfraud.files import write_atomically
-from qfraud.metrics import TOP_K
+from qfraud.metrics.histogram import TOP_K
 from qfraud.report.document import Section, Table, html_page
-from qfraud.report.labels import FIGURE_NAMES
+from qfraud.report.labels import METRIC_NAMES
 from qfraud.report.style import Figure
 from qfraud_lab.studies.measurements import Measurements
 
 FORMAT_VERSION = 1
-_NAMES = {name: text.format(k=TOP_K) for name, text in FIGURE_NAMES.items()} | {
+_NAMES = {name: text.format(k=TOP_K) for name, text in METRIC_NAMES.items()} | {
     **{symbol: symbol for symbol in ("p", "τ", "κ")},
     "cohens_d": "Cohen's d",
     "cpu_seconds": "CPU seconds",

@@ -64,7 +64,7 @@ class Measurements:
                 own[name] = [None if a is None or b is None else a - b for a, b in pairs]
 
     @property
-    def figures(self) -> list[str]:
+    def metrics(self) -> list[str]:
         return list(dict.fromkeys(name for own in self._values.values() for name in own))
 
     def cases(self, **fixed: str | float) -> list[Case]:

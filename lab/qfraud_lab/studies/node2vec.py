@@ -5,10 +5,10 @@ import math
 import numpy as np
 from scipy.sparse import coo_array
 
-from qfraud.arrays import Floats, Integers
-from qfraud.graph.transfers import TransferGraph
-from qfraud.jit import kernel
-from qfraud.seeds import stream
+from qfraud.core.arrays import Floats, Integers
+from qfraud.core.jit import kernel
+from qfraud.core.seeds import stream
+from qfraud.data.graph import TransferGraph
 
 DIMENSIONS = 16
 _WALKS, _LENGTH, _WINDOW, _NEGATIVES = 5, 20, 3, 3

@@ -4,14 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from qfraud.arrays import Floats
 from qfraud.backends import BackendChoice, make_backend
 from qfraud.circuits import Circuit, Gate, Readout, feature
-from qfraud.metrics import ScoreHistogram
-from qfraud.models import describe
-from qfraud.models.plan import Plan
-from qfraud.protocol.questions import Briefing, Part
-from qfraud.seeds import stream
+from qfraud.core.arrays import Floats
+from qfraud.core.seeds import stream
+from qfraud.metrics.histogram import ScoreHistogram
+from qfraud.model_api.plan import Plan
+from qfraud.models import model_spec
+from qfraud.statistics.queries import RunConfig, Split
 from qfraud_lab.studies.training import PlainFederation
 
 ONCE, EACH_GATE = PLACES = ("once", "after each gate")
@@ -34,10 +34,10 @@ def probabilities(points: int | None) -> list[float]:
 class Rescorer:
     """A model, and one part of all banks' rows."""
 
-    def __init__(self, banks: PlainFederation, plan: Plan, weights: Floats, part: Part) -> None:
+    def __init__(self, banks: PlainFederation, plan: Plan, weights: Floats, part: Split) -> None:
         self._plan, self._weights, self._part = plan, weights, part
         self._seed, self.fraud_rate = banks.settings.seed, banks.fraud_rate(part)
-        self.inputs, self.labels = banks.inputs(Briefing(banks.settings, plan), part)
+        self.inputs, self.labels = banks.inputs(RunConfig(banks.settings, plan), part)
 
     def scores(self, noise: str | None, place: str, shots: int | None = None) -> Floats:
         if place == EACH_GATE:
@@ -64,5 +64,5 @@ class Rescorer:
     def _on(self, choice: BackendChoice) -> Floats:
         backend = make_backend(choice)
         backend.reseed(self._seed, self._part, str(choice))
-        network = describe(self._plan.model).network(self._plan, backend)
+        network = model_spec(self._plan.model).network(self._plan, backend)
         return network.scores(self._weights, self.inputs)

@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import Field
 
-from qfraud.errors import InputError
-from qfraud.options import Options
+from qfraud.core.errors import InputError
+from qfraud.core.options import Options
 from qfraud_lab.sample import SAMPLE_FRAUD_RATE
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.studies import STUDIES

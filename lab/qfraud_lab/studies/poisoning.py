@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from qfraud.arrays import Floats
 from qfraud.backends import make_backend
-from qfraud.errors import InputError
-from qfraud.metrics import ScoreHistogram
+from qfraud.core.arrays import Floats
+from qfraud.core.errors import InputError
+from qfraud.core.failures import NumbersError
+from qfraud.core.seeds import stream
+from qfraud.federation.participant import Participant
+from qfraud.metrics.histogram import ScoreHistogram
+from qfraud.model_api.settings import TrainingSettings
 from qfraud.privacy.settings import ROBUST_STRATEGIES
-from qfraud.protocol.failures import NumbersError
-from qfraud.protocol.questions import Briefing, Update
-from qfraud.seeds import stream
-from qfraud.settings import TrainingSettings
-from qfraud.training.participant import Participant
+from qfraud.statistics.queries import RunConfig, Update
 from qfraud_lab.simulation import federate
 from qfraud_lab.studies import charts
 from qfraud_lab.studies.findings import Findings
@@ -36,9 +36,9 @@ _LIARS_ONE_IN = 5
 class _Liar(Participant):
     attack: Attack
 
-    def train(self, briefing: Briefing, round_number: int, weights: Floats) -> Update:
-        honest = super().train(briefing, round_number, weights)
-        rng = stream(briefing.settings.seed, "attack", self.name, round_number)
+    def train(self, run_config: RunConfig, round_number: int, weights: Floats) -> Update:
+        honest = super().train(run_config, round_number, weights)
+        rng = stream(run_config.settings.seed, "attack", self.name, round_number)
         return replace(honest, weights=weights + self.attack(honest.weights - weights, rng))
 
 

@@ -2,8 +2,8 @@
 
 import logging
 
-from qfraud.errors import InputError
-from qfraud.metrics import ScoreHistogram
+from qfraud.core.errors import InputError
+from qfraud.metrics.histogram import ScoreHistogram
 from qfraud.privacy.settings import DEFAULT_DELTA
 from qfraud_lab.simulation import simulate
 from qfraud_lab.studies import charts
@@ -46,4 +46,4 @@ def run(study: Study) -> Findings:
 
 def _figures(trial: Trial) -> dict[str, float]:
     outcome = simulate(trial.shards, trial.settings)
-    return ScoreHistogram(outcome.test.sums, trial.test_rate).figures(outcome.model.card.threshold)
+    return ScoreHistogram(outcome.test.sums, trial.test_rate).metrics(outcome.model.card.threshold)

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from qfraud.arrays import Floats
-from qfraud.metrics import ScoreHistogram
+from qfraud.core.arrays import Floats
+from qfraud.metrics.histogram import ScoreHistogram
 from qfraud.report import style
 from qfraud.report.style import Figure
 from qfraud_lab.studies import charts

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from qfraud.arrays import Integers
 from qfraud.backends import BackendChoice
-from qfraud.detector import Detector
-from qfraud.errors import InputError
-from qfraud.fidelity_entropy import CountClassifier, CountMeter
-from qfraud.metrics import ScoreHistogram
+from qfraud.core.arrays import Integers
+from qfraud.core.errors import InputError
+from qfraud.core.seeds import stream
+from qfraud.inference.detector import Detector
+from qfraud.metrics.histogram import ScoreHistogram
+from qfraud.models.qae.fidelity_entropy import CountClassifier, CountMeter
 from qfraud.report import style
 from qfraud.report.style import Figure
-from qfraud.seeds import stream
 from qfraud_lab.studies import charts
 from qfraud_lab.studies.findings import Findings
 from qfraud_lab.studies.measurements import Measurements
@@ -61,7 +61,7 @@ def run(study: Study) -> Findings:
                 **({} if name == _ON_DEVICE else {f"test, {REAL_RATE}": own}),
             }
             for rows, histogram in histograms.items():
-                table.add((name, rows), histogram.figures(classifier.threshold), _FIGURES)
+                table.add((name, rows), histogram.metrics(classifier.threshold), _FIGURES)
             if len(drawn) < len(_BACKENDS):
                 drawn.append(_scatter(name, fitting, validation.labels[fitted]))
 

@@ -1,6 +1,6 @@
 """FiD-QAE's Table III and Fig. 15: detection as fraud becomes more common."""
 
-from qfraud.metrics import ScoreHistogram
+from qfraud.metrics.histogram import ScoreHistogram
 from qfraud_lab.studies import charts
 from qfraud_lab.studies.findings import Findings, label
 from qfraud_lab.studies.measurements import Measurements
@@ -37,7 +37,7 @@ def run(study: Study) -> Findings:
         for mix, test in (mixes | {REAL_RATE: real}).items():
             for table, taus in ((papers, _PAPERS), (swept, _SWEPT)):
                 for tau in taus:
-                    table.add((mix, tau), test.figures(1 - tau), _FIGURES)
+                    table.add((mix, tau), test.metrics(1 - tau), _FIGURES)
     pictures = [
         charts.curves(label(own), swept, "τ", own, "frauds_used", yaxis=charts.SHARE)
         for own in _FIGURES

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from qfraud.metrics import ScoreHistogram
-from qfraud.model_file import Model
-from qfraud.protocol.questions import Part
+from qfraud.metrics.histogram import ScoreHistogram
+from qfraud.model_api.model_file import Model
+from qfraud.statistics.queries import Split
 from qfraud_lab.studies.noise_sweep import Rescorer
 from qfraud_lab.studies.study import Study, Trial
 from qfraud_lab.studies.training import PlainFederation
@@ -40,10 +40,10 @@ class Trained:
         banks = PlainFederation(trial)
         return cls(banks, banks.run().model)
 
-    def rows(self, part: Part) -> Rescorer:
+    def rows(self, part: Split) -> Rescorer:
         return Rescorer(self.banks, self.model.card.plan, self.model.weights, part)
 
-    def histogram(self, part: Part) -> ScoreHistogram:
+    def histogram(self, part: Split) -> ScoreHistogram:
         return self.banks.histogram(self.model.card.plan, self.model.weights, part)
 
 
@@ -67,6 +67,6 @@ def mixes(histogram: ScoreHistogram) -> dict[str, ScoreHistogram]:
 def noisy_figures(validation: ScoreHistogram, test: ScoreHistogram) -> dict[str, float]:
     """NOISY_FIGURES. Noise moves all scores, so a bank would choose its threshold again."""
     pairs = zip(mixes(validation).values(), mixes(test).values(), strict=True)
-    chosen = [own.figures(choosing.best_threshold())["f1"] for choosing, own in pairs]
-    fixed = mixes(test)[PAPER_MIX].figures(1 - PAPER_TAU)
+    chosen = [own.metrics(choosing.best_threshold())["f1"] for choosing, own in pairs]
+    fixed = mixes(test)[PAPER_MIX].metrics(1 - PAPER_TAU)
     return dict(zip(NOISY_FIGURES, (fixed["f1"], *chosen, fixed["roc_auc"]), strict=True))

@@ -1,6 +1,6 @@
 """FiD-QAE's Table IV: three and four qubits, meant for other data than the paper's first."""
 
-from qfraud.errors import InputError
+from qfraud.core.errors import InputError
 from qfraud_lab.studies import charts
 from qfraud_lab.studies.findings import Findings
 from qfraud_lab.studies.measurements import Measurements
@@ -28,7 +28,7 @@ def run(study: Study) -> Findings:
             validation = mixes(run.histogram("validation"))
             for mix, test in mixes(run.histogram("test")).items():
                 threshold, case = validation[mix].best_threshold(), (mix, f"{qubits} qubits")
-                figures = test.figures(threshold) | {"τ": 1 - threshold}
+                figures = test.metrics(threshold) | {"τ": 1 - threshold}
                 table.add(case, figures, FIGURES)
                 ranking.add(case, figures, _RANKING)
     pictures = [

@@ -17,7 +17,7 @@ def run(study: Study) -> Findings:
         for mix, test in mixes(run.histogram("test")).items():
             for table, taus in ((papers, _PAPERS), (swept, _SWEPT)):
                 for tau in taus:
-                    table.add((mix, tau), test.figures(1 - tau), FIGURES)
+                    table.add((mix, tau), test.metrics(1 - tau), FIGURES)
     pictures = [
         charts.curves(
             f"Test rows, {mix}", swept, "τ", FIGURES, where={"test_rows": mix}, yaxis=charts.SHARE

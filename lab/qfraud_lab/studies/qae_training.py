@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from qfraud.protocol.questions import Briefing
+from qfraud.federation.coordinator import Progress
 from qfraud.report import style
-from qfraud.training.coordinator import Progress
+from qfraud.statistics.queries import RunConfig
 from qfraud_lab.studies import charts
 from qfraud_lab.studies.findings import Findings
 from qfraud_lab.studies.measurements import Measurements
@@ -44,7 +44,7 @@ def run(study: Study) -> Findings:
         banks = PlainFederation(trial)
         follow(banks, start := banks.start())
         banks.run(start, partial(follow, banks))
-        inputs, labels = banks.inputs(Briefing(banks.settings, start.plan), "train")
+        inputs, labels = banks.inputs(RunConfig(banks.settings, start.plan), "train")
         legitimate = inputs[labels == 0]
         least = principal_components(legitimate, legitimate, start.plan.recipe.trash_qubits).mean()
         final.add((_BOUND,), {"fidelity": 1 - least, "loss": least})

@@ -2,8 +2,8 @@
 
 from itertools import product
 
-from qfraud.noise import CHANNELS
-from qfraud.training.coordinator import Progress
+from qfraud.circuits.noise import CHANNELS
+from qfraud.federation.coordinator import Progress
 from qfraud_lab.studies import charts
 from qfraud_lab.studies.findings import Findings, label
 from qfraud_lab.studies.measurements import Measurements

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from qfraud.metrics import ScoreHistogram, legitimate_weight
-from qfraud.training.coordinator import Progress
+from qfraud.federation.coordinator import Progress
+from qfraud.metrics.histogram import ScoreHistogram, legitimate_weight
 from qfraud_lab.studies.training import PlainFederation, with_recipe
 
 THRESHOLD = 0.5
@@ -24,8 +24,8 @@ def trainings(banks: PlainFederation) -> dict[str, Progress]:
 
 
 def paper_figures(histogram: ScoreHistogram) -> dict[str, Any]:
-    figures = histogram.figures(THRESHOLD)
-    balanced = ScoreHistogram(histogram.sums, 0.5).figures(THRESHOLD)
+    figures = histogram.metrics(THRESHOLD)
+    balanced = ScoreHistogram(histogram.sums, 0.5).metrics(THRESHOLD)
     weights = histogram.class_weights()
     squared_error = histogram.sums[:, -1] @ weights / (histogram.counts.sum(axis=1) @ weights)
     return figures | {

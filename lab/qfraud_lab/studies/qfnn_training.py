@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from qfraud.metrics import COARSE_BINS
+from qfraud.federation.coordinator import Progress
+from qfraud.metrics.histogram import COARSE_BINS
 from qfraud.report import style
-from qfraud.training.coordinator import Progress
 from qfraud_lab.studies import charts
 from qfraud_lab.studies.findings import Findings, label
 from qfraud_lab.studies.measurements import Measurements
@@ -23,7 +23,7 @@ def run(study: Study) -> Findings:
     def follow(banks: PlainFederation, training: str, progress: Progress) -> None:
         number = len(progress.history)
         histogram = banks.histogram(
-            progress.plan, progress.weights, progress.judged_on, COARSE_BINS
+            progress.plan, progress.weights, progress.evaluated_on, COARSE_BINS
         )
         rounds.add((training, number), paper_figures(histogram), _FOLLOWED)
         if number == progress.plan.recipe.rounds:

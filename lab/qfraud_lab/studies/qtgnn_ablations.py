@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
-from qfraud.arrays import Floats
+from qfraud.core.arrays import Floats
+from qfraud.federation.coordinator import Progress
 from qfraud.report import style
 from qfraud.report.style import Figure, Trace
-from qfraud.training.coordinator import Progress
 from qfraud_lab.studies import charts
 from qfraud_lab.studies.findings import Findings, label
 from qfraud_lab.studies.measurements import Measurements

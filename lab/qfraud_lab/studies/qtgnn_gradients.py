@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from qfraud.backends import make_backend
-from qfraud.data.extract import Extractor
-from qfraud.errors import InputError
-from qfraud.models import describe
-from qfraud.qtgnn.embedding import CENTRALITY, LINKED, WEIGHT, triangle_weights
-from qfraud.qtgnn.engine import Convolution, bloch_vectors
-from qfraud.qtgnn.network import QtgnnNetwork
-from qfraud.qtgnn.subspace_engine import SubspaceEngine
-from qfraud.seeds import stream
+from qfraud.core.errors import InputError
+from qfraud.core.seeds import stream
+from qfraud.features.encoder import Encoder
+from qfraud.models import model_spec
+from qfraud.models.qtgnn.embedding import CENTRALITY, LINKED, WEIGHT, triangle_weights
+from qfraud.models.qtgnn.engine import Convolution, bloch_vectors
+from qfraud.models.qtgnn.network import QtgnnNetwork
+from qfraud.models.qtgnn.subspace_engine import SubspaceEngine
 from qfraud_lab.studies import charts
 from qfraud_lab.studies.findings import Findings
 from qfraud_lab.studies.measurements import Measurements
@@ -76,11 +76,11 @@ class Subgraphs:
     def __init__(self, trial: Trial) -> None:
         banks = PlainFederation(trial.changed(layers=1))
         start = banks.start()
-        network = describe(start.plan.model).network(start.plan, make_backend())
+        network = model_spec(start.plan.model).network(start.plan, make_backend())
         assert isinstance(network, QtgnnNetwork)
         rows = banks.participants[0].parts(banks.settings)["train"]
         rows = rows.take(stream(trial.settings.seed, "units").permutation(len(rows))[:_CANDIDATES])
-        values, units = Extractor(start.plan.features)(rows.frame), rows.frame.index.to_numpy()
+        values, units = Encoder(start.plan.features)(rows.frame), rows.frame.index.to_numpy()
         inputs = torch.tensor(network.prepare_units(values, rows.graph, units))
         inputs = inputs[network.split(inputs)[2][:, 0, LINKED] > 0][:_SUBGRAPHS]
         if not len(inputs):

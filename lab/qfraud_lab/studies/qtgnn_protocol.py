@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from qfraud.training.coordinator import Progress
+from qfraud.federation.coordinator import Progress
 from qfraud_lab.studies.study import Study
 from qfraud_lab.studies.training import PlainFederation
 
@@ -23,4 +23,4 @@ def timed_figures(banks: PlainFederation, start: Progress) -> dict[str, Any]:
     began = time.process_time()
     outcome = banks.run(start)
     seconds = time.process_time() - began
-    return outcome.test.figures(outcome.model.card.threshold) | {"cpu_seconds": seconds}
+    return outcome.test.metrics(outcome.model.card.threshold) | {"cpu_seconds": seconds}

@@ -7,17 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qfraud.arrays import Floats, Integers
 from qfraud.backends import make_backend
-from qfraud.graph.transfers import TransferGraph
-from qfraud.models import describe
-from qfraud.models.description import Blocks
-from qfraud.models.plan import Plan
-from qfraud.qtgnn.engine import Convolution
-from qfraud.qtgnn.network import QtgnnNetwork
-from qfraud.qtgnn.signature import Signature
-from qfraud.seeds import stream
-from qfraud.training.coordinator import Progress
+from qfraud.core.arrays import Floats, Integers
+from qfraud.core.seeds import stream
+from qfraud.data.graph import TransferGraph
+from qfraud.federation.coordinator import Progress
+from qfraud.model_api.plan import Plan
+from qfraud.model_api.spec import Blocks
+from qfraud.models import model_spec
+from qfraud.models.qtgnn.engine import Convolution
+from qfraud.models.qtgnn.network import QtgnnNetwork
+from qfraud.models.qtgnn.signature import Signature
 from qfraud_lab.studies.node2vec import DIMENSIONS
 
 
@@ -28,7 +28,9 @@ class Node2vecNetwork(QtgnnNetwork):
     """
 
     def __init__(self, vectors: Floats, plan: Plan) -> None:
-        shapes = describe(plan.model).blocks(plan).shapes | {"node_projection": (DIMENSIONS + 1, 2)}
+        shapes = model_spec(plan.model).blocks(plan).shapes | {
+            "node_projection": (DIMENSIONS + 1, 2)
+        }
         super().__init__(plan, Blocks(shapes), make_backend())
         self._vectors = np.pad(vectors, ((0, 0), (0, 1)), constant_values=1)
         self._vectors = np.pad(self._vectors, ((0, 1), (0, 0)))  # for a spare qubit, which is -1
@@ -63,7 +65,7 @@ class HeadAloneNetwork(QtgnnNetwork):
     """No circuit and no topology: the head sees the scored unit's own features, and zeros."""
 
     def __init__(self, plan: Plan) -> None:
-        super().__init__(plan, describe(plan.model).blocks(plan), make_backend())
+        super().__init__(plan, model_spec(plan.model).blocks(plan), make_backend())
 
     def signature(self, block: Mapping[str, Tensor], inputs: Tensor) -> Signature:
         phi, landscapes = (

@@ -15,16 +15,16 @@ from sklearn.metrics import log_loss
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.svm import LinearSVC
 
-from qfraud.arrays import Floats
-from qfraud.data.extract import Extractor
+from qfraud.core.arrays import Floats
+from qfraud.core.seeds import stream
 from qfraud.data.rows import Rows
 from qfraud.data.times import times
-from qfraud.metrics import ScoreHistogram
-from qfraud.models import describe
-from qfraud.protocol.questions import Part
-from qfraud.seeds import stream
-from qfraud.settings import TrainingSettings
-from qfraud_lab.baselines import boosting, every_column, pooled_parts, pooled_survey
+from qfraud.features.encoder import Encoder
+from qfraud.metrics.histogram import ScoreHistogram
+from qfraud.model_api.settings import TrainingSettings
+from qfraud.models import model_spec
+from qfraud.statistics.queries import Split
+from qfraud_lab.baselines import boosting, every_column, pooled_parts, pooled_statistics
 from qfraud_lab.studies.contest import Contender, Fitted, Setting
 from qfraud_lab.studies.study import Trial
 
@@ -34,9 +34,9 @@ Scorer = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
-class Table:
-    values: Mapping[Part, Floats]
-    labels: Mapping[Part, Any]
+class FeatureTable:
+    values: Mapping[Split, Floats]
+    labels: Mapping[Split, Any]
     weights: Floats  # of the training rows
     seed: int
 
@@ -54,29 +54,29 @@ class Pool:
     def __init__(self, trial: Trial) -> None:
         self._trial, self.settings = trial, TrainingSettings.pick(trial.settings)
         self.parts = pooled_parts(trial.shards, self.settings)
-        self.survey = pooled_survey(self.parts["train"], self.settings)
-        self.plan = describe(self.settings.model).plan(self.settings, self.survey)
+        self.statistics = pooled_statistics(self.parts["train"], self.settings)
+        self.plan = model_spec(self.settings.model).plan(self.settings, self.statistics)
         self._weights = _recency_weights(self.parts["train"], self.plan.recipe.recency)
         # The rivals get whatever categories the federation's own model finds among the numbers.
         used = {own.column for own in self.plan.features if own.kind == "level"}
-        hidden = [own for own in self.survey.hidden_categories() if own.column in used]
-        categories = self.survey.categories() + hidden
+        hidden = [own for own in self.statistics.hidden_categories() if own.column in used]
+        categories = self.statistics.categories() + hidden
         frequencies = [own.frequency() for own in categories]
-        self.raw = self._table(Extractor(every_column(self.survey) + frequencies))
-        numbers = [own.standardised() for own in self.survey.numbers(logs=True)] + frequencies
+        self.raw = self._table(Encoder(every_column(self.statistics) + frequencies))
+        numbers = [own.standardised() for own in self.statistics.numbers(logs=True)] + frequencies
         levels = [own.levels(_LEVELS) for own in categories]
-        self._numbers, self._levels = Extractor(numbers), levels
+        self._numbers, self._levels = Encoder(numbers), levels
         self._gaps = np.isnan(self._numbers(self.parts["train"].frame)).any(axis=0)
         self.scaled = self._table(self._scaled)
 
     @cached_property
-    def ranked(self) -> Table:
+    def ranked(self) -> FeatureTable:
         """Standardised by the legitimate rows, the most correlated with fraud first."""
-        ranked = self.survey.ranked(logs=True)
-        extract = Extractor([own.standardised(legitimate_only=True) for own in ranked])
-        return self._table(lambda frame: np.arcsinh(np.nan_to_num(extract(frame))))
+        ranked = self.statistics.ranked(logs=True)
+        encode = Encoder([own.standardised(legitimate_only=True) for own in ranked])
+        return self._table(lambda frame: np.arcsinh(np.nan_to_num(encode(frame))))
 
-    def histogram(self, part: Part, scores: Floats) -> ScoreHistogram:
+    def histogram(self, part: Split, scores: Floats) -> ScoreHistogram:
         rate = self._trial.test_rate if part == "test" else self.settings.fraud_rate
         return ScoreHistogram.of(scores.astype(float), self.parts[part].labels, rate)
 
@@ -85,13 +85,13 @@ class Pool:
         numbers = self._numbers(frame)
         columns = [np.arcsinh(np.nan_to_num(numbers)), np.isnan(numbers[:, self._gaps])]
         for own in self._levels:
-            columns.append(Extractor([own])(frame) == 1 + np.arange(len(own.table)))
+            columns.append(Encoder([own])(frame) == 1 + np.arange(len(own.table)))
         return np.hstack(columns, dtype=np.float32)
 
-    def _table(self, extract: Callable[[Any], Floats]) -> Table:
-        values = {part: extract(rows.frame) for part, rows in self.parts.items()}
+    def _table(self, encode: Callable[[Any], Floats]) -> FeatureTable:
+        values = {part: encode(rows.frame) for part, rows in self.parts.items()}
         labels = {part: rows.labels for part, rows in self.parts.items()}
-        return Table(values, labels, self._weights, self.settings.seed % 2**32)
+        return FeatureTable(values, labels, self._weights, self.settings.seed % 2**32)
 
 
 def _recency_weights(rows: Rows, recency: float) -> Floats:
@@ -103,30 +103,30 @@ def _recency_weights(rows: Rows, recency: float) -> Floats:
     return weights
 
 
-def _logistic(table: Table, **setting: Any) -> tuple[Scorer, int]:
+def _logistic(table: FeatureTable, **setting: Any) -> tuple[Scorer, int]:
     model = LogisticRegression(max_iter=200, **setting).fit(*table.training())
     return _probability(model), model.coef_.size + 1
 
 
-def _svm(table: Table, **setting: Any) -> tuple[Scorer, int]:
+def _svm(table: FeatureTable, **setting: Any) -> tuple[Scorer, int]:
     model = LinearSVC(dual=False, tol=1e-3, **setting).fit(*table.training(SLOW_ROWS))
     return lambda values: expit(model.decision_function(values)), model.coef_.size + 1
 
 
-def _forest(table: Table, **setting: Any) -> tuple[Scorer, int]:
+def _forest(table: FeatureTable, **setting: Any) -> tuple[Scorer, int]:
     model = RandomForestClassifier(criterion="entropy", random_state=table.seed, **setting)
     model.fit(*table.training(SLOW_ROWS))
     return _probability(model), _nodes(model)
 
 
-def _boosting(table: Table, **setting: Any) -> tuple[Scorer, int]:
+def _boosting(table: FeatureTable, **setting: Any) -> tuple[Scorer, int]:
     model = boosting(table.seed, **setting)
     held_out = {"X_val": table.values["validation"], "y_val": table.labels["validation"]}
     model.fit(*table.training(), **held_out)
     return _probability(model), sum(len(own[0].nodes) for own in model._predictors)
 
 
-def _neural_net(table: Table, **setting: Any) -> tuple[Scorer, int]:
+def _neural_net(table: FeatureTable, **setting: Any) -> tuple[Scorer, int]:
     """The epoch with the lowest validation loss is kept."""
     model, rows = MLPClassifier(random_state=table.seed, **setting), table.training()
     best, kept, waited = np.inf, None, 0
@@ -143,7 +143,7 @@ def _neural_net(table: Table, **setting: Any) -> tuple[Scorer, int]:
     return _probability(model), _weights(model)
 
 
-def _autoencoder(table: Table, columns: int | None, kept: int) -> tuple[Scorer, int]:
+def _autoencoder(table: FeatureTable, columns: int | None, kept: int) -> tuple[Scorer, int]:
     values = table.training(SLOW_ROWS, frauds=False)[0][:, :columns]
     narrow = min(kept, max(values.shape[1] - 1, 1))
     model = MLPRegressor(
@@ -162,7 +162,7 @@ def _autoencoder(table: Table, columns: int | None, kept: int) -> tuple[Scorer, 
     return score, _weights(model)
 
 
-def _isolation(table: Table, columns: int | None, max_samples: int) -> tuple[Scorer, int]:
+def _isolation(table: FeatureTable, columns: int | None, max_samples: int) -> tuple[Scorer, int]:
     values = table.training(frauds=False)[0][:, :columns]
     model = IsolationForest(max_samples=min(max_samples, len(values)), random_state=table.seed)
     model.fit(values)
@@ -233,7 +233,9 @@ _RIVALS: dict[str, tuple[str, Callable[..., tuple[Scorer, int]], list[Setting]]]
 
 
 def classical_rivals(pool: Pool) -> list[Contender]:
-    def fit(table: Table, train: Callable[..., tuple[Scorer, int]], own: Setting) -> list[Fitted]:
+    def fit(
+        table: FeatureTable, train: Callable[..., tuple[Scorer, int]], own: Setting
+    ) -> list[Fitted]:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             score, size = train(table, **own)
         validation = pool.histogram("validation", score(table.values["validation"]))

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from qfraud.core.errors import InputError
+from qfraud.core.seeds import stream
 from qfraud.data.names import find_column
 from qfraud.data.rows import TEST_SHARE, Rows, hold_out_at_random
-from qfraud.errors import InputError
-from qfraud.seeds import stream
 from qfraud_lab.settings import SimulationSettings
-from qfraud_lab.sharding import Shard, deal
+from qfraud_lab.sharding import Shard, partition
 from qfraud_lab.simulation import Banks, load_banks
 from qfraud_lab.studies.options import StudyOptions
 
@@ -106,7 +106,7 @@ class Study:
             _require_both_classes(whole.labels[held])
             parts = whole.take(~held), whole.take(held)
             rng = stream(settings.seed, "deal")
-            shards = [Shard("pooled", *parts)] if pooled else deal(*parts, settings, None, rng)
+            shards = [Shard("pooled", *parts)] if pooled else partition(*parts, settings, None, rng)
             yield self.sampled(Trial(shards, settings, settings.fraud_rate))
 
     def sampled(self, trial: Trial) -> Trial:

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from qfraud.arrays import Floats
 from qfraud.backends import make_backend
-from qfraud.metrics import FINE_BINS, ScoreHistogram
-from qfraud.models.network import Network
-from qfraud.models.plan import Plan
-from qfraud.protocol.questions import Briefing, Columns, Part, Question, Scores, Update
-from qfraud.protocol.status import ClientStatus
-from qfraud.settings import TrainingSettings
-from qfraud.training.coordinator import Outcome, Progress, agree_on_a_plan, coordinate
-from qfraud.training.inputs import inputs_of
-from qfraud.training.participant import Participant
-from qfraud.training.trainer import Trainer
+from qfraud.core.arrays import Floats
+from qfraud.federation.coordinator import Outcome, Progress, agree_on_a_plan, coordinate
+from qfraud.federation.inputs import inputs_of
+from qfraud.federation.participant import Participant
+from qfraud.federation.status import ClientStatus
+from qfraud.federation.trainer import Trainer
+from qfraud.metrics.histogram import FINE_BINS, ScoreHistogram
+from qfraud.model_api.network import Network
+from qfraud.model_api.plan import Plan
+from qfraud.model_api.settings import TrainingSettings
+from qfraud.statistics.queries import Columns, Query, RunConfig, Scores, Split, Update
 from qfraud_lab.sharding import Shard
 from qfraud_lab.studies.study import Trial
 
@@ -35,8 +35,8 @@ class _Bank(Participant):
         super().__init__(shard.name, shard.rows, shard.test, make_backend())
         self._make, self._made = network, list[Network]()
 
-    def work(self, briefing: Briefing) -> Any:
-        work = super().work(briefing)
+    def work(self, run_config: RunConfig) -> Any:
+        work = super().work(run_config)
         if self._make is not None and work.network not in self._made:
             work.network = self._make(work.plan)
             self._made = [work.network]
@@ -60,13 +60,13 @@ class PlainFederation:
     def statuses(self) -> list[ClientStatus]:
         return [own.status() for own in self.participants]
 
-    def total(self, briefing: Briefing, question: Question, array: Floats | None = None) -> Floats:
-        answers = [own.total(briefing, question, array) for own in self.participants]
+    def total(self, run_config: RunConfig, query: Query, array: Floats | None = None) -> Floats:
+        answers = [own.total(run_config, query, array) for own in self.participants]
         total: Floats = np.sum(answers, axis=0)
         return total
 
-    def train(self, briefing: Briefing, round_number: int, weights: Floats) -> Update:
-        updates = [own.train(briefing, round_number, weights) for own in self.participants]
+    def train(self, run_config: RunConfig, round_number: int, weights: Floats) -> Update:
+        updates = [own.train(run_config, round_number, weights) for own in self.participants]
         shares = np.array([update.share for update in updates])
         averaged = np.average([update.weights for update in updates], 0, shares)
         loss = np.average([update.loss for update in updates], 0, shares)
@@ -78,7 +78,7 @@ class PlainFederation:
     def warm_up(self, start: Progress) -> None:
         """A step on a few rows, so that no run's time has the loading of kernels in it."""
         bank = max(self.participants, key=lambda own: len(own.parts(self.settings)["train"]))
-        network = bank.work(Briefing(self.settings, start.plan)).network
+        network = bank.work(RunConfig(self.settings, start.plan)).network
         rows = bank.parts(self.settings)["train"]
         rows = rows.take(np.arange(min(len(rows), 4)))
         inputs = inputs_of(rows, network, "the train data")[np.arange(len(rows))]
@@ -95,20 +95,20 @@ class PlainFederation:
         return replace(outcome, test=ScoreHistogram(outcome.test.sums, self.test_rate))
 
     def histogram(
-        self, plan: Plan, weights: Floats, part: Part, bins: int = FINE_BINS
+        self, plan: Plan, weights: Floats, part: Split, bins: int = FINE_BINS
     ) -> ScoreHistogram:
-        question = Scores(part=part, bins=bins)
-        sums = self.total(Briefing(self.settings, plan), question, weights)
+        query = Scores(part=part, bins=bins)
+        sums = self.total(RunConfig(self.settings, plan), query, weights)
         return ScoreHistogram(sums, self.fraud_rate(part))
 
-    def inputs(self, briefing: Briefing, part: Part) -> tuple[Floats, Floats]:
+    def inputs(self, run_config: RunConfig, part: Split) -> tuple[Floats, Floats]:
         """The network's inputs for all banks' rows, and their labels."""
-        inputs = [own.work(briefing).inputs(part) for own in self.participants]
+        inputs = [own.work(run_config).inputs(part) for own in self.participants]
         labels = [own.parts(self.settings)[part].labels for own in self.participants]
         held = [own[np.arange(len(own))] for own in inputs]
         return np.vstack(held), np.concatenate(labels, dtype=float)
 
-    def fraud_rate(self, part: Part) -> float | None:
+    def fraud_rate(self, part: Split) -> float | None:
         return self.test_rate if part == "test" else self.settings.fraud_rate
 
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from qfraud.arrays import Floats
 from qfraud.backends import BackendChoice
 from qfraud.backends.exact import ExactBackend
 from qfraud.backends.program import Backend, Program, Pullback
 from qfraud.circuits import Circuit
+from qfraud.core.arrays import Floats
 
 
 class UnentangledBackend(ExactBackend):
@@ -37,10 +37,10 @@ class _Tanh(Program):
         return np.tanh(inputs)
 
     def _differentiate(
-        self, weights: Floats, inputs: Floats, by_inputs: bool
+        self, weights: Floats, inputs: Floats, wrt_inputs: bool
     ) -> tuple[Floats, Pullback]:
         values = np.tanh(inputs)
-        return values, lambda by_values: (np.zeros_like(weights), by_values * (1 - values**2))
+        return values, lambda grad_values: (np.zeros_like(weights), grad_values * (1 - values**2))
 
 
 def principal_components(

@@ -10,9 +10,9 @@ from fastapi import FastAPI, HTTPException, Query
 from fastapi.responses import FileResponse, JSONResponse, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from qfraud.model_file import MODEL_FILE_NAME
+from qfraud.model_api.model_file import MODEL_FILE_NAME
 from qfraud.report.document import ASSETS, json_bytes, plotly_script
-from qfraud.run_folder import LOG_FILE_NAME, REPORT_FILE_NAME
+from qfraud.report.run_folder import LOG_FILE_NAME, REPORT_FILE_NAME
 from qfraud_server.dashboard import views
 from qfraud_server.dashboard.prometheus import exposition
 from qfraud_server.dashboard.runs import Run, Runs

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from qfraud.errors import InputError
-from qfraud.protocol.link import Address
-from qfraud.service import CONSOLE_ONLY
+from qfraud.core.errors import InputError
+from qfraud.core.process import CONSOLE_ONLY
+from qfraud.federation.link import Address
 from qfraud_server.dashboard.app import Visits, build_app
 from qfraud_server.dashboard.guard import Guard, is_loopback
 from qfraud_server.dashboard.runs import DEPTH, Runs

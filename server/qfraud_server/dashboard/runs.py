@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from qfraud.errors import InputError
-from qfraud.models.plan import Plan
-from qfraud.protocol.status import DeviceJob
+from qfraud.core.errors import InputError
+from qfraud.federation.status import DeviceJob
+from qfraud.model_api.plan import Plan
 from qfraud.report.results import Results
-from qfraud.run_folder import (
+from qfraud.report.run_folder import (
     LIVE_FILE_NAME,
     LOG_FILE_NAME,
     PLAN_FILE_NAME,

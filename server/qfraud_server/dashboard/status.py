@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, get_args
 
-from qfraud.metrics import ScoreHistogram
-from qfraud.models import describe
+from qfraud.metrics.histogram import ScoreHistogram
+from qfraud.models import model_spec
 from qfraud.report.labels import counted, duration, rounded
 from qfraud_server.dashboard.clients import MISSING, ClientRow
 from qfraud_server.dashboard.runs import Run
@@ -27,7 +27,7 @@ _NOT_YET = "–"  # noqa: RUF001
 
 
 def model_title(live: Live) -> str:
-    return describe(live.model).title + " (paper preset)" * (live.preset == "paper")
+    return model_spec(live.model).title + " (paper preset)" * (live.preset == "paper")
 
 
 def round_seconds(run: Run) -> float | None:
@@ -128,7 +128,7 @@ def _quality(run: Run, live: Live) -> list[tuple[str, str, str]]:
         noisy = run.results and run.results.is_noisy
         why = "hidden by privacy noise" if noisy else "no fraud to judge on"
         return [(label, _NOT_YET, why) for label in labels]
-    figures = run.results.summary if run.results else best[0].figures(best[1])
+    figures = run.results.summary if run.results else best[0].metrics(best[1])
     rows = "test rows" if run.results else f"validation, round {live.kept:,}"
     if run.results and run.results.is_noisy:
         rows += ", with privacy noise"

@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import islice
 from typing import Any, Literal
 
-from qfraud.report import backends, figures
+from qfraud.report import backends, charts
 from qfraud.report.circuit import circuit_of
 from qfraud.report.labels import (
-    FIGURE_NAMES,
-    HEADLINE_FIGURES,
+    HEADLINE_METRICS,
+    METRIC_NAMES,
     NOISY_NOTE,
     describe_rows,
     describe_setting,
@@ -29,7 +29,7 @@ def run_view(run: Run, seen: Collection[str]) -> dict[str, Any]:
     clients = client_rows(live, run.state) if live else []
     kept = live.kept if live else 0
     parts = {
-        "rounds": (run.stamp(len(run.history), kept), lambda: figures.by_round(run.history, kept)),
+        "rounds": (run.stamp(len(run.history), kept), lambda: charts.by_round(run.history, kept)),
         "detection": (run.stamp(kept, run.plan is None), lambda: _detection(run)),
         "circuit": (run.stamp(run.plan is None), lambda: run.plan and circuit_of(run.plan)),
     }
@@ -56,7 +56,7 @@ def _detection(run: Run) -> dict[str, Any] | None:
     if (best := best_scores(run)) is None or not best[0].counts.any(axis=1).all():
         return None
     scores, threshold = best
-    rows, graph = describe_rows(scores.figures(threshold)), run.plan and run.plan.graph
+    rows, graph = describe_rows(scores.metrics(threshold)), run.plan and run.plan.graph
     caution = " A threshold that is picked on them will do a little worse on new rows."
     if run.results and run.results.is_noisy:
         caution = f" {NOISY_NOTE}"
@@ -64,8 +64,8 @@ def _detection(run: Run) -> dict[str, Any] | None:
     return {
         "note": f"On {which}: {rows}.{caution}",
         "unit": f"{graph.scored}s" if graph else "transactions",
-        "points": figures.operating_points(scores, threshold),
-        "charts": figures.detection(scores, threshold),
+        "points": charts.operating_points(scores, threshold),
+        "charts": charts.detection(scores, threshold),
     }
 
 
@@ -98,10 +98,10 @@ def _mentions(message: str, name: str) -> bool:
 
 
 def comparison_view(runs: Sequence[Run], seen: Collection[str]) -> dict[str, Any]:
-    def charts() -> list[Any]:
+    def compared() -> list[Any]:
         tests = [(run.name, run.results.test if run.results else None) for run in runs]
         histories = {run.name: run.history for run in runs}
-        return figures.compared_by_round(histories) + figures.compared_precision(tests)
+        return charts.compared_by_round(histories) + charts.compared_precision(tests)
 
     stamp = hash(tuple(run.stamp(run.name, len(run.history)) for run in runs))
     tested = {describe_rows(run.results.summary) for run in runs if run.results}
@@ -112,13 +112,13 @@ def comparison_view(runs: Sequence[Run], seen: Collection[str]) -> dict[str, Any
             "Model",
             "Clients",
             "Rounds",
-            *map(FIGURE_NAMES.get, HEADLINE_FIGURES),
+            *map(METRIC_NAMES.get, HEADLINE_METRICS),
         ],
-        "runs": [_compared(run) | {"colour": figures.colour_of(n)} for n, run in enumerate(runs)],
+        "runs": [_compared(run) | {"colour": charts.colour_of(n)} for n, run in enumerate(runs)],
         "note": "The figures are for each finished run's test rows."
         + " Those rows differ between these runs, so compare with care." * (len(tested) > 1),
         "differences": _differences(runs),
-        "parts": _unseen({"compared": (str(stamp), charts)}, seen),
+        "parts": _unseen({"compared": (str(stamp), compared)}, seen),
     }
 
 
@@ -127,7 +127,7 @@ def _compared(run: Run) -> dict[str, Any]:
     if live := run.live:
         rounds = f"{live.round:,} of {live.rounds:,}" if live.rounds else ""
         cells = [model_title(live), str(live.expected), rounds]
-    cells += [rounded(run.results.summary[key]) if run.results else "" for key in HEADLINE_FIGURES]
+    cells += [rounded(run.results.summary[key]) if run.results else "" for key in HEADLINE_METRICS]
     return {"name": run.name, "state": run.state, "tone": TONES[run.state], "cells": cells}
 
 

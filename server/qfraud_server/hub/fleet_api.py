@@ -22,8 +22,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from qfraud.protocol import link
-from qfraud.protocol.link import Refusal
+from qfraud.federation import link
+from qfraud.federation.link import Refusal
 from qfraud_server.hub.grid import HubGrid, Mailbox
 from qfraud_server.hub.roster import Roster
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from starlette.types import ASGIApp
 
-from qfraud import kits
-from qfraud.errors import InputError
-from qfraud.protocol.link import Address
+from qfraud.core.errors import InputError
+from qfraud.federation import kits
+from qfraud.federation.link import Address
 from qfraud_server.http_port import HttpPort
 
 log = logging.getLogger(__name__)

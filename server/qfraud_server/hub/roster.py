@@ -4,8 +4,8 @@ import logging
 import threading
 from pathlib import Path
 
-from qfraud import kits
-from qfraud.errors import InputError
+from qfraud.core.errors import InputError
+from qfraud.federation import kits
 
 log = logging.getLogger(__name__)
 

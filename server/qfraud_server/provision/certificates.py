@@ -11,9 +11,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from qfraud import kits
-from qfraud.errors import InputError
-from qfraud.files import write_atomically
+from qfraud.core.errors import InputError
+from qfraud.core.files import write_atomically
+from qfraud.federation import kits
 
 AUTHORITY_DAYS = 3650
 SERVER_DAYS = 365

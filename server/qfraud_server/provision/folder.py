@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 from cryptography import x509
 
-from qfraud import kits
-from qfraud.errors import InputError
-from qfraud.service import sole_use_of
+from qfraud.core.errors import InputError
+from qfraud.core.process import sole_use_of
+from qfraud.federation import kits
 from qfraud_server.provision import certificates
 from qfraud_server.provision.settings import ProvisionSettings
 from qfraud_server.settings import MAX_CLIENTS

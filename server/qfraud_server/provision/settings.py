@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
-from qfraud.options import Options
-from qfraud.settings import Names
+from qfraud.core.options import Options
+from qfraud.model_api.settings import Names
 
 
 class ProvisionSettings(Options):

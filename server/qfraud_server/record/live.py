@@ -7,9 +7,9 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
-from qfraud.errors import InputError
+from qfraud.core.errors import InputError
+from qfraud.federation.status import DeviceJob
 from qfraud.models import MODELS
-from qfraud.protocol.status import DeviceJob
 from qfraud.report.results import StoredScores
 
 FORMAT_VERSION = 1

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 FORMAT_VERSION = 1
 
 
-class Entry(BaseModel):
+class LogEntry(BaseModel):
     format_version: int = Field(FORMAT_VERSION, le=FORMAT_VERSION)
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
     level: str
@@ -21,7 +21,7 @@ class Entry(BaseModel):
     figures: dict[str, float | int | None] | None = None  # of a round
 
 
-def append(path: Path, entries: list[Entry]) -> None:
+def append(path: Path, entries: list[LogEntry]) -> None:
     with path.open("a+b") as file:
         # A crash may have left half a line, which would spoil the next one too.
         if file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n":
@@ -39,7 +39,7 @@ class Follower:
         """Whether the file is shorter than what has been read of it."""
         return self.offset > (self._path.stat().st_size if self._path.is_file() else 0)
 
-    def fresh(self) -> Iterator[Entry]:
+    def fresh(self) -> Iterator[LogEntry]:
         if not self._path.is_file():
             return
         with self._path.open("rb") as file:
@@ -49,6 +49,6 @@ class Follower:
                     return
                 self.offset += len(line)
                 try:
-                    yield Entry.model_validate_json(line)
+                    yield LogEntry.model_validate_json(line)
                 except ValidationError:
                     continue

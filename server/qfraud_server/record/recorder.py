@@ -10,18 +10,18 @@ from pathlib import Path
 
 from flwr.app import MessageType
 
-from qfraud.errors import InputError, QFraudError
-from qfraud.files import write_atomically
-from qfraud.metrics import ScoreHistogram
+from qfraud.core.errors import InputError, QFraudError
+from qfraud.core.files import write_atomically
+from qfraud.core.process import CONSOLE_ONLY, every
+from qfraud.federation.coordinator import Outcome, Progress
+from qfraud.federation.events import Watcher, watching
+from qfraud.federation.status import ClientStatus
+from qfraud.metrics.histogram import ScoreHistogram
+from qfraud.model_api.settings import TrainingSettings
 from qfraud.privacy.statement import privacy_in_force
-from qfraud.protocol.status import ClientStatus
 from qfraud.report.labels import counted, duration, round_line, rounded
 from qfraud.report.results import StoredScores
-from qfraud.run_folder import LIVE_FILE_NAME, LOG_FILE_NAME, PLAN_FILE_NAME, epsilon_spent
-from qfraud.service import CONSOLE_ONLY, every
-from qfraud.settings import TrainingSettings
-from qfraud.training.coordinator import Outcome, Progress
-from qfraud.watcher import Watcher, watching
+from qfraud.report.run_folder import LIVE_FILE_NAME, LOG_FILE_NAME, PLAN_FILE_NAME, epsilon_spent
 from qfraud_server.record import log_file
 from qfraud_server.record.live import RECENT_ROUNDS, Client, Live, Presence, read_live
 
@@ -47,7 +47,7 @@ class Recorder(Watcher):
         self._settings, privacy = settings, privacy_in_force(settings, clients)
         self._live = Live(run, settings.model, settings.preset, now, now, clients, quorum, privacy)
         self._roll: Roll = dict
-        self._entries: list[log_file.Entry] = []
+        self._entries: list[log_file.LogEntry] = []
         self._is_open = self._has_warned = False
         self._changed = True
         self._spent: dict[str, float] = defaultdict(float)  # seconds, by each client in this round
@@ -165,7 +165,7 @@ class Recorder(Watcher):
             figures = report | {"clients": len(self._trained), "seconds": round(seconds, 4)}
             text = round_line(report, self._pace)
             self._entries.append(
-                log_file.Entry(
+                log_file.LogEntry(
                     level="info", run=live.run, round=live.round, message=text, figures=figures
                 )
             )
@@ -210,7 +210,7 @@ class Recorder(Watcher):
             client = next((n for n in about if isinstance(n, str) and n in live.clients), None)
             number = live.round + 1 if live.stage == "training" else None
             self._entries.append(
-                log_file.Entry(
+                log_file.LogEntry(
                     level=level,
                     run=live.run,
                     round=number,

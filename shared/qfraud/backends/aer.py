@@ -14,14 +14,14 @@ from qiskit.quantum_info import Operator, SuperOp
 from qiskit_aer import noise as aer_noise
 from qiskit_aer.backends.controller_wrappers import AerCircuit, AerConfig, aer_controller_execute
 
-from qfraud.arrays import Complexes, Floats
 from qfraud.backends.choice import BackendChoice
 from qfraud.backends.density import DensityProgram, check_width
 from qfraud.backends.program import Backend, Program
 from qfraud.backends.steps import Map, Step, noisy_body, with_readout_error
 from qfraud.circuits import Circuit
 from qfraud.circuits.qiskit_circuit import to_instruction
-from qfraud.errors import QFraudError
+from qfraud.core.arrays import Complexes, Floats
+from qfraud.core.errors import QFraudError
 
 
 def _flip(pauli: str) -> Callable[[float], Any]:
@@ -47,7 +47,7 @@ class AerBackend(Backend):
         super().__init__(choice)
         self._target = None
         if choice.noise_device:
-            from qfraud.ibm.fakes import fake_backend
+            from qfraud.backends.ibm.fakes import fake_backend
 
             self._target = fake_backend(choice.noise_device).target
 
@@ -58,7 +58,7 @@ class AerBackend(Backend):
         check_width(circuit.wires)
         noise = self.choice.channel_noise
         if self._target is not None:
-            from qfraud.ibm.calibration import device_body
+            from qfraud.backends.ibm.calibration import device_body
 
             body = device_body(circuit, self._target, scale, self.choice.decoupling)
             body = with_readout_error(body, noise.readout_error)

@@ -9,12 +9,12 @@ import pennylane as qml
 from autograd import make_vjp  # type: ignore[import-untyped]
 from pennylane import numpy as tracked
 
-from qfraud.arrays import Floats, tiles
 from qfraud.backends.choice import BACKENDS, BackendChoice
 from qfraud.backends.program import Backend, Program, Pullback
 from qfraud.circuits import Circuit, Gate, Readout, feature
 from qfraud.circuits.qnode import to_qnode
-from qfraud.errors import InputError
+from qfraud.core.arrays import Floats, chunks
+from qfraud.core.errors import InputError
 
 # Left alone, this device samples 1,024 shots even when asked for exact values.
 _DEVICE_OPTIONS = {"qiskit.aer": {"backend": "aer_simulator_statevector", "shots": None}}
@@ -60,7 +60,7 @@ class _OnQNode(Program):
 
     def _values(self, weights: Any, inputs: Any) -> Any:
         width = len(self.circuit.readouts)
-        pieces = tiles(len(inputs), self._batch_rows) if self._broadcasts else range(len(inputs))
+        pieces = chunks(len(inputs), self._batch_rows) if self._broadcasts else range(len(inputs))
         parts = [np.empty((0, width))]
         for piece in pieces:
             rows = inputs[piece]
@@ -82,15 +82,15 @@ class _OnQNode(Program):
         return np.asarray(self._values(weights, self._encodable(inputs)), np.float64)
 
     def _differentiate(
-        self, weights: Floats, inputs: Floats, by_inputs: bool
+        self, weights: Floats, inputs: Floats, wrt_inputs: bool
     ) -> tuple[Floats, Pullback]:
         angles = tracked.array(weights)
-        rows = tracked.array(self._encodable(inputs), requires_grad=by_inputs)
-        by = (0, 1) if by_inputs else (0,)
+        rows = tracked.array(self._encodable(inputs), requires_grad=wrt_inputs)
+        by = (0, 1) if wrt_inputs else (0,)
         gradients, values = make_vjp(self._values, by)(angles, rows)
 
-        def pullback(by_values: Floats) -> tuple[Floats, Floats | None]:
-            found = [np.asarray(gradient, np.float64) for gradient in gradients(by_values)]
-            return found[0], found[1] if by_inputs else None
+        def pullback(grad_values: Floats) -> tuple[Floats, Floats | None]:
+            found = [np.asarray(gradient, np.float64) for gradient in gradients(grad_values)]
+            return found[0], found[1] if wrt_inputs else None
 
         return np.asarray(values, np.float64), pullback

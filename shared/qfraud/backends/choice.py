@@ -5,14 +5,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from qfraud.noise import CHANNELS, Noise, is_fake_device, parse_channel
-from qfraud.options import Options
+from qfraud.circuits.noise import CHANNELS, Noise, is_fake_device, parse_channel
+from qfraud.core.options import Options
 
 BACKENDS = {
     "exact": "qfraud.backends.exact:ExactBackend",
     "lightning.qubit": "qfraud.backends.lightning:LightningBackend",
     "aer": "qfraud.backends.aer:AerBackend",
-    "ibm": "qfraud.backends.ibm:IbmBackend",
+    "ibm": "qfraud.backends.ibm.backend:IbmBackend",
 }
 LEAST_BUSY = "least-busy"
 MAX_JOB_EXECUTIONS = 10_000_000  # IBM's limit

@@ -12,15 +12,15 @@ from functools import partial
 
 import numpy as np
 
-from qfraud.arrays import Complexes, Floats, Integers, tiles
 from qfraud.backends.encoding import Encoding
 from qfraud.backends.folding import FoldedProgram
 from qfraud.backends.program import Program, Pullback
 from qfraud.backends.steps import Map, NoisyBody, Step, Turn, fused, in_layers, split_tail, widened
 from qfraud.circuits import Circuit, Readout
 from qfraud.circuits.angles import AngleTable
-from qfraud.errors import InputError
-from qfraud.jit import kernel
+from qfraud.core.arrays import Complexes, Floats, Integers, chunks
+from qfraud.core.errors import InputError
+from qfraud.core.jit import kernel
 
 MAX_NOISY_WIRES = 10
 _BATCH_BYTES = 1 << 26  # of matrices in one call to the simulator
@@ -85,7 +85,7 @@ class DensityProgram(Program):
         return values
 
     def _differentiate(
-        self, weights: Floats, inputs: Floats, by_inputs: bool
+        self, weights: Floats, inputs: Floats, wrt_inputs: bool
     ) -> tuple[Floats, Pullback]:
         passes, encoding, weights = self._passes, self._encoding, weights.copy()
         if passes.kept_bytes > _MAX_PASS_BYTES:
@@ -94,22 +94,22 @@ class DensityProgram(Program):
                 "more; use fewer qubits or layers"
             )
         if self._folds(inputs):
-            return self._training._differentiate(weights, inputs, by_inputs)
+            return self._training._differentiate(weights, inputs, wrt_inputs)
 
-        def pullback(by_values: Floats) -> tuple[Floats, Floats | None]:
+        def pullback(grad_values: Floats) -> tuple[Floats, Floats | None]:
             weight_gradient, input_gradient = np.zeros_like(weights), np.zeros_like(inputs)
             for rows in _batches(len(inputs), passes.kept_bytes):
                 angles = passes.angles.values(weights, inputs[rows])
-                pulled = passes.pull(np.tensordot(by_values[rows], self._observables, 1), angles)
+                pulled = passes.pull(np.tensordot(grad_values[rows], self._observables, 1), angles)
                 slopes = passes.slopes(self._densities(inputs[rows]), pulled, angles)
-                by_weights, by_angles = passes.angles.gradients(slopes)
+                grad_weights, grad_angles = passes.angles.gradients(slopes)
                 states = encoding.states(inputs[rows])
                 by_states = 2 * np.einsum("bij,jb->ib", self._encoded(pulled[:, -1]), states)
-                weight_gradient += by_weights
-                input_gradient[rows] = by_angles + encoding.input_gradient(
+                weight_gradient += grad_weights
+                input_gradient[rows] = grad_angles + encoding.input_gradient(
                     inputs[rows], states, np.ascontiguousarray(by_states)
                 )
-            return weight_gradient, input_gradient if by_inputs else None
+            return weight_gradient, input_gradient if wrt_inputs else None
 
         return self._run(weights, inputs), pullback
 
@@ -180,7 +180,7 @@ def _adjoint(steps: Sequence[Step | None]) -> list[Step | None]:
 
 
 def _batches(count: int, bytes_each: int) -> list[slice]:
-    return tiles(count, min(max(_BATCH_BYTES // bytes_each, 1), 256))
+    return chunks(count, min(max(_BATCH_BYTES // bytes_each, 1), 256))
 
 
 @kernel

@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
-from qfraud.arrays import Floats
 from qfraud.circuits import Circuit, Gate
-from qfraud.jit import kernel
+from qfraud.core.arrays import Floats
+from qfraud.core.jit import kernel
 
 
 class Encoding:

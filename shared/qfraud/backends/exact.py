@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qfraud.arrays import Floats
 from qfraud.backends.encoding import Encoding
 from qfraud.backends.exact_noise import noisy_program
 from qfraud.backends.folding import FoldedProgram, readout_matrices
@@ -12,6 +11,7 @@ from qfraud.backends.program import Backend, Program, Pullback
 from qfraud.backends.statevector import StateVectorProgram
 from qfraud.backends.sweep import Sweep
 from qfraud.circuits import Circuit
+from qfraud.core.arrays import Floats
 
 _MAX_FOLDED_WIRES = 9  # encoded wires; past this, the matrices cost more than the gates
 _MAX_FOLDED_AMPLITUDES = 1 << 20
@@ -47,9 +47,9 @@ class _CheaperOfTwo(Program):
         return self._choose(inputs)._run(weights, inputs)
 
     def _differentiate(
-        self, weights: Floats, inputs: Floats, by_inputs: bool
+        self, weights: Floats, inputs: Floats, wrt_inputs: bool
     ) -> tuple[Floats, Pullback]:
-        return self._choose(inputs)._differentiate(weights, inputs, by_inputs)
+        return self._choose(inputs)._differentiate(weights, inputs, wrt_inputs)
 
 
 class _SweptFold:

@@ -6,13 +6,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from qfraud.arrays import Complexes, Floats, Integers
 from qfraud.backends.density import DensityProgram, check_width
 from qfraud.backends.steps import Map, Step, noisy_body, superoperator
 from qfraud.backends.sweep import Sweep
 from qfraud.circuits import Circuit, Gate, Readout, fixed
-from qfraud.jit import kernel
-from qfraud.noise import Noise
+from qfraud.circuits.noise import Noise
+from qfraud.core.arrays import Complexes, Floats, Integers
+from qfraud.core.jit import kernel
 
 _X, _Y, _Z = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 _FLIPS = {

@@ -9,11 +9,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qfraud.arrays import Floats, tiles
 from qfraud.backends.encoding import Encoding
 from qfraud.backends.program import Program, Pullback
 from qfraud.backends.quadratic import add_moments, quadratic_forms
 from qfraud.circuits import Circuit
+from qfraud.core.arrays import Floats, chunks
 
 # From the weights to the real symmetric matrices M, (readouts, size, size), and to a function
 # that takes moments G of the same shape to the gradient of Σ_k trace(G_k M_k) by the weights.
@@ -33,30 +33,30 @@ class FoldedProgram(Program):
     def _run(self, weights: Floats, inputs: Floats) -> Floats:
         matrices, _ = self._fold(weights)
         values = np.empty((len(inputs), len(matrices)))
-        for tile in tiles(len(inputs), self._tile_rows):
+        for tile in chunks(len(inputs), self._tile_rows):
             quadratic_forms(matrices, self._encoding.states(inputs[tile]), values[tile])
         return values
 
     def _differentiate(
-        self, weights: Floats, inputs: Floats, by_inputs: bool
+        self, weights: Floats, inputs: Floats, wrt_inputs: bool
     ) -> tuple[Floats, Pullback]:
         encoding = self._encoding
         matrices, weight_gradient = self._fold(weights)
         values = np.empty((len(inputs), len(matrices)))
         encoded = []
-        for tile in tiles(len(inputs), self._tile_rows):
+        for tile in chunks(len(inputs), self._tile_rows):
             encoded.append((tile, states := encoding.states(inputs[tile])))
             quadratic_forms(matrices, states, values[tile])
 
-        def pullback(by_values: Floats) -> tuple[Floats, Floats | None]:
-            by_values = np.ascontiguousarray(by_values).reshape(values.shape)
+        def pullback(grad_values: Floats) -> tuple[Floats, Floats | None]:
+            grad_values = np.ascontiguousarray(grad_values).reshape(values.shape)
             moments = np.zeros(matrices.shape)
-            input_gradient = np.empty_like(inputs) if by_inputs else None
+            input_gradient = np.empty_like(inputs) if wrt_inputs else None
             for tile, states in encoded:
-                add_moments(by_values[tile], states, moments)
+                add_moments(grad_values[tile], states, moments)
                 if input_gradient is not None:
                     by_states = np.einsum(
-                        "kib,kb->ib", matrices @ states, 2 * by_values[tile].T.copy()
+                        "kib,kb->ib", matrices @ states, 2 * grad_values[tile].T.copy()
                     )
                     input_gradient[tile] = encoding.input_gradient(inputs[tile], states, by_states)
             return weight_gradient(moments), input_gradient

@@ -11,12 +11,12 @@ import numpy as np
 import pennylane as qml
 from scipy import sparse
 
-from qfraud.arrays import Complexes, Floats
 from qfraud.backends.encoding import Encoding
 from qfraud.backends.folding import FoldedProgram, readout_matrices
 from qfraud.backends.program import Backend, Program, Pullback
 from qfraud.circuits import Circuit, Gate
 from qfraud.circuits.qnode import to_operation
+from qfraud.core.arrays import Complexes, Floats
 
 _MAX_FOLDED_AMPLITUDES = 1 << 16
 
@@ -138,20 +138,20 @@ class _RowByRow(Program):
         return values
 
     def _differentiate(
-        self, weights: Floats, inputs: Floats, by_inputs: bool
+        self, weights: Floats, inputs: Floats, wrt_inputs: bool
     ) -> tuple[Floats, Pullback]:
         weights = weights.copy()
         wanted = sorted(self._weights.places + self._inputs.places)
 
-        def pullback(by_values: Floats) -> tuple[Floats, Floats | None]:
+        def pullback(grad_values: Floats) -> tuple[Floats, Floats | None]:
             weight_gradient, input_gradient = np.zeros_like(weights), np.zeros_like(inputs)
             slopes = np.zeros(len(self._encoding.body))
             for place, row in enumerate(inputs):
                 state, start, operations = self._prepare(weights, row)
-                diagonal = by_values[place] @ self._diagonals
+                diagonal = grad_values[place] @ self._diagonals
                 slopes[wanted] = self._device.slopes(start, operations, diagonal, wanted)
                 weight_gradient += self._weights.gradient(slopes[self._weights.places])
-                if by_inputs:
+                if wrt_inputs:
                     end = self._device.evolve(start, operations)
                     undo = [to_operation(g.inverse(), weights, row) for g in self._encoding.body]
                     adjoint = self._device.evolve(2 * diagonal[:, None] * end, undo[::-1])
@@ -160,7 +160,7 @@ class _RowByRow(Program):
                         self._inputs.gradient(slopes[self._inputs.places])
                         + self._encoding.input_gradient(row[None], state, by_state)[0]
                     )
-            return weight_gradient, input_gradient if by_inputs else None
+            return weight_gradient, input_gradient if wrt_inputs else None
 
         return self._run(weights, inputs), pullback
 

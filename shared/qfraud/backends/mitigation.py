@@ -6,10 +6,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from qfraud.arrays import Floats
 from qfraud.backends.program import Backend, BackendLayer, Program, Pullback
 from qfraud.circuits import Circuit
 from qfraud.circuits.rewriting import prune
+from qfraud.core.arrays import Floats
 
 
 def extrapolation_factors(scales: Sequence[int]) -> Floats:
@@ -36,14 +36,14 @@ class _Extrapolated(Program):
         return extrapolate(self._scales, [p._run(weights, inputs) for p in self._programs])
 
     def _differentiate(
-        self, weights: Floats, inputs: Floats, by_inputs: bool
+        self, weights: Floats, inputs: Floats, wrt_inputs: bool
     ) -> tuple[Floats, Pullback]:
-        runs = [program._differentiate(weights, inputs, by_inputs) for program in self._programs]
+        runs = [program._differentiate(weights, inputs, wrt_inputs) for program in self._programs]
 
-        def pullback(by_values: Floats) -> tuple[Floats, Floats | None]:
-            by_weights, by_rows = zip(*(own(by_values) for _, own in runs), strict=True)
-            input_gradient = extrapolate(self._scales, by_rows) if by_inputs else None
-            return extrapolate(self._scales, by_weights), input_gradient
+        def pullback(grad_values: Floats) -> tuple[Floats, Floats | None]:
+            grad_weights, by_rows = zip(*(own(grad_values) for _, own in runs), strict=True)
+            input_gradient = extrapolate(self._scales, by_rows) if wrt_inputs else None
+            return extrapolate(self._scales, grad_weights), input_gradient
 
         return extrapolate(self._scales, [values for values, _ in runs]), pullback
 
@@ -66,6 +66,6 @@ class _Pruned(Program):
         return self._compile(pruned)._run(weights[: pruned.weight_count], inputs)
 
     def _differentiate(
-        self, weights: Floats, inputs: Floats, by_inputs: bool
+        self, weights: Floats, inputs: Floats, wrt_inputs: bool
     ) -> tuple[Floats, Pullback]:
-        return self._compile(self.circuit)._differentiate(weights, inputs, by_inputs)
+        return self._compile(self.circuit)._differentiate(weights, inputs, wrt_inputs)

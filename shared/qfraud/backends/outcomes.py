@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from qfraud.arrays import Floats
 from qfraud.circuits import Circuit, Readout
+from qfraud.core.arrays import Floats
 
 
 def with_parity_readouts(circuit: Circuit, wires: tuple[int, ...]) -> Circuit:

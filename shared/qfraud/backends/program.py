@@ -6,12 +6,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qfraud.arrays import Floats
 from qfraud.backends.choice import BackendChoice
 from qfraud.circuits import Circuit
 from qfraud.circuits.rewriting import fold_gates
-from qfraud.errors import InputError
-from qfraud.seeds import stream
+from qfraud.core.arrays import Floats
+from qfraud.core.errors import InputError
+from qfraud.core.seeds import stream
 
 # From the loss's gradient by each value, to its gradients by the weights and by the inputs.
 Pullback = Callable[[Floats], tuple[Floats, Floats | None]]
@@ -27,12 +27,12 @@ class Program(ABC):
         return self._run(*self._checked(weights, inputs))
 
     def differentiate(
-        self, weights: ArrayLike, inputs: ArrayLike, *, by_inputs: bool = False
+        self, weights: ArrayLike, inputs: ArrayLike, *, wrt_inputs: bool = False
     ) -> tuple[Floats, Pullback]:
-        """The values, and their pullback, whose second result is None unless `by_inputs`."""
-        return self._differentiate(*self._checked(weights, inputs), by_inputs)
+        """The values, and their pullback, whose second result is None unless `wrt_inputs`."""
+        return self._differentiate(*self._checked(weights, inputs), wrt_inputs)
 
-    def row_gradients(self, weights: Floats, inputs: Floats, by_values: Floats) -> Floats:
+    def row_gradients(self, weights: Floats, inputs: Floats, grad_values: Floats) -> Floats:
         """Each row's own gradient by the weights, (rows, weights), by the parameter-shift rule.
 
         On a folded circuit, two shifted folds give ∂M/∂θ, and so that weight's slope in every row.
@@ -44,7 +44,7 @@ class Program(ABC):
         gradients = np.empty((len(weights), len(inputs)))
         for slopes, shift in zip(gradients, np.eye(len(weights)) * np.pi / 2, strict=True):
             change = self.run(weights + shift, inputs) - self.run(weights - shift, inputs)
-            slopes[:] = np.einsum("bk,bk->b", change, by_values) / 2
+            slopes[:] = np.einsum("bk,bk->b", change, grad_values) / 2
         return gradients.T
 
     @abstractmethod
@@ -52,7 +52,7 @@ class Program(ABC):
 
     @abstractmethod
     def _differentiate(
-        self, weights: Floats, inputs: Floats, by_inputs: bool
+        self, weights: Floats, inputs: Floats, wrt_inputs: bool
     ) -> tuple[Floats, Pullback]: ...
 
     def _checked(self, weights: ArrayLike, inputs: ArrayLike) -> tuple[Floats, Floats]:

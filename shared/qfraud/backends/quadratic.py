@@ -6,8 +6,8 @@ kernels take the lower half in blocks that fit the processor's registers, three 
 
 import numpy as np
 
-from qfraud.arrays import Floats
-from qfraud.jit import kernel, summing_kernel
+from qfraud.core.arrays import Floats
+from qfraud.core.jit import kernel, summing_kernel
 
 
 @kernel

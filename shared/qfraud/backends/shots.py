@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from qfraud.arrays import Floats
 from qfraud.backends.outcomes import outcome_probabilities, with_parity_readouts
 from qfraud.backends.program import Backend, BackendLayer, Program, Pullback
 from qfraud.circuits import Circuit
+from qfraud.core.arrays import Floats
 
 # Past this many measured wires, each readout gets shots of its own.
 _MAX_JOINT_WIRES = 6
@@ -65,20 +65,22 @@ class _Sampled(Program):
         return values
 
     def _differentiate(
-        self, weights: Floats, inputs: Floats, by_inputs: bool
+        self, weights: Floats, inputs: Floats, wrt_inputs: bool
     ) -> tuple[Floats, Pullback]:
-        exact, exact_pullback = self._exact._differentiate(weights, inputs, by_inputs)
+        exact, exact_pullback = self._exact._differentiate(weights, inputs, wrt_inputs)
 
         # The parameter-shift rule halves the difference of two sampled values. Its error is drawn
         # here as a Gaussian, from each row's variance at the unshifted angles.
-        def pullback(by_values: Floats) -> tuple[Floats, Floats | None]:
-            by_weights, by_rows = exact_pullback(by_values)
-            spread = (by_values**2 * shot_variances(self.circuit, exact)).sum(axis=1)
+        def pullback(grad_values: Floats) -> tuple[Floats, Floats | None]:
+            grad_weights, by_rows = exact_pullback(grad_values)
+            spread = (grad_values**2 * shot_variances(self.circuit, exact)).sum(axis=1)
             variances, rng = spread / (2 * self._shots), self._base.rng
-            by_weights = rng.normal(by_weights, np.sqrt(variances.sum() * self._gains["weight"]))
+            grad_weights = rng.normal(
+                grad_weights, np.sqrt(variances.sum() * self._gains["weight"])
+            )
             if by_rows is not None:
                 by_rows = rng.normal(by_rows, np.sqrt(np.outer(variances, self._gains["input"])))
-            return by_weights, by_rows
+            return grad_weights, by_rows
 
         sampled = self._sample_each(exact) if self._joint is None else self._run(weights, inputs)
         return sampled, pullback

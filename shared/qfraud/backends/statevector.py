@@ -8,11 +8,11 @@ from itertools import groupby
 
 import numpy as np
 
-from qfraud.arrays import Floats, tiles
 from qfraud.backends.encoding import Encoding
 from qfraud.backends.program import Program, Pullback
 from qfraud.backends.sweep import Sweep
 from qfraud.circuits import Circuit
+from qfraud.core.arrays import Floats, chunks
 
 _TILE_AMPLITUDES = 1 << 14  # small enough for the processor's cache
 _MAX_BLOCK_WIRES = 6
@@ -57,24 +57,24 @@ class StateVectorProgram(Program):
     def _run(self, weights: Floats, inputs: Floats) -> Floats:
         stages = self._stages(weights, len(inputs))
         values = np.empty((len(inputs), len(self._diagonals)))
-        for tile in tiles(len(inputs), self._tile_rows):
+        for tile in chunks(len(inputs), self._tile_rows):
             _, register = self._evolve(stages, weights, inputs[tile])
             values[tile] = (self._diagonals @ (register**2).sum(axis=0)).T
         return values
 
     def _differentiate(
-        self, weights: Floats, inputs: Floats, by_inputs: bool
+        self, weights: Floats, inputs: Floats, wrt_inputs: bool
     ) -> tuple[Floats, Pullback]:
         weights = weights.copy()
 
         # The states are worked out again, not kept: a wide batch would not fit in memory.
-        def pullback(by_values: Floats) -> tuple[Floats, Floats | None]:
+        def pullback(grad_values: Floats) -> tuple[Floats, Floats | None]:
             stages = self._stages(weights, len(inputs))
             weight_gradient, input_gradient = np.zeros_like(weights), np.zeros_like(inputs)
-            for tile in tiles(len(inputs), self._tile_rows):
+            for tile in chunks(len(inputs), self._tile_rows):
                 rows = inputs[tile]
                 states, register = self._evolve(stages, weights, rows)
-                adjoint = 2 * register * (self._diagonals.T @ by_values[tile].T)
+                adjoint = 2 * register * (self._diagonals.T @ grad_values[tile].T)
                 for reads_input, stage in reversed(stages):
                     if reads_input:
                         input_gradient[tile] += stage.rewind(register, adjoint, rows.T.copy()).T
@@ -82,7 +82,7 @@ class StateVectorProgram(Program):
                         weight_gradient += stage.rewind(register, adjoint, weights[:, None])[:, 0]
                 by_states = self._encoding.project(adjoint)
                 input_gradient[tile] += self._encoding.input_gradient(rows, states, by_states)
-            return weight_gradient, input_gradient if by_inputs else None
+            return weight_gradient, input_gradient if wrt_inputs else None
 
         return self._run(weights, inputs), pullback
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qfraud.arrays import Complexes
 from qfraud.backends.encoding import Encoding
 from qfraud.circuits import Angle, Circuit
-from qfraud.noise import Noise
+from qfraud.circuits.noise import Noise
+from qfraud.core.arrays import Complexes
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from qfraud.arrays import Floats, Integers
 from qfraud.circuits import Circuit, Gate, fixed
-from qfraud.jit import kernel, summing_kernel
+from qfraud.core.arrays import Floats, Integers
+from qfraud.core.jit import kernel, summing_kernel
 
 # Each gate's letters, a wire each: "c" is a control.
 _LETTERS = {

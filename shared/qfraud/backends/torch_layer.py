@@ -41,16 +41,16 @@ class _Run(torch.autograd.Function):
         values, ctx.pullback = program.differentiate(
             weights.numpy(force=True).copy(),
             inputs.numpy(force=True).copy(),
-            by_inputs=ctx.needs_input_grad[2],
+            wrt_inputs=ctx.needs_input_grad[2],
         )
         return torch.from_numpy(values)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, by_values: torch.Tensor) -> Any:
-        by_weights, by_inputs = ctx.pullback(by_values.numpy())
+    def backward(ctx: Any, grad_values: torch.Tensor) -> Any:
+        grad_weights, wrt_inputs = ctx.pullback(grad_values.numpy())
         return (
             None,
-            torch.from_numpy(by_weights),
-            None if by_inputs is None else torch.from_numpy(by_inputs),
+            torch.from_numpy(grad_weights),
+            None if wrt_inputs is None else torch.from_numpy(wrt_inputs),
         )

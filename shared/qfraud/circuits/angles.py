@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qfraud.arrays import Floats
 from qfraud.circuits.gates import Angle, Circuit
+from qfraud.core.arrays import Floats
 
 
 class AngleTable:

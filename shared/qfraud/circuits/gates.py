@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from qfraud.arrays import Floats
-from qfraud.errors import InputError
+from qfraud.core.arrays import Floats
+from qfraud.core.errors import InputError
 
 MAX_WIRES = 24
 

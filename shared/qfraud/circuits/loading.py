@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from qfraud.arrays import Floats
 from qfraud.circuits.gates import Circuit, Gate, feature
+from qfraud.core.arrays import Floats
 
 
 def with_loading_gates(circuit: Circuit) -> Circuit:

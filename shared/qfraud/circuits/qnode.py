@@ -6,7 +6,7 @@ from typing import Any
 import pennylane as qml
 
 from qfraud.circuits.gates import Circuit, Gate, Readout
-from qfraud.noise import Noise
+from qfraud.circuits.noise import Noise
 
 _CHANNELS = {
     "depolarizing": qml.DepolarizingChannel,

@@ -3,9 +3,9 @@
 import math
 from dataclasses import replace
 
-from qfraud.arrays import Floats
 from qfraud.circuits.gates import Circuit, Gate
-from qfraud.errors import InputError
+from qfraud.core.arrays import Floats
+from qfraud.core.errors import InputError
 
 
 def fold_gates(circuit: Circuit, scale: int, every_gate: bool = False) -> Circuit:

@@ -14,13 +14,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from qfraud.arrays import Floats, Integers
-from qfraud.data.features import CATEGORY_BUCKETS
+from qfraud.core.arrays import Floats, Integers
+from qfraud.core.errors import InputError
 from qfraud.data.limits import MAX_CELL_CHARACTERS, cell_too_long
 from qfraud.data.names import column_keys
-from qfraud.errors import InputError
+from qfraud.features.feature import CATEGORY_BUCKETS
 
-UNIT_INDEX = "unit"  # names an index that numbers a graph's units, and no file's rows
+ENTITY_INDEX = "unit"  # names an index that numbers a graph's units, and no file's rows
 _MISSING = pa.array(["", "-", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null"])
 _DECORATION = r"[\s\x{a0}\x{202f}'\x{2019}$€£¥₹%]"
 _NUMBER = {
@@ -111,7 +111,7 @@ def text_cells(column: pd.Series) -> pd.Series:
 def numbers(column: pd.Series) -> Floats:
     """Like `numbers_or_nan`, but text is an error."""
     if len(text := text_cells(column)):
-        row = "a row" if text.index.name == UNIT_INDEX else f"row {text.index[0]}"
+        row = "a row" if text.index.name == ENTITY_INDEX else f"row {text.index[0]}"
         raise InputError(
             f"column {column.name!r} holds numbers, but {row} has "
             f"{text.iloc[0][:60]!r}; mend the cell, or train with --category or --ignore"

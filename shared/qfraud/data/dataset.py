@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
+from qfraud.core.errors import InputError
 from qfraud.data.cells import tidy_text
 from qfraud.data.ids import refuse_respelled
 from qfraud.data.names import column_key, listed
 from qfraud.data.reader import TableFile, table_files
 from qfraud.data.roles import ACCOUNTS, LABELS, TIMES, candidates, is_id, lists_transfers
-from qfraud.errors import InputError
 
 _ROWS_THAT_SHOULD_MATCH = 100
 

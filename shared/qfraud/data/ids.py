@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from qfraud.errors import InputError
+from qfraud.core.errors import InputError
 
 _LOOKED_AT = 100_000
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from qfraud.core.errors import InputError
 from qfraud.data.cells import category_name
 from qfraud.data.names import listed
-from qfraud.errors import InputError
 
 _SPELLINGS = dict.fromkeys(["true", "t", "yes", "y"], "1") | dict.fromkeys(
     ["false", "f", "no", "n"], "0"

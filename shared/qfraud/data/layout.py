@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
+from qfraud.core.errors import InputError
 from qfraud.data.limits import MAX_CELL_CHARACTERS, cell_too_long, check_columns
 from qfraud.data.published import lacking_header
-from qfraud.errors import InputError
 
 _SAMPLE_ROWS = 300
 # "1,234" and "1.234" are evidence for neither mark.

@@ -6,12 +6,12 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import pandas as pd
 
-from qfraud.arrays import Flags, Floats, Integers
+from qfraud.core.arrays import Flags, Floats, Integers
+from qfraud.core.seeds import stream
 from qfraud.data.cells import numbers_or_nan, text_cells
 from qfraud.data.names import column_key
 from qfraud.data.rows import Rows
-from qfraud.graph_settings import DERIVED, TRANSFER_AMOUNT
-from qfraud.seeds import stream
+from qfraud.features.derivations import DERIVED, TRANSFER_AMOUNT
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def _are_serial_numbers(values: Floats, rows: int) -> bool:
     return bool(in_order or dense or one_length or (even and high >= 1e8))
 
 
-def warn_of_giveaways(
+def warn_of_target_leakage(
     rows: Rows, spared: Collection[str] = (), titles: Mapping[str, str] | None = None
 ) -> list[str]:
     """Name each column by which alone the training `rows` can be told apart.

@@ -1,6 +1,6 @@
 """How large a table's parts may be."""
 
-from qfraud.errors import InputError
+from qfraud.core.errors import InputError
 
 MAX_COLUMNS = 4096
 MAX_CELL_CHARACTERS = 1 << 17  # also the limit of Python's csv module

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import lru_cache
 
+from qfraud.core.errors import InputError
 from qfraud.data.limits import MAX_COLUMNS, check_columns
-from qfraud.errors import InputError
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
+from qfraud.core.errors import InputError
 from qfraud.data.cells import check_cell_sizes, tidy_frame, tidy_text
 from qfraud.data.limits import check_columns, check_packing
-from qfraud.errors import InputError
 
 _BATCH_CELLS = 1 << 20
 _ADVICE = "save it as CSV"

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from qfraud.core.errors import InputError
 from qfraud.data.cells import category_name
 from qfraud.data.names import column_key, numbered_keys
 from qfraud.data.parquet_file import ParquetFile
 from qfraud.data.published import published
 from qfraud.data.storage import Stored, errors_named, tables_in
 from qfraud.data.text_file import TextFile
-from qfraud.errors import InputError
 
 
 class TableFile:

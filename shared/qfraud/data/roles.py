@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from qfraud.core.errors import InputError
 from qfraud.data.names import find_column, listed
 from qfraud.data.published import LEAKS, published
-from qfraud.errors import InputError
-from qfraud.settings import ColumnSettings
+from qfraud.model_api.settings import ColumnSettings
 
 # Names are compared without their underscores. An earlier pattern wins over a later one.
 LABELS = ["(is)?(fraud|fraudulent|laundering)|fraud(bool|flag|label)", "class|label|target"]

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from qfraud.arrays import Flags, Floats
+from qfraud.core.arrays import Flags, Floats
+from qfraud.core.errors import InputError
 from qfraud.data.dataset import Dataset
+from qfraud.data.graph import TransferGraph
 from qfraud.data.labels import LabelReader
 from qfraud.data.names import listed
 from qfraud.data.roles import Roles
 from qfraud.data.times import times
-from qfraud.errors import InputError
-from qfraud.graph.transfers import TransferGraph
 
 log = logging.getLogger(__name__)
 

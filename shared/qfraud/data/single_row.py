@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from qfraud.arrays import Floats
+from qfraud.core.arrays import Floats
+from qfraud.core.errors import InputError
 from qfraud.data.cells import category_bucket, tidy_text
-from qfraud.data.extract import LARGEST, decimal_buckets
-from qfraud.data.features import Feature, require_columns
 from qfraud.data.names import column_keys
-from qfraud.errors import InputError
+from qfraud.features.encoder import LARGEST, decimal_buckets
+from qfraud.features.feature import Feature, require_columns
 
 _MOST_TEXTS_KEPT = 1 << 16
 
@@ -29,7 +29,7 @@ class RowExtractor:
         self._texts: dict[str, Cell] = {}
 
     def __call__(self, row: Mapping[Any, Any]) -> Floats:
-        """(1, features), as `Extractor` gives for a table of this row."""
+        """(1, features), as `Encoder` gives for a table of this row."""
         given = list(row.values())
         cells = self._tidy({key: given[at] for key, at in self._places(tuple(row)).items()})
         values = np.empty((1, len(self._features)))

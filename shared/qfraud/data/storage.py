@@ -11,8 +11,8 @@ from stat import S_ISREG
 
 import pyarrow as pa
 
+from qfraud.core.errors import InputError
 from qfraud.data.limits import check_packing
-from qfraud.errors import InputError
 
 _ENCRYPTED = 1
 

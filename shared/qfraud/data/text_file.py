@@ -14,12 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from qfraud.core.errors import InputError
+from qfraud.core.threads import threaded_map
 from qfraud.data.cells import check_cell_sizes, tidy_text
 from qfraud.data.layout import find_layout
 from qfraud.data.limits import MAX_LINE_BYTES, cell_too_long
 from qfraud.data.storage import Stored
-from qfraud.errors import InputError
-from qfraud.threads import threaded_map
 
 log = logging.getLogger(__name__)
 

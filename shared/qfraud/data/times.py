@@ -6,9 +6,9 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from qfraud.arrays import Floats
+from qfraud.core.arrays import Floats
+from qfraud.core.errors import InputError
 from qfraud.data.cells import numbers, text_cells
-from qfraud.errors import InputError
 
 log = logging.getLogger(__name__)
 

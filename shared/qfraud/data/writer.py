@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from qfraud.files import write_atomically
+from qfraud.core.files import write_atomically
 
 _FORMULA = r"^([\s\p{Z}]*[=+@\-\x{ff1d}\x{ff0b}\x{ff20}\x{ff0d}])"  # the last four are full-width
 _NEEDS_QUOTES = r'[",;\t\r\n]'  # a spreadsheet may split at any of these

@@ -2,19 +2,19 @@
 
 from typing import TYPE_CHECKING
 
-from qfraud.registry import look_up
+from qfraud.core.registry import look_up
 
 if TYPE_CHECKING:
-    from qfraud.models.description import Description
+    from qfraud.model_api.spec import ModelSpec
 
 MODELS = {
-    "qfnn": "qfraud.models.qfnn:Qfnn",
-    "qae": "qfraud.models.qae:Qae",
-    "qtgnn": "qfraud.models.qtgnn:Qtgnn",
+    "qfnn": "qfraud.models.qfnn.spec:Qfnn",
+    "qae": "qfraud.models.qae.spec:Qae",
+    "qtgnn": "qfraud.models.qtgnn.spec:Qtgnn",
 }
 GRAPH_MODELS = ("qtgnn",)
 
 
-def describe(model: str) -> "Description":
-    description: Description = look_up(MODELS, model, "model")()
+def model_spec(model: str) -> "ModelSpec":
+    description: ModelSpec = look_up(MODELS, model, "model")()
     return description

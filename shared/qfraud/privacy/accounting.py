@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qfraud.arrays import Floats
+from qfraud.core.arrays import Floats
 
 # Whole orders take a closed form; the high ones are for the smallest budgets.
 _ORDERS = [*range(2, 64), 80, 96, 128, 192, 256, 384, 512, 768, 1024, 2048, 4096, 8192]

@@ -5,13 +5,13 @@ import math
 
 import numpy as np
 
-from qfraud.arrays import Floats
-from qfraud.errors import InputError
-from qfraud.metrics import ScoreHistogram
+from qfraud.core.arrays import Floats
+from qfraud.core.errors import InputError
+from qfraud.federation.status import ClientStatus
+from qfraud.metrics.histogram import ScoreHistogram
 from qfraud.privacy.mechanisms import mechanism
-from qfraud.protocol import questions
-from qfraud.protocol.questions import Briefing, Columns, Federation, Question, Update
-from qfraud.protocol.status import ClientStatus
+from qfraud.statistics import queries
+from qfraud.statistics.queries import Columns, Federation, Query, RunConfig, Update
 
 log = logging.getLogger(__name__)
 
@@ -32,34 +32,34 @@ class Denoised:
     def statuses(self) -> list[ClientStatus]:
         return self._federation.statuses()
 
-    def train(self, briefing: Briefing, round_number: int, weights: Floats) -> Update:
-        return self._federation.train(briefing, round_number, weights)
+    def train(self, run_config: RunConfig, round_number: int, weights: Floats) -> Update:
+        return self._federation.train(run_config, round_number, weights)
 
-    def total(self, briefing: Briefing, question: Question, array: Floats | None = None) -> Floats:
-        noisy = self._federation.total(briefing, question, array)
-        sums, variance = noisy[:-1].reshape(question.shape()), max(noisy[-1], 0)
-        scales = mechanism(briefing.settings, question).scales
+    def total(self, run_config: RunConfig, query: Query, array: Floats | None = None) -> Floats:
+        noisy = self._federation.total(run_config, query, array)
+        sums, variance = noisy[:-1].reshape(query.shape()), max(noisy[-1], 0)
+        scales = mechanism(run_config.settings, query).scales
         deviations = np.broadcast_to(math.sqrt(variance) * scales, sums.shape)
-        match question:
-            case questions.ClassCounts():
+        match query:
+            case queries.ClassCounts():
                 if sums[1, 0] < _SIGNIFICANT * deviations[1, 0]:
                     raise InputError(
                         "the noise hides the labelled rows; raise epsilon, or bring more of them. "
                         "For data without labels, add --learning unsupervised"
                     )
                 return np.maximum(np.rint(sums), 1)
-            case questions.CellCounts():
+            case queries.CellCounts():
                 # Of a column with few cells, it could not be told whether they are text.
                 sums[sums[:, 0] < 2 * _SIGNIFICANT * deviations[:, 0]] = 0
-            case questions.Moments():
+            case queries.Moments():
                 sums[::2] = np.maximum(sums[::2], deviations[::2])
                 return sums
-            case questions.Scores():
+            case queries.Scores():
                 deviation = float(deviations[0, 0])
-                too_noisy = question.part == "test" and _drowned(sums, deviation)
+                too_noisy = query.part == "test" and _drowned(sums, deviation)
                 return np.zeros_like(sums) if too_noisy else _histogram(sums, deviation)
         counts: Floats = np.where(sums > _SIGNIFICANT * deviations, np.rint(sums), 0)
-        return counts.cumsum(axis=1) if isinstance(question, questions.CountsBelow) else counts
+        return counts.cumsum(axis=1) if isinstance(query, queries.CountsBelow) else counts
 
 
 def _drowned(sums: Floats, deviation: float) -> bool:

@@ -7,15 +7,15 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from qfraud.core.failures import BudgetError, LimitError
+from qfraud.model_api.settings import TrainingSettings
 from qfraud.privacy.accounting import Release, epsilon_of
 from qfraud.privacy.settings import DEFAULT_DELTA
-from qfraud.protocol.failures import BudgetError, LimitError
-from qfraud.protocol.questions import Part
-from qfraud.settings import TrainingSettings
+from qfraud.statistics.queries import Split
 
 
-class Entry(BaseModel):
-    part: Part
+class Charge(BaseModel):
+    part: Split
     noise: float
     sampling_rate: float
     count: int
@@ -27,16 +27,16 @@ class Account(BaseModel):
     epsilon: float
     delta: float
     spent: float = 0.0
-    entries: list[Entry] = Field(default_factory=list)
+    entries: list[Charge] = Field(default_factory=list)
 
-    def releases(self) -> defaultdict[Part, Counter[Release]]:
-        by_part = defaultdict[Part, Counter[Release]](Counter)
+    def releases(self) -> defaultdict[Split, Counter[Release]]:
+        by_part = defaultdict[Split, Counter[Release]](Counter)
         for entry in self.entries:
             by_part[entry.part][Release(entry.noise, entry.sampling_rate)] += entry.count
         return by_part
 
 
-class Book(BaseModel):
+class LedgerFile(BaseModel):
     format_version: Literal[1] = 1
     accounts: dict[str, Account] = Field(default_factory=dict)
     # So that a request which comes again gets the same noise, and costs nothing.
@@ -44,11 +44,11 @@ class Book(BaseModel):
     last_answer: list[float] = Field(default_factory=list)
 
 
-class Ledger:
+class PrivacyLedger:
     def __init__(
-        self, book: Book | None = None, keep: Callable[[Book], None] = lambda book: None
+        self, book: LedgerFile | None = None, keep: Callable[[LedgerFile], None] = lambda book: None
     ) -> None:
-        self._book, self._keep = book or Book(), keep
+        self._book, self._keep = book or LedgerFile(), keep
         self._run, self._key = "", ""
 
     def join(self, run: str, settings: TrainingSettings, max_epsilon: float | None) -> None:
@@ -80,7 +80,7 @@ class Ledger:
     def charge(
         self,
         settings: TrainingSettings,
-        parts: Collection[Part],
+        parts: Collection[Split],
         release: Release,
         count: int = 1,
         *,
@@ -96,7 +96,7 @@ class Ledger:
             raise BudgetError(f"the request would take ε to {spent:.4g} of {account.epsilon:g}")
         account.spent = spent
         account.entries = [
-            Entry(part=part, count=times, **one._asdict())
+            Charge(part=part, count=times, **one._asdict())
             for part, own in releases.items()
             for one, times in own.items()
         ]

@@ -9,11 +9,11 @@ from typing import NamedTuple, assert_never
 
 import numpy as np
 
-from qfraud.arrays import Floats
-from qfraud.metrics import LARGEST_LOG_LOSS
-from qfraud.protocol import questions
-from qfraud.protocol.questions import PARTS, Part, Question
-from qfraud.settings import TrainingSettings
+from qfraud.core.arrays import Floats
+from qfraud.metrics.histogram import LARGEST_LOG_LOSS
+from qfraud.model_api.settings import TrainingSettings
+from qfraud.statistics import queries
+from qfraud.statistics.queries import SPLITS, Query, Split
 
 _COUNTS_SHARE, _CELLS_SHARE, _QUANTILES_SHARE, _CATEGORIES_SHARE = 0.03, 0.01, 0.05, 0.03
 _MOMENT_SPLIT = np.array([0.1, 0.6, 0.3])  # among counts, sums and squares
@@ -21,12 +21,12 @@ _SCORE_SUMS_SPLIT = 0.01  # for each of a histogram's three sums
 
 
 class Mechanism(NamedTuple):
-    parts: tuple[Part, ...]
+    parts: tuple[Split, ...]
     share: float  # of a part's budget. Shares add up because Gaussian precisions do.
     scales: Floats | float  # one row moves the answer, over these, by a length of at most 1
 
 
-def survey_share(settings: TrainingSettings) -> float:
+def statistics_share(settings: TrainingSettings) -> float:
     """What the training rows have spent before the first round, at most."""
     fixed = _COUNTS_SHARE + _CELLS_SHARE + _QUANTILES_SHARE + _CATEGORIES_SHARE
     return fixed + _moments_share(settings)
@@ -37,32 +37,32 @@ def _moments_share(settings: TrainingSettings) -> float:
     return 0.05 if (settings.model, settings.preset) == ("qfnn", "default") else 0.6
 
 
-def mechanism(settings: TrainingSettings, question: Question) -> Mechanism:
-    train: tuple[Part, ...] = ("train",)
-    match question:
-        case questions.ClassCounts():
-            return Mechanism(PARTS, _COUNTS_SHARE, 1.0)
-        case questions.CellCounts(columns=columns):
+def mechanism(settings: TrainingSettings, query: Query) -> Mechanism:
+    train: tuple[Split, ...] = ("train",)
+    match query:
+        case queries.ClassCounts():
+            return Mechanism(SPLITS, _COUNTS_SHARE, 1.0)
+        case queries.CellCounts(columns=columns):
             # A cell is filled; it is text or whole, but not both; and it may be distinct.
             return Mechanism(train, _CELLS_SHARE, math.sqrt(3 * len(columns)))
-        case questions.CountsBelow(columns=columns):
+        case queries.CountsBelow(columns=columns):
             return Mechanism(train, _QUANTILES_SHARE, math.sqrt(len(columns)))
-        case questions.CategoryCounts(columns=columns):
+        case queries.CategoryCounts(columns=columns):
             return Mechanism(train, _CATEGORIES_SHARE, math.sqrt(len(columns)))
-        case questions.Moments(features=features, limit=limit):
+        case queries.Moments(features=features, limit=limit):
             scales = limit ** np.arange(3) * np.sqrt(len(features) / _MOMENT_SPLIT)
             return Mechanism(train, _moments_share(settings), scales[:, None, None])
-        case questions.Scores(part=part, bins=bins):
+        case queries.Scores(part=part, bins=bins):
             counts = np.full(bins, (1 - 3 * _SCORE_SUMS_SPLIT) ** -0.5)
             sums = np.array([LARGEST_LOG_LOSS, 1, 1]) / math.sqrt(_SCORE_SUMS_SPLIT)
             return Mechanism((part,), 1 - _COUNTS_SHARE, np.append(counts, sums))
         case _:
-            assert_never(question)
+            assert_never(query)
 
 
-def released_form(question: Question, answer: Floats, edges: Floats | None) -> Floats:
+def released_form(query: Query, answer: Floats, edges: Floats | None) -> Floats:
     """Counts below edges become counts between them, of which a row is in one."""
-    if not isinstance(question, questions.CountsBelow):
+    if not isinstance(query, queries.CountsBelow):
         return answer
     assert edges is not None
     if not (edges[:, :-1] <= edges[:, 1:]).all():

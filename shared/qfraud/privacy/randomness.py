@@ -5,7 +5,7 @@ import secrets
 
 import numpy as np
 
-from qfraud.arrays import Flags, Floats
+from qfraud.core.arrays import Flags, Floats
 
 _DRAWS = 4
 _GRID_BITS = 12

@@ -4,9 +4,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from qfraud.errors import InputError
-from qfraud.options import Options
-from qfraud.secure_sum import SMALLEST_GROUP
+from qfraud.core.errors import InputError
+from qfraud.core.options import Options
+from qfraud.privacy.secure_aggregation import SMALLEST_GROUP
 
 Strategy = Literal[
     "fedavg",

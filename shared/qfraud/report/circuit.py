@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from qfraud.circuits import Circuit, Gate
-from qfraud.models import describe
-from qfraud.models.plan import Plan
+from qfraud.model_api.plan import Plan
+from qfraud.models import model_spec
 from qfraud.report.document import Drawing
 
 _MOST_COLUMNS = 120
@@ -16,7 +16,7 @@ _LABELS = {"Hadamard": "H", "CNOT": "X", "Toffoli": "X", "SWAP": "⇅", "CSWAP":
 
 def circuit_of(plan: Plan) -> tuple[str, Drawing]:
     """A caption, and the diagram."""
-    circuit = describe(plan.model).circuit(plan)
+    circuit = model_spec(plan.model).circuit(plan)
     drawing, shown = draw(circuit)
     caption = f"{circuit.wires} qubits and {len(circuit.gates):,} gates"
     if shown < len(circuit.gates):

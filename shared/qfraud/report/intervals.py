@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from qfraud.metrics import ScoreHistogram, bin_edges
-from qfraud.seeds import stream
+from qfraud.core.seeds import stream
+from qfraud.metrics.histogram import ScoreHistogram, bin_edges
 
 RESAMPLES = 1000
 _NEED_EACH_ROW = {"log_loss", "balanced_squared_error", "mean_score_legitimate", "mean_score_fraud"}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-FIGURE_NAMES = {
+METRIC_NAMES = {
     "average_precision": "Average precision",
     "roc_auc": "ROC-AUC",
     "precision_at_k": "Precision in the top {k}",
@@ -18,7 +18,7 @@ FIGURE_NAMES = {
     "mcc": "MCC",
     "accuracy": "Accuracy",
 }
-HEADLINE_FIGURES = ("average_precision", "roc_auc", "precision", "recall", "f1")
+HEADLINE_METRICS = ("average_precision", "roc_auc", "precision", "recall", "f1")
 NOISY_NOTE = "These figures come from a few counts with privacy noise in them, so they are rough."
 
 
@@ -30,8 +30,8 @@ def rounded(value: float | None) -> str:
     return f"{value:.{3 + sum(distance < 10**-zeros for zeros in range(2, 7))}f}"
 
 
-def figure_rows(figures: Mapping[str, Any]) -> list[tuple[str, str]]:
-    return [(name.format(**figures), rounded(figures[key])) for key, name in FIGURE_NAMES.items()]
+def metric_rows(figures: Mapping[str, Any]) -> list[tuple[str, str]]:
+    return [(name.format(**figures), rounded(figures[key])) for key, name in METRIC_NAMES.items()]
 
 
 def describe_rows(figures: Mapping[str, Any]) -> str:
@@ -44,7 +44,7 @@ def describe_rows(figures: Mapping[str, Any]) -> str:
     return f"{counted} ({rate:.3%})"
 
 
-def why_no_figures(figures: Mapping[str, Any]) -> str:
+def why_no_metrics(figures: Mapping[str, Any]) -> str:
     """For figures of no rows at all."""
     if figures.get("epsilon_spent") is not None:
         return "Privacy noise would drown the test figures. Each bank can run qfraud evaluate."
@@ -55,7 +55,7 @@ def describe_whole_graph(figures: Mapping[str, Any]) -> str:
     """Empty unless a graph's test rows were also scored with every bank's transfers in sight."""
     if not (whole := figures.get("whole_graph")) or not whole["rows"]:
         return ""
-    shown = (f"{FIGURE_NAMES[key]} {rounded(whole[key])}" for key in ("average_precision", "f1"))
+    shown = (f"{METRIC_NAMES[key]} {rounded(whole[key])}" for key in ("average_precision", "f1"))
     return f"The same rows, scored on the whole graph: {', '.join(shown)}."
 
 

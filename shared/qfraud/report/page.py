@@ -4,25 +4,25 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from qfraud.backends import BackendChoice
-from qfraud.models import describe
-from qfraud.protocol.questions import PARTS
-from qfraud.report import backends, figures
+from qfraud.models import model_spec
+from qfraud.report import backends, charts
 from qfraud.report.circuit import circuit_of
 from qfraud.report.document import Block, Section, Table, Tiles, html_page
 from qfraud.report.intervals import RESAMPLES, bootstrap_intervals
 from qfraud.report.labels import (
-    FIGURE_NAMES,
-    HEADLINE_FIGURES,
+    HEADLINE_METRICS,
+    METRIC_NAMES,
     NOISY_NOTE,
     counted,
     describe_rows,
     describe_setting,
     describe_whole_graph,
-    figure_rows,
+    metric_rows,
     rounded,
-    why_no_figures,
+    why_no_metrics,
 )
 from qfraud.report.results import Results
+from qfraud.statistics.queries import SPLITS
 
 Intervals = Mapping[str, tuple[float, float]]
 
@@ -31,7 +31,7 @@ _FEW_FRAUDS = 30
 
 def report_page(results: Results) -> bytes:
     card, summary = results.card, results.summary
-    title = f"{describe(card.plan.model).title}, {card.plan.preset} preset"
+    title = f"{model_spec(card.plan.model).title}, {card.plan.preset} preset"
     lead = (
         f"Trained across {counted(summary['clients'], 'client')}. The model is that of round "
         f"{card.best_round} of {summary['rounds']}. "
@@ -51,16 +51,16 @@ def _sections(results: Results) -> Iterator[Section]:
         yield Section("", [_headline(summary, intervals), *_cautions(results)])
         yield Section("Detection", _detection(summary, intervals), half=True)
     else:
-        threshold = Tiles([(FIGURE_NAMES["threshold"], rounded(card.threshold), "")])
-        yield Section("Detection", [threshold, why_no_figures(summary)], half=True)
+        threshold = Tiles([(METRIC_NAMES["threshold"], rounded(card.threshold), "")])
+        yield Section("Detection", [threshold, why_no_metrics(summary)], half=True)
     yield Section("Data", _data(results), half=True)
     yield Section("Baselines", _baselines(results))
     if results.test.counts.any(axis=1).all():
-        charts = figures.detection(results.test, card.threshold)
-        calibration = figures.calibration(results.test)
-        yield Section("On the test rows", [*charts, calibration, _calibration_note(results)])
-    if charts := figures.by_round(results.history, card.best_round):
-        yield Section("Training", charts)
+        curves = charts.detection(results.test, card.threshold)
+        calibration = charts.calibration(results.test)
+        yield Section("On the test rows", [*curves, calibration, _calibration_note(results)])
+    if curves := charts.by_round(results.history, card.best_round):
+        yield Section("Training", curves)
     if privacy := summary.get("privacy"):
         yield Section("Privacy in force", [Table((), list(privacy.items()), prose=True)])
     yield Section("Circuit", circuit_of(card.plan))
@@ -75,8 +75,8 @@ def _headline(summary: Mapping[str, Any], intervals: Intervals) -> Tiles:
     labels = {"recall": "Fraud caught (recall)", "precision": "Alerts that are fraud"}
     return Tiles(
         [
-            (labels.get(key, FIGURE_NAMES[key]), rounded(summary[key]), _span(intervals, key))
-            for key in HEADLINE_FIGURES
+            (labels.get(key, METRIC_NAMES[key]), rounded(summary[key]), _span(intervals, key))
+            for key in HEADLINE_METRICS
         ]
     )
 
@@ -101,21 +101,21 @@ def _cautions(results: Results) -> Iterator[str]:
 def _detection(summary: Mapping[str, Any], intervals: Intervals) -> list[Block]:
     rows = [
         (*row, _span(intervals, key))
-        for key, row in zip(FIGURE_NAMES, figure_rows(summary), strict=True)
+        for key, row in zip(METRIC_NAMES, metric_rows(summary), strict=True)
     ]
     method = (
         f"An interval holds the middle 95% of {RESAMPLES:,} bootstrap resamples of the test rows. "
         "It shows the luck of those rows, not that of the training."
     )
     if not intervals:
-        return [Table((), figure_rows(summary))]
+        return [Table((), metric_rows(summary))]
     return [Table(("Figure", "Value", "95% interval"), rows), method]
 
 
 def _data(results: Results) -> list[Block]:
     rows = [
         (part.capitalize(), f"{good:,.0f}", f"{bad:,.0f}", f"{bad / max(good + bad, 1):.3%}")
-        for part, (good, bad) in zip(PARTS, results.class_counts, strict=True)
+        for part, (good, bad) in zip(SPLITS, results.class_counts, strict=True)
     ]
     columns = list(dict.fromkeys(own.title or own.column for own in results.card.plan.features))
     return [
@@ -133,13 +133,13 @@ def _baselines(results: Results) -> list[Block]:
         n.replace("_", " ").capitalize().replace("gnn", "GNN"): f for n, f in baselines.items()
     }
     rows = [
-        [name, *(rounded(own.get(key)) for key in HEADLINE_FIGURES)] for name, own in rivals.items()
+        [name, *(rounded(own.get(key)) for key in HEADLINE_METRICS)] for name, own in rivals.items()
     ]
     note = (
         "All on the same test rows. A pooled model is classical, and needs every bank's rows in "
         "one place. A gap that is smaller than the intervals above may be chance."
     )
-    return [Table(("Model", *(FIGURE_NAMES[key] for key in HEADLINE_FIGURES)), rows), note]
+    return [Table(("Model", *(METRIC_NAMES[key] for key in HEADLINE_METRICS)), rows), note]
 
 
 def _calibration_note(results: Results) -> str:

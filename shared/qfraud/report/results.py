@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from qfraud.metrics import FINE_BINS, NOISY_BINS, ScoreHistogram
-from qfraud.model_file import ModelCard
-from qfraud.training.coordinator import Outcome
+from qfraud.federation.coordinator import Outcome
+from qfraud.metrics.histogram import FINE_BINS, NOISY_BINS, ScoreHistogram
+from qfraud.model_api.model_file import ModelCard
 
 SUMMARY_FORMAT_VERSION = 2
 _FACTS = ("test_rows", "clients", "rounds", "best_round", "backends", "device_jobs")
@@ -57,7 +57,7 @@ class Results:
         del summary["format_version"]
         history, counts = summary.pop("history"), summary.pop("class_counts")
         test = StoredScores(**summary.pop("test_scores")).histogram()
-        if missing := {*_FACTS, *test.figures(card.threshold)} - summary.keys():
+        if missing := {*_FACTS, *test.metrics(card.threshold)} - summary.keys():
             raise KeyError(missing)
         return cls(card, summary, history, counts, test)
 

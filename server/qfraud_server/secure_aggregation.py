@@ -1,0 +1,219 @@
+"""Secure sums over the roll call: who is in each, and what happens when some drop out."""
+
+import logging
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from flwr.app import RecordDict
+
+from qfraud.core.arrays import Floats
+from qfraud.core.errors import QFraudError
+from qfraud.core.failures import NumbersError
+from qfraud.federation import wire
+from qfraud.privacy.secure_aggregation.collector import Collector, Sealed
+from qfraud.privacy.secure_aggregation.steps import Dealt, Greeting, Revealed
+from qfraud_server.roll_call import RollCall, listed_names
+
+log = logging.getLogger(__name__)
+
+_PAUSE_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Sum:
+    values: Floats
+    survivors: list[str]
+
+
+class Journal:
+    """Each sum by its request, so that a server which restarts never makes one anew.
+
+    This one keeps nothing, for a run that cannot be resumed.
+    """
+
+    def sum_for(self, request: str) -> Sealed | Sum | None:
+        return None
+
+    def keep_sum(self, request: str, state: Sealed | Sum) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class SumRequest:
+    topic: str
+    kind: str
+    content: RecordDict
+    size: int
+    check: Callable[[Floats], None]  # raises NumbersError for a sum that cannot be
+    is_round: bool = False
+
+    @cached_property
+    def digest(self) -> str:
+        return wire.digest(self.content)
+
+
+class SecureAggregation:
+    def __init__(self, roll: RollCall, journal: Journal) -> None:
+        self._roll, self._journal = roll, journal
+        self._keys: dict[str, bytes] = {}
+
+    def total(self, request: SumRequest) -> Sum:
+        """A round that is lost has no survivors."""
+        state, again = self._journal.sum_for(request.digest), False
+        while not isinstance(state, Sum):
+            patience = _Patience(self._roll.patience, request.topic)
+            sealed = state or self._collect(request, patience)
+            try:
+                state = self._finish(request, sealed, patience)
+            except _GaveUpError as error:
+                if again or len(self._roll.present() or ()) < self._roll.quorum:
+                    raise
+                again = True
+                # Late shares could still open this sum, so a round is never made over others.
+                outcome = "is skipped" if request.is_round else "is made again without them"
+                log.warning("The server %s. It %s", error, outcome)
+                state = Sum(np.zeros(request.size), []) if request.is_round else None
+        self._journal.keep_sum(request.digest, state)
+        return state
+
+    def _finish(self, request: SumRequest, sealed: Sealed, patience: "_Patience") -> Sum:
+        survivors, spoiled = sealed.closing.survivors, False
+        while True:
+            try:
+                if (values := self._unmask(request.topic, sealed, patience)) is not None:
+                    request.check(values)
+                    return Sum(values, survivors)
+            except NumbersError as error:
+                if spoiled:
+                    raise NumbersError(f"a bank has spoiled {request.topic}: {error}") from None
+                spoiled = True
+            # Shares have come out, so the only sum that may follow is over the same banks.
+            sealed = self._collect(request, patience, exactly=survivors)
+
+    def _collect(
+        self, request: SumRequest, patience: "_Patience", exactly: Collection[str] = ()
+    ) -> Sealed:
+        """A try that fails has unmasked nothing, so the next may be over other banks."""
+        absent: set[str] = set()
+        fewest = len(exactly) or max(self._roll.quorum, 2)
+        while True:
+            group = self._present()
+            if exactly:
+                group &= set(exactly)
+            elif len(group - absent) >= fewest:
+                group -= absent
+            else:
+                absent = set()
+            collector, present = None, group
+            if len(group) >= fewest:
+                collector, present = self._try(request, group, fewest)
+            if collector:
+                self._journal.keep_sum(request.digest, sealed := collector.seal())
+                return sealed
+            absent |= (missing := set(exactly or group) - present)
+            if exactly or not missing or len(present) < fewest:
+                patience.wait(
+                    f"has {len(present)} of the {fewest} replies that make a quorum; "
+                    f"waiting for {listed_names(sorted(missing)) or 'more to join'}"
+                )
+            else:
+                log.warning("Too many left %s, so it begins again without them", request.topic)
+
+    def _try(
+        self, request: SumRequest, group: set[str], fewest: int
+    ) -> tuple[Collector | None, set[str]]:
+        """A collector that can be sealed, or else None; and who stayed."""
+        collector = Collector({name: self._keys[name] for name in sorted(group)}, request.size)
+
+        def stayed(
+            names: set[str],
+            kind: str,
+            content: Callable[[str], RecordDict],
+            take: Callable[[str, RecordDict], None],
+        ) -> set[str]:
+            def read(reply: RecordDict) -> None:
+                take(wire.sender(reply), reply)
+
+            return set(self._roll.ask(request.topic, kind, content, read, only=names))
+
+        present = stayed(
+            group,
+            wire.query_type(wire.DEAL_ACTION),
+            lambda name: wire.pack_step(collector.invitation(name)),
+            lambda name, reply: collector.take_shares(name, wire.unpack_step(reply, Dealt)),
+        )
+        for name in group - present:
+            del self._keys[name]  # it may have a new one
+        if len(present) >= fewest and collector.can_finish(present):
+            present = stayed(
+                present,
+                request.kind,
+                lambda name: wire.pack_step(collector.delivery(name), request.content),
+                lambda name, reply: collector.take_vector(name, wire.unpack_masked(reply)),
+            )
+            if len(present) >= fewest and collector.can_finish(present):
+                return collector, present
+        return None, collector.content(present)
+
+    def _present(self) -> set[str]:
+        """Those who are here and whose keys are known. This waits for a quorum."""
+        here = self._roll.present()
+        if here is None or len(here) < self._roll.quorum or not here <= self._keys.keys():
+            greetings = self._roll.ask(
+                "the exchange of keys",
+                wire.query_type(wire.GREET_ACTION),
+                RecordDict(),
+                lambda content: wire.unpack_step(content, Greeting).key,
+            )
+            self._keys |= greetings
+            return set(greetings)
+        return here
+
+    def _unmask(self, topic: str, sealed: Sealed, patience: "_Patience") -> Floats | None:
+        """None if too many have lost their shares."""
+        revealed: dict[str, Revealed] = {}
+        waiting = set(sealed.closing.survivors)
+        while True:
+            if self._roll.present() is None:
+                self._present()  # on stock Flower, only a reply tells a node's name
+            replies = self._roll.ask(
+                f"the unmasking of {topic}",
+                wire.query_type(wire.UNMASK_ACTION),
+                wire.pack_step(sealed.closing),
+                lambda reply: sealed.checked(wire.sender(reply), wire.unpack_step(reply, Revealed)),
+                only=waiting,
+                fewest=1,
+            )
+            waiting -= replies.keys()
+            revealed |= {name: reply for name, reply in replies.items() if reply.shares}
+            if sealed.can_open(revealed):
+                return sealed.open(revealed)
+            if not sealed.can_open(revealed.keys() | waiting):
+                log.warning("Too many banks have lost their shares, so %s is masked anew", topic)
+                return None
+            patience.wait(f"lacks shares to unmask it; waiting for {listed_names(sorted(waiting))}")
+
+
+class _GaveUpError(QFraudError):
+    pass
+
+
+class _Patience:
+    """One limit for all the waits within a sum. It runs from the first."""
+
+    def __init__(self, seconds: float, topic: str) -> None:
+        self._seconds, self._topic = seconds, topic
+        self._until: float | None = None
+        self._said = ""
+
+    def wait(self, state: str) -> None:
+        self._until = self._until or time.monotonic() + self._seconds
+        if (left := self._until - time.monotonic()) <= 0:
+            raise _GaveUpError(f"gave up after {self._seconds:g} s: {self._topic} {state}")
+        if state != self._said:
+            self._said = state
+            log.warning("%s %s, for %.0f s more", self._topic, state, left)
+        time.sleep(min(_PAUSE_SECONDS, left))

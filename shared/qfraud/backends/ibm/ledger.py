@@ -1,0 +1,97 @@
+"""The job ledger: what was sent, what it cost and what came back. It holds no row and no token."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from qfraud.core.errors import InputError, QFraudError
+from qfraud.core.files import write_atomically
+from qfraud.core.options import Options
+from qfraud.federation.status import JobCost, JobState
+
+FORMAT_VERSION = 1
+OPEN: tuple[JobState, ...] = ("waiting", "sending", "queued", "running")
+
+
+class LedgerBusyError(QFraudError):
+    """Another client or process is working on the ledger."""
+
+
+class JobEntry(Options):
+    key: str  # of the request
+    device: str
+    state: JobState
+    cost: JobCost | None = None
+    tag: str = ""
+    sent_at: float = 0
+    job_id: str | None = None
+    outcome_values: list[list[float]] = []  # noqa: RUF012  (pydantic copies defaults)
+    values: list[list[list[list[float]]]] | None = None
+    problem: str = ""
+    notes: dict[str, Any] = {}  # noqa: RUF012
+
+    def changed(self, **fields: Any) -> "JobEntry":
+        return self.model_copy(update=fields)
+
+
+class _Contents(Options):
+    format_version: int = FORMAT_VERSION
+    jobs: list[JobEntry]
+
+
+def default_folder() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "qfraud"
+
+
+def spent(entries: Iterable[JobEntry]) -> tuple[int, int]:
+    """Jobs and shots. A job that failed or was cancelled counts, as it may have been billed."""
+    costs = [entry.cost for entry in entries if entry.cost and entry.state != "unsent"]
+    return len(costs), sum(cost.executions for cost in costs)
+
+
+class JobLedger:
+    """Anyone may read at any time; a writer holds the lock. Fake devices have a file apart."""
+
+    def __init__(self, folder: Path, simulated: bool) -> None:
+        self.path = folder / ("ibm-jobs-simulated.json" if simulated else "ibm-jobs.json")
+
+    def read(self) -> list[JobEntry]:
+        try:
+            fields = json.loads(self.path.read_bytes())
+            if (version := fields["format_version"]) <= FORMAT_VERSION:
+                return _Contents.model_validate(fields).jobs
+        except FileNotFoundError:
+            return []
+        except OSError as error:
+            raise InputError(f"cannot read the job ledger {self.path}: {error.strerror}") from None
+        except (ValueError, KeyError, TypeError):
+            raise InputError(
+                f"the job ledger {self.path} is damaged; restore it, or move it away to start a "
+                "new budget"
+            ) from None
+        raise InputError(f"the job ledger {self.path} has format {version}; upgrade qfraud")
+
+    def record(self, entry: JobEntry) -> JobEntry:
+        """Add the entry, or replace the one with its tag."""
+        entries = {own.tag: own for own in self.read()} | {entry.tag: entry}
+        text = _Contents(jobs=list(entries.values())).model_dump_json()
+        write_atomically(self.path, text.encode(), 0o600)
+        return entry
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            lock = self.path.with_suffix(".lock").open("ab")
+        except OSError as error:
+            raise InputError(f"cannot write the job ledger {self.path}: {error.strerror}") from None
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise LedgerBusyError(f"another process holds the ledger {self.path}") from None
+            yield

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, options, arrays, seeds, atomic files, compiling, threads."""

@@ -1,0 +1,99 @@
+"""What the server and a client do as long-lived processes: own a folder, show life, stop."""
+
+import fcntl
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NoReturn
+
+from qfraud.core.errors import InputError
+
+log = logging.getLogger(__name__)
+
+CONSOLE_ONLY = "qfraud.console"  # the logger whose lines stay out of a run's log file
+HEARTBEAT_FILE_NAME = "heartbeat"
+HEARTBEAT_SECONDS = 2.0
+
+
+class _Terminated(BaseException):
+    """Not an Exception, so that nothing takes it for a failed request."""
+
+
+@contextmanager
+def stopping_on_sigterm() -> Iterator[None]:
+    """SIGTERM unwinds the block, and the command ends as a success."""
+
+    def stop(number: int, frame: object) -> NoReturn:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not break the unwinding
+        raise _Terminated
+
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    except _Terminated:
+        log.info("Stopped on request; the same command goes on from here")
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def sole_use_of(folder: Path) -> Iterator[None]:
+    """Make the folder and lock it. The lock goes with the process, however that ends."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
+    try:
+        if not os.access(folder, os.W_OK):
+            raise InputError(f"the folder {folder} is not writable")
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"another qfraud process is using {folder}") from None
+        for left_by_a_crash in folder.glob(".*.????????.partial"):
+            left_by_a_crash.unlink()
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def every(seconds: Callable[[], float], action: Callable[[], None]) -> Iterator[None]:
+    """Repeat `action` on a thread of its own for as long as the block lasts."""
+    ended = threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(seconds()):
+            action()
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join(1)
+
+
+@contextmanager
+def heartbeat_file(folder: Path, healthy: Callable[[], bool] = lambda: True) -> Iterator[None]:
+    """A file whose age a health check can read with `find` or `stat`."""
+    path = folder / HEARTBEAT_FILE_NAME
+
+    def touch() -> None:
+        if healthy():
+            with suppress(OSError):  # a stale file then tells the truth
+                path.touch()
+
+    touch()
+    try:
+        with every(lambda: HEARTBEAT_SECONDS, touch):
+            yield
+    finally:
+        with suppress(OSError):
+            path.unlink()

@@ -1,0 +1,93 @@
+"""A graph of transfers, in sparse arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from qfraud.core.arrays import Flags, Floats, Integers
+
+
+class Adjacency(NamedTuple):
+    """Each transfer once under each of its accounts. Self-transfers are left out.
+
+    An account's events are ordered by time, amount and direction, and so never by a name or a row.
+    """
+
+    starts: Integers
+    others: Integers
+    amounts: Floats
+    times: Floats
+    sent: Flags
+    tie_ends: Integers  # where the events that equal this one in all three end
+
+
+@dataclass(frozen=True, eq=False)
+class TransferGraph:
+    """Accounts are numbered from 0. What is scored, a unit, is an account or else a transfer."""
+
+    accounts: int
+    sources: Integers
+    targets: Integers
+    amounts: Floats
+    times: Floats
+    scores_transfers: bool
+
+    @property
+    def units(self) -> int:
+        return len(self.sources) if self.scores_transfers else self.accounts
+
+    def seen_by(self, own: Flags) -> tuple[Self, Integers]:
+        """The transfers that touch the `own` accounts, and each unit's number among them."""
+        kept = own[self.sources] | own[self.targets]
+        present = own.copy()
+        present[self.sources[kept]] = present[self.targets[kept]] = True
+        numbers = np.cumsum(present) - 1
+        view = type(self)(
+            int(present.sum()),
+            numbers[self.sources[kept]],
+            numbers[self.targets[kept]],
+            self.amounts[kept],
+            self.times[kept],
+            self.scores_transfers,
+        )
+        return view, np.cumsum(kept) - 1 if self.scores_transfers else numbers
+
+    def owners(self, units: Integers) -> Integers:
+        """The account whose bank scores each unit."""
+        return self.sources[units] if self.scores_transfers else units
+
+    def horizons(self, units: Integers, window: float | None) -> tuple[Integers, Floats]:
+        """Each unit's own accounts, and the times (after, until] of the transfers that it sees."""
+        if self.scores_transfers:
+            seeds, until = (
+                np.stack([self.sources[units], self.targets[units]], 1),
+                self.times[units],
+            )
+        elif window is None:
+            seeds, until = units[:, None], np.full(len(units), np.inf)
+        else:
+            last = np.append(0.0, self.events.times)[self.events.starts[units + 1]]
+            seeds, until = units[:, None], last
+        after = np.full(len(units), -np.inf) if window is None else until - window
+        return np.array(seeds, np.int64), np.stack([after, until], 1)
+
+    @cached_property
+    def events(self) -> Adjacency:
+        real = self.sources != self.targets
+        ends = self.sources[real], self.targets[real]
+        sent = np.arange(2 * len(ends[0])) < len(ends[0])
+        keys = [sent, np.tile(self.amounts[real], 2), np.tile(self.times[real], 2), np.hstack(ends)]
+        order = np.lexsort(keys)
+        sent, amounts, times, owners = keys = [key[order] for key in keys]
+        changes = np.flatnonzero(np.any([key[1:] != key[:-1] for key in keys], axis=0)) + 1
+        bounds = np.append(changes, len(order))
+        return Adjacency(
+            np.searchsorted(owners, np.arange(self.accounts + 1)),
+            np.hstack(ends[::-1])[order],
+            amounts,
+            times,
+            sent,
+            bounds[np.searchsorted(bounds, np.arange(len(order)), "right")],
+        )

@@ -1,0 +1,125 @@
+"""Which columns of a graph's tables are which, going by their names."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import pandas as pd
+
+from qfraud.core.errors import InputError
+from qfraud.data.names import column_key, find_column, listed
+from qfraud.data.published import published
+from qfraud.data.roles import (
+    ACCOUNTS,
+    ENDS,
+    IDS,
+    LABELS,
+    TIMES,
+    find_role,
+    published_ids,
+    why_no_feature,
+)
+from qfraud.model_api.settings import ColumnSettings
+
+_AMOUNTS = ["(transaction|tx|base)?(amount|amt)", "value|weight"]
+
+
+class Source(Protocol):
+    """As `Dataset`."""
+
+    name: str
+    columns: list[str]
+    titles: dict[str, str]
+
+    def read(self, wanted: Collection[str], verbatim: Collection[str] = ()) -> pd.DataFrame: ...
+
+
+@dataclass(frozen=True)
+class GraphColumns:
+    ends: list[str]  # the sender's and the receiver's
+    ends_banks: Sequence[str | None]  # in a layout whose account ids need them
+    amount: str | None
+    time: str | None
+    account: str | None  # the id in the table of accounts
+    scores_accounts: bool
+    # The rest are of the scored table.
+    id: str | None
+    label: str | None
+    account_time: str | None  # in a layout whose latest accounts make the fair test
+    others: list[str]
+
+
+def find_graph_columns(
+    transfers: Source,
+    accounts: Source | None,
+    settings: ColumnSettings,
+    scored: str | None,
+    labelled: bool,
+) -> GraphColumns:
+    """Unless a model says what is `scored`, that is accounts if only transfers have no label."""
+    own = [] if accounts is None else accounts.columns
+    ignored = [find_column(t, [*transfers.columns, *own], "ignored") for t in settings.ignore]
+    moves, own = ([c for c in table if c not in ignored] for table in (transfers.columns, own))
+    ends = [_end(moves, getattr(settings, role), role) for role in ENDS]
+    amount = find_role(moves, settings.amount, _AMOUNTS, "amount")
+    time = find_role(moves, settings.time, TIMES, "time")
+    taken = [column for column in (*ends, amount, time) if column]
+    if len(set(taken)) < len(taken):
+        raise InputError("source, target, amount and time need a column each")
+    spare = [column for column in moves if column not in taken]
+
+    account = None if accounts is None else find_role(own, settings.id, ACCOUNTS, "id")
+    if accounts is not None and account is None:
+        raise InputError(f"found no id column in {accounts.name}; name it with --id")
+    if scored is None:
+        on_transfers = _label(spare, settings) and not _label(own, settings)
+        scored = "transfer" if accounts is None or on_transfers else "account"
+    if scored == "account" and accounts is None:
+        raise InputError("the model scores accounts; name their table with --accounts")
+
+    if of_accounts := scored == "account":
+        row_id, columns = account, [column for column in own if column != account]
+    else:
+        row_id, columns = find_role(spare, None if account else settings.id, IDS, "id"), spare
+    label = find_role(columns, settings.label, LABELS, "label") if labelled else None
+    account_time = published(own).roles.get("time") if of_accounts else None
+    return GraphColumns(
+        ends=ends,
+        ends_banks=_banks_of(ends, transfers) if accounts is None else (None, None),
+        amount=amount,
+        time=time,
+        account=account,
+        scores_accounts=of_accounts,
+        id=row_id,
+        label=label,
+        account_time=account_time if account_time in own else None,
+        others=[column for column in columns if column not in (label, row_id)],
+    )
+
+
+def left_out_by_name(columns: list[str], table: Source, keep: Collection[str]) -> dict[str, str]:
+    """By the rules of a plain table. Its time would tell only how late a row is."""
+    kept, ids = {*map(column_key, keep)}, published_ids(table.columns)
+    reasons = {c: "an id" if c in ids else why_no_feature(c, has_time=True) for c in columns}
+    return {column: why for column, why in reasons.items() if why and column not in kept}
+
+
+def _end(columns: list[str], title: str | None, role: str) -> str:
+    if (column := find_role(columns, title, ENDS[role], role)) is None:
+        raise InputError(
+            f"found no {role} account column among {listed(columns)}; name it with --{role}"
+        )
+    return column
+
+
+def _banks_of(ends: list[str], transfers: Source) -> Sequence[str | None]:
+    known = published(transfers.columns).roles
+    banks = [known.get(f"{role}_bank") for role in ENDS]
+    usual = ends == [known.get(role) for role in ENDS]
+    return banks if usual and {*banks} <= {*transfers.columns} else (None, None)
+
+
+def _label(columns: list[str], settings: ColumnSettings) -> str | None:
+    if settings.label is None:
+        return find_role(columns, None, LABELS, "label")
+    return key if (key := column_key(settings.label)) in columns else None

@@ -1,1 +1,0 @@
-"""Why a transaction or an account scored as it did."""

@@ -1,0 +1,71 @@
+"""A network's inputs for some of a bank's rows."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from qfraud.core.arrays import Floats, Integers, chunks
+from qfraud.data.rows import Rows
+from qfraud.features.encoder import Encoder
+from qfraud.model_api.network import Network
+
+MOST_SUBGRAPHS_HELD = 4096
+_ACCOUNTS_FOR_A_ROW = 128  # a tile costs a pass over all accounts, so it grows with the graph
+
+
+class SubgraphsOnDemand:
+    """A subgraph takes about 3 kB, so a large graph's are made when they are asked for."""
+
+    def __init__(self, rows: Rows, prepare: Callable[[Rows], Floats]) -> None:
+        self._rows, self._prepare = rows, prepare
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, chosen: Integers) -> Floats:
+        return self._prepare(self._rows.take(chosen))
+
+    def scores(self, score: Callable[[Floats], Floats]) -> Floats:
+        assert self._rows.graph is not None
+        places = np.arange(len(self))
+        size = max(MOST_SUBGRAPHS_HELD, self._rows.graph.accounts // _ACCOUNTS_FOR_A_ROW)
+        return np.concatenate([score(self[places[tile]]) for tile in chunks(len(self), size)])
+
+    def rough_scores(self, score: Callable[[Floats], Floats]) -> Floats:
+        """Of a large class every k-th row is scored, and stands in for the next k - 1."""
+        inputs, stand_ins = self._sample
+        return score(inputs)[stand_ins]
+
+    @cached_property
+    def _sample(self) -> tuple[Floats, Integers]:
+        stand_ins = np.arange(len(self))
+        for label in np.unique(self._rows.labels):
+            members = np.flatnonzero(self._rows.labels == label)
+            stride = -(-len(members) // MOST_SUBGRAPHS_HELD)
+            stand_ins[members] = members[::stride].repeat(stride)[: len(members)]
+        chosen, stand_ins = np.unique(stand_ins, return_inverse=True)
+        return self[chosen], stand_ins
+
+
+Inputs = Floats | SubgraphsOnDemand
+
+
+def inputs_of(rows: Rows, network: Network, source: str) -> Inputs:
+    encode = Encoder(network.plan.features)
+    encode.require(rows.frame.columns, source)
+
+    def prepare(some: Rows) -> Floats:
+        return network.prepare_units(encode(some.frame), some.graph, some.frame.index.to_numpy())
+
+    if None in (rows.graph, network.plan.graph) or len(rows) <= MOST_SUBGRAPHS_HELD:
+        return prepare(rows)
+    return SubgraphsOnDemand(rows, prepare)
+
+
+def scores_of(inputs: Inputs, network: Network, weights: Floats, *, rough: bool) -> Floats:
+    """`rough` scores are good enough to compare rounds, but not for a threshold or a figure."""
+    if not isinstance(inputs, SubgraphsOnDemand):
+        return network.scores(weights, inputs)
+    scores = inputs.rough_scores if rough else inputs.scores
+    return scores(lambda some: network.scores(weights, some))

@@ -1,0 +1,178 @@
+"""One bank's side of a run. It holds that bank's rows and no others."""
+
+import logging
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property
+from typing import assert_never
+
+import numpy as np
+
+from qfraud.backends import make_backend
+from qfraud.backends.program import Backend
+from qfraud.core.arrays import Floats, Integers
+from qfraud.core.errors import InputError, QFraudError
+from qfraud.core.seeds import stream
+from qfraud.data.rows import TEST_SHARE, Rows
+from qfraud.data.times import times
+from qfraud.federation.inputs import Inputs, inputs_of, scores_of
+from qfraud.federation.private_training import noisy_answer, noisy_round
+from qfraud.federation.splits import held_out_alone, train_and_validation
+from qfraud.federation.status import ClientStatus
+from qfraud.federation.trainer import Trainer
+from qfraud.metrics.histogram import COARSE_BINS, ScoreHistogram
+from qfraud.model_api.network import Network
+from qfraud.model_api.plan import Plan
+from qfraud.model_api.settings import TrainingSettings
+from qfraud.models import model_spec
+from qfraud.privacy.ledger import PrivacyLedger
+from qfraud.statistics import answers, queries
+from qfraud.statistics.queries import SPLITS, Columns, Query, RunConfig, Split, Update
+
+log = logging.getLogger(__name__)
+
+_TEST_SEED = 2**63  # which no run has
+
+
+class Participant:
+    """Also a `Federation` of one, which is how estimators and a bank alone train."""
+
+    def __init__(self, name: str, rows: Rows, test: Rows, backend: Backend) -> None:
+        self.name = name
+        self.backend = backend
+        self.ledger = PrivacyLedger()
+        self.chose_its_test_rows = False  # from among all its rows, so that one can move another
+        self._rows, self._test = rows, test
+        self._spare: list[str] = []
+        self._settings: TrainingSettings | None = None
+        self._parts: dict[Split, Rows] = {}
+        self._work: _Work | None = None
+
+    def columns(self) -> Columns:
+        return Columns(names=tuple(sorted(self._rows.frame.columns)), time=self._rows.time)
+
+    def leave_out(self, spare: Collection[str]) -> None:
+        """Columns that the run does not use should not decide which rows validate, either."""
+        self._spare, self._settings = [name for name in spare if name != self._rows.time], None
+
+    def status(self) -> ClientStatus:
+        backend = str(self.backend.choice)
+        if self._work is not None and (rows := self._work.network.rows_per_round):
+            backend += f", {rows} subgraphs a round, judged on exact"
+        return ClientStatus(name=self.name, backend=backend, epsilon_spent=self.ledger.spent)
+
+    def statuses(self) -> list[ClientStatus]:
+        return [self.status()]
+
+    def parts(self, settings: TrainingSettings) -> dict[Split, Rows]:
+        if settings != self._settings:
+            rows, test = (
+                replace(own, frame=own.frame.drop(columns=self._spare, errors="ignore"))
+                for own in (self._rows, self._test)
+            )
+            if settings.epsilon and self.chose_its_test_rows:
+                whole = Rows.stack([rows, test])
+                held = held_out_alone(whole, TEST_SHARE, _TEST_SEED)
+                rows, test = whole.take(~held), whole.take(held)
+            train, validation = train_and_validation(self.name, rows, settings)
+            self._parts = {"train": train, "validation": validation, "test": test.labelled()}
+            self._settings, self._work = settings, None
+        return self._parts
+
+    def total(self, run_config: RunConfig, query: Query, array: Floats | None = None) -> Floats:
+        answer = self.exact_answer(run_config, query, array)
+        if run_config.settings.epsilon:
+            return noisy_answer(self.ledger, run_config, query, array, answer)
+        return answer
+
+    def exact_answer(self, run_config: RunConfig, query: Query, array: Floats | None) -> Floats:
+        """Without the noise of differential privacy."""
+        parts = self.parts(run_config.settings)
+        match query:
+            case queries.ClassCounts():
+                return np.array([np.bincount(parts[p].labels, minlength=2) for p in SPLITS], float)
+            case queries.CellCounts():
+                return answers.cell_counts(parts["train"], query)
+            case queries.CountsBelow():
+                return answers.counts_below(parts["train"], query, _given(array))
+            case queries.CategoryCounts():
+                return answers.category_counts(parts["train"], query)
+            case queries.Moments():
+                return answers.moments(parts["train"], query)
+            case queries.Scores(part=part, bins=bins):
+                work = self.work(run_config)
+                judge, weights = work.judge, work.checked(array)
+                rough = part != "test" and bins == COARSE_BINS
+                scores = scores_of(work.inputs(part), judge, weights, rough=rough)
+                return ScoreHistogram.of(scores, parts[part].labels, bins=bins).sums
+            case _:
+                assert_never(query)
+
+    def train(self, run_config: RunConfig, round_number: int, weights: Floats) -> Update:
+        work = self.work(run_config)
+        rng = stream(run_config.settings.seed, "batches", self.name, round_number)
+        inputs, labels = work.inputs("train"), self._parts["train"].labels
+        settings, trainer, weights = run_config.settings, work.trainer, work.checked(weights)
+        trainer.tie(weights, settings.pull)
+        if settings.epsilon:
+            batch = inputs, labels.astype(np.float64)
+            return noisy_round(self.ledger, settings, trainer, round_number, weights, *batch)
+        return trainer.round(weights, inputs, labels, round_number, rng, work.by_time)
+
+    def work(self, run_config: RunConfig) -> "_Work":
+        parts, plan = self.parts(run_config.settings), run_config.plan
+        if plan is None:
+            raise QFraudError("the request needs a plan, and has none")
+        if self._work is None or (self._work.plan is not plan and self._work.plan != plan):
+            self._work = _Work(plan, parts, self.backend)
+        return self._work
+
+
+class _Work:
+    """What a participant keeps for as long as the plan stays the same."""
+
+    def __init__(self, plan: Plan, parts: dict[Split, Rows], backend: Backend) -> None:
+        self.plan = plan
+        self.network = model_spec(plan.model).network(plan, backend)
+        self._parts, self._noiseless = parts, backend.choice.noise_in == "training"
+        self._inputs: dict[Split, Inputs] = {}
+
+    @cached_property
+    def trainer(self) -> Trainer:
+        return Trainer(self.network)
+
+    @cached_property
+    def judge(self) -> Network:
+        """The network that scores validation and test rows."""
+        if self._noiseless:
+            return model_spec(self.plan.model).network(self.plan, make_backend())
+        return self.network.judge()
+
+    @cached_property
+    def by_time(self) -> Integers | None:
+        """The training rows from the earliest, if the recipe and the rows care about time."""
+        rows = self._parts["train"]
+        if not self.plan.recipe.recency or rows.time not in rows.frame:
+            return None
+        try:
+            moments = times(rows.frame[rows.time])
+        except InputError as error:  # such as a small bank's few, ambiguous dates
+            log.warning("Later rows are not drawn more often: %s", error)
+            return None
+        return np.argsort(np.nan_to_num(moments, nan=-np.inf), kind="stable")
+
+    def inputs(self, part: Split) -> Inputs:
+        if part not in self._inputs:
+            self._inputs[part] = inputs_of(self._parts[part], self.network, f"the {part} data")
+        return self._inputs[part]
+
+    def checked(self, weights: Floats | None) -> Floats:
+        if _given(weights).shape != (self.network.blocks.size,):
+            raise QFraudError("the request's weights do not fit its plan")
+        return _given(weights)
+
+
+def _given(array: Floats | None) -> Floats:
+    if array is None:
+        raise QFraudError("the request needs an array, and has none")
+    return array

@@ -1,0 +1,171 @@
+"""The local training loop, which clients and estimators both run."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qfraud.core.arrays import Floats, Integers
+from qfraud.core.jit import kernel
+from qfraud.federation.inputs import Inputs
+from qfraud.model_api.network import Network
+from qfraud.statistics.queries import Update
+
+_BOTH_CLASSES = 0.8
+
+
+class Trainer:
+    """AdamW on a network. Its `state` carries over from round to round."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self._pull, self._anchor = 0.0, np.empty(0)
+        self._recipe = network.plan.recipe
+        if network.rows_per_round is not None:
+            few = {"local_steps": 1, "batch_size": network.rows_per_round}
+            self._recipe = self._recipe.model_copy(update=few)
+        self._rates, decays = network.pace()
+        self._decays = self._recipe.weight_decay * decays
+        # The steps taken, then the running means of the gradient and of its square.
+        # With `stall_decay`, then the running mean of the rounds' losses, and the stalls so far.
+        size = 1 + 2 * network.blocks.size
+        self.state = np.zeros(size + 2 * self._recipe.stall_decay)
+        self._adam, self._stalls = self.state[:size], self.state[size:]
+
+    def step(
+        self,
+        weights: Floats,
+        inputs: Floats,
+        labels: Floats,
+        shares: Floats,
+        rate: float,
+        rng: np.random.Generator,
+    ) -> float:
+        """Update `weights` in place from one batch, and return the batch's loss before that."""
+        loss, gradient = self.network.loss_and_gradient(weights, inputs, labels, shares, rng)
+        self.descend(weights, gradient, rate)
+        return loss
+
+    def tie(self, anchor: Floats, pull: float) -> None:
+        """From here on the loss has FedProx's term, pull / 2 · |weights - anchor|²."""
+        self._pull, self._anchor = pull, anchor
+
+    def descend(self, weights: Floats, gradient: Floats, rate: float) -> None:
+        if self._pull:
+            gradient = gradient + self._pull * (weights - self._anchor)
+        if not (self._recipe.tolerance and np.linalg.norm(gradient) < self._recipe.tolerance):
+            epsilon = self._recipe.adam_epsilon
+            _adamw(weights, gradient, self._adam, rate, self._rates, self._decays, epsilon)
+
+    def rate(self, number: int) -> float:
+        """The learning rate in round `number`."""
+        recipe, rate = self._recipe, self._recipe.learning_rate * self._recipe.rate_factor
+        if recipe.cosine_decay:
+            rate *= 0.5 + 0.5 * math.cos(math.pi * (number - 1) / recipe.rounds)
+        return rate / math.sqrt(1 + self._stalls[1]) if recipe.stall_decay else rate
+
+    def round(
+        self,
+        weights: Floats,
+        inputs: Inputs,
+        labels: NDArray[Any],
+        number: int,
+        rng: np.random.Generator,
+        by_time: Integers | None = None,
+    ) -> Update:
+        """Round `number`, from 1, on one bank's rows. Batches are drawn with replacement.
+
+        `by_time` lists the rows from the earliest, so that later ones can be drawn more often.
+        """
+        recipe = self._recipe
+        order = np.arange(len(labels)) if by_time is None else by_time
+        recency = 0.0 if by_time is None else recipe.recency
+        legitimate = order[labels[order] == 0]
+        frauds = order[labels[order] == 1] if recipe.fraud_share else legitimate[:0]
+        rows = len(legitimate) + len(frauds)
+        if rows == 0:
+            return Update(weights, 0.0, 0.0)
+
+        batch_labels, shares = self._batch_make_up(len(legitimate), len(frauds))
+        fraud_places = int(batch_labels.sum())
+        steps = recipe.local_steps or math.ceil(rows / recipe.batch_size)
+        batches = np.hstack(
+            [
+                _draw(legitimate, (steps, recipe.batch_size - fraud_places), recency, rng),
+                _draw(frauds, (steps, fraud_places), recency, rng),
+            ]
+        )
+        weights, loss, rate = weights.copy(), 0.0, self.rate(number)
+        self.network.begin_round()
+        for batch in batches:
+            loss += self.step(weights, inputs[batch], batch_labels, shares, rate, rng)
+        if recipe.stall_decay:
+            self._note_stall(loss / steps)
+        return Update(weights, self._share(len(legitimate), len(frauds)), loss / steps)
+
+    def _share(self, legitimate: int, frauds: int) -> float:
+        """By classes, a bank at the usual fraud rate counts by its rows, and a lopsided one less.
+
+        It takes both classes to learn where they differ, and Adam hides from the average how little
+        of one class a bank had.
+        """
+        recipe = self._recipe
+        if recipe.weighting == "equal":
+            return 1.0
+        if recipe.weighting == "rows" or not recipe.fraud_share:
+            return float(legitimate + frauds)
+        worth = frauds / recipe.fraud_odds  # in legitimate rows
+        return (
+            _BOTH_CLASSES * math.sqrt(legitimate * worth)
+            + (1 - _BOTH_CLASSES) * (legitimate + worth) / 2
+        )
+
+    def _note_stall(self, loss: float) -> None:
+        """A round stalls if its loss is no lower than those of the last few."""
+        usual, stalls = self._stalls
+        self._stalls[:] = (usual + loss) / 2 if usual else loss, stalls + (0 < usual <= loss)
+
+    def _batch_make_up(self, legitimate: int, frauds: int) -> tuple[Floats, Floats]:
+        """Each place's label and share of the loss. Fraud is over-sampled, then weighted back."""
+        recipe, size = self._recipe, self._recipe.batch_size
+        if legitimate and frauds:
+            fraud_places = min(max(round(recipe.fraud_share * size), 1), size - 1)
+        else:
+            fraud_places = size if frauds else 0
+        labels = (np.arange(size) >= size - fraud_places).astype(np.float64)
+        shares = np.ones(size)
+        if recipe.fraud_weight is not None and legitimate and frauds:
+            shares[labels == 0] = legitimate / (size - fraud_places)
+            shares[labels == 1] = recipe.fraud_weight * frauds / fraud_places
+        return labels, shares / shares.sum()
+
+
+def _draw(
+    rows: Integers, shape: tuple[int, int], recency: float, rng: np.random.Generator
+) -> Integers:
+    """The chances rise exponentially, by a factor of e^recency from the first row to the last."""
+    if not recency:
+        return rng.choice(rows, shape)
+    places = np.log1p(rng.random(shape) * math.expm1(recency)) / recency * len(rows)
+    return rows[np.minimum(places.astype(np.intp), len(rows) - 1)]
+
+
+@kernel
+def _adamw(
+    weights: Floats,
+    gradient: Floats,
+    state: Floats,
+    rate: float,
+    rates: Floats,
+    decays: Floats,
+    epsilon: float,
+) -> None:
+    state[0] += 1
+    means, squares = state[1 : 1 + len(weights)], state[1 + len(weights) :]
+    mean_gain, square_gain = 1 / (1 - 0.9 ** state[0]), 1 / (1 - 0.999 ** state[0])
+    for i in range(len(weights)):
+        means[i] = 0.9 * means[i] + 0.1 * gradient[i]
+        squares[i] = 0.999 * squares[i] + 0.001 * gradient[i] * gradient[i]
+        step = mean_gain * means[i] / (math.sqrt(square_gain * squares[i]) + epsilon)
+        weights[i] -= rate * rates[i] * (step + decays[i] * weights[i])

@@ -1,0 +1,42 @@
+"""What both apps need under stock Flower, where settings come as a dictionary of its own."""
+
+import logging
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from qfraud.core.errors import InputError
+
+
+class UpstreamConfig:
+    """A run's or a node's config. Its key `config` may name a TOML file with more settings."""
+
+    def __init__(self, values: Mapping[str, Any], option: str) -> None:
+        self._option = option
+        self.rest = {key.replace("-", "_"): value for key, value in values.items() if value != ""}
+        for path in self.paths("config", required=False):
+            try:
+                more = tomllib.loads(path.read_text("utf-8-sig"))
+            except (OSError, ValueError) as error:
+                raise InputError(f"cannot read {path}: {error}") from None
+            self.rest = {key.replace("-", "_"): value for key, value in more.items()} | self.rest
+
+    def take(self, key: str) -> Any:
+        if key not in self.rest:
+            raise InputError(f"{self._option} needs a value for {key}")
+        return self.rest.pop(key)
+
+    def paths(self, key: str, *, required: bool = True) -> list[Path]:
+        value = self.take(key) if required else self.rest.pop(key, [])
+        paths = [Path(str(one)) for one in (value if isinstance(value, list) else [value])]
+        if not all(path.is_absolute() for path in paths):
+            raise InputError(f"{key} in {self._option} should be an absolute path")
+        return paths
+
+
+def log_beside_flower(*packages: str) -> None:
+    for package in packages:
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = logging.getLogger("flwr").handlers, False
+        logger.setLevel(logging.INFO)

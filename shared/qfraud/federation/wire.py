@@ -1,0 +1,231 @@
+"""Requests and replies as Flower records: JSON settings and arrays of numbers, never code."""
+
+import hashlib
+import io
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from tokenize import TokenError
+from typing import Any, TypeVar
+
+import numpy as np
+from flwr.app import Array, ArrayRecord, ConfigRecord, MessageType, MetricRecord, RecordDict
+from pydantic import TypeAdapter
+
+from qfraud.core.arrays import Floats
+from qfraud.core.failures import UnreadableError
+from qfraud.federation.status import ClientStatus
+from qfraud.model_api.plan import Plan
+from qfraud.model_api.settings import TrainingSettings
+from qfraud.privacy.secure_aggregation.steps import Step
+from qfraud.statistics.queries import Columns, Query, RunConfig, Update
+
+# Flower's strategies know these keys.
+ARRAYS, CONFIG, METRICS, SHARE, ROUND = (
+    "arrays",
+    "config",
+    "metrics",
+    "num-examples",
+    "server-round",
+)
+
+VALUES, STEP, MASKED = "values", "step", "masked"
+
+QUERY_ACTIONS = ("columns", "status", "sum", "model", "greet", "deal", "unmask")
+COLUMNS_ACTION, STATUS_ACTION, SUM_ACTION, MODEL_ACTION = QUERY_ACTIONS[:4]
+GREET_ACTION, DEAL_ACTION, UNMASK_ACTION = QUERY_ACTIONS[4:]
+
+_NPY_START = 10  # the magic string, the version and the header's length
+
+Facts = TypeVar("Facts", Columns, ClientStatus)
+Record = TypeVar("Record", ArrayRecord, ConfigRecord, MetricRecord)
+AnyStep = TypeVar("AnyStep", bound=Step)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The run that a request belongs to, and the columns that its banks have agreed on."""
+
+    run: str
+    columns: Columns
+
+
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    """The error's own text is left out: it would quote the other side."""
+    try:
+        yield
+    except (KeyError, ValueError, TypeError, SyntaxError, TokenError):
+        raise UnreadableError(f"the message lacks a readable {what}") from None
+
+
+def _record(content: RecordDict, key: str, kind: type[Record]) -> Record:
+    """Flower's typed views copy all records at each look."""
+    if not isinstance(record := content[key], kind):
+        raise TypeError
+    return record
+
+
+def query_type(action: str) -> str:
+    return f"{MessageType.QUERY}.{action}"
+
+
+def pack_array(array: Floats) -> ArrayRecord:
+    return ArrayRecord({VALUES: Array(np.ascontiguousarray(array, np.float64))})
+
+
+def unpack_array(record: ArrayRecord) -> Floats:
+    """Unlike `np.load`, this allocates nothing on the word of the array's header."""
+    with _reading("array"):
+        data = record[VALUES].data
+        start = _NPY_START + int.from_bytes(data[_NPY_START - 2 : _NPY_START], "little")
+        return np.frombuffer(data, "<f8", offset=start).reshape(_npy_shape(data[:start])).copy()
+
+
+# numpy parses a header with `ast`, which two threads at once can crash in Python 3.11.
+_HEADER_PARSER = threading.Lock()
+
+
+@lru_cache(maxsize=16)
+def _npy_shape(header: bytes) -> tuple[int, ...]:
+    file = io.BytesIO(header)
+    np.lib.format.read_magic(file)
+    with _HEADER_PARSER:
+        shape, by_column, dtype = np.lib.format.read_array_header_1_0(file)
+    if by_column or dtype != "<f8":
+        raise ValueError
+    return shape
+
+
+def pack_numbers(array: Floats) -> RecordDict:
+    return RecordDict({ARRAYS: pack_array(array)})
+
+
+def unpack_numbers(content: RecordDict, shape: tuple[int, ...] | None = None) -> Floats:
+    with _reading("array"):
+        array = unpack_array(_record(content, ARRAYS, ArrayRecord))
+    if shape is not None and array.shape != shape:
+        raise UnreadableError(f"the array has the shape {array.shape}, not {shape}")
+    return array
+
+
+def pack_run_config(run_config: RunConfig, terms: Terms) -> ConfigRecord:
+    config = ConfigRecord({"settings": run_config.settings.model_dump_json(), "run": terms.run})
+    config["columns"] = terms.columns.model_dump_json()
+    if run_config.plan is not None:
+        config["plan"] = run_config.plan.model_dump_json()
+    return config
+
+
+def unpack_run_config(content: RecordDict) -> tuple[RunConfig, Terms]:
+    with _reading("set of settings"):
+        config = _record(content, CONFIG, ConfigRecord)
+        plan = _parsed(Plan, str(config["plan"])) if "plan" in config else None
+        terms = Terms(str(config["run"]), _parsed(Columns, str(config["columns"])))
+        return RunConfig(_parsed(TrainingSettings, str(config["settings"])), plan), terms
+
+
+def unpack_round(content: RecordDict) -> int:
+    with _reading("round number"):
+        return int(str(_record(content, CONFIG, ConfigRecord)[ROUND]))
+
+
+def pack_query(config: ConfigRecord, query: Query, array: Floats | None) -> RecordDict:
+    config["question"] = query.model_dump_json()
+    return RecordDict({CONFIG: config} | ({} if array is None else {ARRAYS: pack_array(array)}))
+
+
+def unpack_query(content: RecordDict) -> tuple[Query, Floats | None]:
+    with _reading("question"):
+        query = _parsed(Query, str(_record(content, CONFIG, ConfigRecord)["question"]))
+    return query, unpack_numbers(content) if ARRAYS in content else None
+
+
+def pack_facts(facts: Columns | ClientStatus) -> RecordDict:
+    return RecordDict({CONFIG: ConfigRecord({"facts": facts.model_dump_json()})})
+
+
+def unpack_facts(content: RecordDict, kind: type[Facts]) -> Facts:
+    with _reading("description"):
+        return kind.model_validate_json(str(_record(content, CONFIG, ConfigRecord)["facts"]))
+
+
+def pack_update(update: Update) -> RecordDict:
+    metrics = MetricRecord({SHARE: float(update.share), "loss": float(update.loss)})
+    return RecordDict({ARRAYS: pack_array(update.weights), METRICS: metrics})
+
+
+def unpack_update(content: RecordDict, shape: tuple[int, ...]) -> Update:
+    with _reading("update"):
+        metrics: Any = _record(content, METRICS, MetricRecord)
+        share, loss = float(metrics[SHARE]), float(metrics["loss"])
+    return Update(unpack_numbers(content, shape), share, loss)
+
+
+def pack_step(step: Step, beside: RecordDict | None = None) -> RecordDict:
+    return RecordDict({**(beside or {}), STEP: ConfigRecord({STEP: step.model_dump_json()})})
+
+
+def has_step(content: RecordDict) -> bool:
+    return STEP in content
+
+
+def unpack_step(content: RecordDict, kind: type[AnyStep]) -> AnyStep:
+    with _reading("step of a secure sum"):
+        return kind.model_validate_json(str(_record(content, STEP, ConfigRecord)[STEP]))
+
+
+def pack_masked(vector: bytes) -> RecordDict:
+    return RecordDict({MASKED: ConfigRecord({MASKED: vector})})
+
+
+def is_masked(content: RecordDict) -> bool:
+    return content.keys() - {"sender"} == {MASKED}
+
+
+def unpack_masked(content: RecordDict) -> bytes:
+    with _reading("masked vector"):
+        return _bytes(_record(content, MASKED, ConfigRecord)[MASKED])
+
+
+def digest(content: RecordDict) -> str:
+    """Tells one question, or one round, from all others."""
+    hashed = hashlib.sha256(repr(sorted(_record(content, CONFIG, ConfigRecord).items())).encode())
+    if ARRAYS in content:
+        hashed.update(_record(content, ARRAYS, ArrayRecord)[VALUES].data)
+    return hashed.hexdigest()
+
+
+def pack_model(model_file: bytes) -> RecordDict:
+    return RecordDict({CONFIG: ConfigRecord({"model": model_file})})
+
+
+def unpack_model(content: RecordDict) -> bytes:
+    with _reading("model"):
+        return _bytes(_record(content, CONFIG, ConfigRecord)["model"])
+
+
+def _bytes(value: object) -> bytes:
+    if not isinstance(value, bytes):
+        raise TypeError
+    return value
+
+
+def signed(content: RecordDict, name: str) -> RecordDict:
+    """Every reply names its bank: Flower's node numbers change from run to run."""
+    content["sender"] = ConfigRecord({"name": name})
+    return content
+
+
+def sender(content: RecordDict) -> str:
+    with _reading("sender"):
+        name = _record(content, "sender", ConfigRecord)["name"]
+        return ClientStatus.model_validate({"name": name, "backend": ""}).name
+
+
+@lru_cache(maxsize=16)
+def _parsed(kind: Any, text: str) -> Any:
+    """The same settings and plan come every round."""
+    return TypeAdapter(kind).validate_json(text)

@@ -1,1 +1,0 @@
-"""Transfer graphs: reading them, and the subgraph around each account or transfer."""

@@ -1,0 +1,169 @@
+"""What the explanations of all models share."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from qfraud.core.arrays import Floats, Integers
+from qfraud.core.errors import InputError
+from qfraud.core.files import write_atomically
+from qfraud.model_api.plan import Plan
+from qfraud.report import style
+from qfraud.report.document import Section, Table, html_page
+from qfraud.report.labels import rounded
+
+_BARS = 12
+_LONGEST_VALUE = 40
+
+
+@dataclass(frozen=True)
+class Explanation(ABC):
+    """A positive effect speaks for fraud. Each table with an `effect` has its largest first."""
+
+    row: str
+    score: float
+    threshold: float
+    alert: bool
+    columns: pd.DataFrame  # column, value, effect
+
+    @property
+    @abstractmethod
+    def method(self) -> str:
+        """What an effect is, in a sentence or two."""
+
+    @abstractmethod
+    def sections(self) -> list[Section]: ...
+
+    def tables(self) -> dict[str, Table]:
+        """The strongest effects, by title."""
+        return {"ExplainedColumns": effect_table(self.columns)}
+
+    @property
+    def verdict(self) -> str:
+        verdict = "an alert" if self.alert else "no alert"
+        score, threshold = rounded(self.score), rounded(self.threshold)
+        return f"It scores {score} against a threshold of {threshold}: {verdict}."
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `qfraud explain --json` prints. A table becomes a list of its rows."""
+        return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
+
+    def save(self, path: str | Path) -> None:
+        """As a page of pictures, in one file. It holds this row's data."""
+        title = f"Why {self.row} {'is an' if self.alert else 'is no'} alert"
+        write_atomically(Path(path), html_page(title, self.sections(), self.verdict))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        return json.loads(value.to_json(orient="records", double_precision=15))
+    return value.tolist() if isinstance(value, np.ndarray) else value
+
+
+class ExplainedColumns:
+    """A plan's columns. Several features may be made of one."""
+
+    def __init__(self, plan: Plan) -> None:
+        titles = {feature.column: feature.title or feature.column for feature in plan.features}
+        self.keys, self.titles = list(titles), list(titles.values())
+        self.owners = np.array([self.keys.index(feature.column) for feature in plan.features])
+        # Against its centre, a column that is nearly always missing would be every row's reason.
+        usual = [
+            (1.0 if own.kind == "level" else np.nan) if own.sparse else 0.0 for own in plan.features
+        ]
+        self.reference = np.array(usual)
+
+    def table(self, cells: pd.Series, effects: Floats) -> pd.DataFrame:
+        values = cells[self.keys].to_numpy()
+        return ranked(pd.DataFrame({"column": self.titles, "value": values, "effect": effects}))
+
+    def reasons(
+        self,
+        frame: pd.DataFrame,
+        effects: Floats,
+        count: int,
+        name_other: Callable[[int, int], str] = lambda row, cause: "",
+    ) -> list[list[str]]:
+        """For each row, up to `count` of the causes that speak for fraud, the strongest first.
+
+        `effects` has the columns, then any other causes. Empty cells come last: a model may not
+        know that a column is nearly always empty, and then gives it an effect on nearly all rows.
+        """
+        cells, columns = frame[self.keys].to_numpy(), len(self.keys)
+        empty = np.pad(pd.isna(cells), ((0, 0), (0, effects.shape[1] - columns)))
+        order = np.lexsort([-effects, empty, effects <= 0])[:, :count]
+
+        def reason(row: int, cause: int) -> str:
+            if cause < columns:
+                name = f"{self.titles[cause]} = {cell_text(cells[row, cause])}"
+            else:
+                name = name_other(row, cause - columns)
+            return f"{name} ({effects[row, cause]:+.3g})"
+
+        return [
+            [reason(row, cause) for cause in causes if effects[row, cause] > 0]
+            for row, causes in enumerate(order)
+        ]
+
+
+def places_of(row: object, ids: pd.Series) -> Integers:
+    return np.flatnonzero(ids.astype("str").str.strip() == str(row).strip())
+
+
+def require_one(row: object, count: int, id_title: object) -> None:
+    if count != 1:
+        by_number = "there is no id column, so rows are numbered from 1"
+        where = by_number if id_title is None else f"ids are in the column {id_title!r}"
+        raise InputError(f"{count or 'no'} rows have the id {str(row)!r}; {where}")
+
+
+def ranked(table: pd.DataFrame) -> pd.DataFrame:
+    return table.sort_values("effect", ascending=False, kind="stable", ignore_index=True)
+
+
+def strongest(table: pd.DataFrame) -> pd.DataFrame:
+    """In either direction, and in the table's order."""
+    return table[table.effect.abs().rank(method="first", ascending=False) <= _BARS]
+
+
+def cell_text(value: Any) -> str:
+    if pd.isna(value):
+        return "missing"
+    if isinstance(value, float | np.floating):
+        return f"{value:z.4g}" if abs(float(value)) < 100 else f"{value:.2f}".removesuffix(".00")
+    text = str(value)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 1]}…"
+
+
+def effect_table(table: pd.DataFrame, shown: Sequence[str] | None = None) -> Table:
+    names = list(shown or table.columns[:-1])
+    rows = [
+        [*(cell_text(row[name]) for name in names), f"{row['effect']:+z.3g}"]
+        for row in strongest(table).to_dict("records")
+    ]
+    return Table([name.capitalize() for name in (*names, "effect")], rows)
+
+
+def effect_bars(columns: pd.DataFrame, title: str, unit: str) -> style.Figure:
+    shown = strongest(columns)
+    labels = [f"{name} = {cell_text(value)}" for name, value, _ in shown.to_numpy()]
+    effects = shown.effect.tolist()
+    if (others := len(columns) - len(shown)) > 0:
+        labels.append(f"{others} others together")
+        effects.append(columns.effect.sum() - shown.effect.sum())
+    colours = [style.ORANGE if effect > 0 else style.BLUE for effect in effects]
+    bars = style.bars(effects, list(map(style.literal, labels)), colour=colours)
+    return style.figure(
+        title,
+        f"Effect on the {unit}",
+        "",
+        [bars | {"orientation": "h"}],
+        yaxis={"autorange": "reversed", "type": "category", "dtick": 1},
+        height=80 + 28 * len(labels),
+    )

@@ -1,0 +1,1 @@
+"""Detection metrics and calibration, from score histograms."""

@@ -1,0 +1,56 @@
+"""Platt scaling from a histogram of scores, so that a score is a probability of fraud."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from qfraud.core.arrays import Floats
+from qfraud.metrics.histogram import ScoreHistogram, logit, sigmoid
+
+# Normal priors around no change, so that a handful of frauds cannot move the scores far.
+_SLOPE_DEVIATION, _SHIFT_DEVIATION = 0.1, 0.5
+_NEWTON_STEPS, _LONGEST_STEP, _SMALLEST_SLOPE = 50, 0.5, 0.1
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The new logit is `slope` times the old one, plus `shift`. The ranking stays as it is."""
+
+    slope: float = 1.0
+    shift: float = 0.0
+
+    @classmethod
+    def fitted(cls, histogram: ScoreHistogram) -> Self:
+        """To the true fraud rate, if the histogram has one."""
+        counts, logits = histogram.counts, _bin_logits(histogram.edges)
+        if not counts.sum(axis=1).all():
+            return cls()
+        # The rows count as they are, and this offset stands for those that down-sampling dropped.
+        sampling = np.log(histogram.class_weights()[0])
+        # The slope turns about the frauds' mean, where it does not compete with the shift.
+        pivot = counts[1] @ logits / counts[1].sum()
+        design = np.stack([logits - pivot, np.ones(len(logits))])
+        prior = np.array([_SLOPE_DEVIATION, _SHIFT_DEVIATION]) ** -2.0
+        change, rows = np.zeros(2), counts.sum(axis=0)
+        for _ in range(_NEWTON_STEPS):
+            chances = sigmoid(logits + sampling + change @ design)
+            gradient = design @ (rows * chances - counts[1]) + prior * change
+            curvature = (design * rows * chances * (1 - chances)) @ design.T + np.diag(prior)
+            step = np.linalg.solve(curvature, gradient)
+            change -= step / max(1, np.abs(step).max() / _LONGEST_STEP)
+        steeper = max(change[0], _SMALLEST_SLOPE - 1)
+        return cls(float(1 + steeper), float(change[1] - steeper * pivot))
+
+    def moved(self, threshold: float, edges: Floats) -> float:
+        """The edge that is nearest to where `threshold` goes."""
+        if threshold == 0:
+            return 0.0
+        target = self.slope * logit(np.array(threshold)) + self.shift
+        return float(edges[1 + np.argmin(np.abs(logit(edges[1:]) - target))])
+
+
+def _bin_logits(edges: Floats) -> Floats:
+    """Of each bin's middle."""
+    second, third = logit(edges[1:3])
+    return np.asarray(second + (third - second) * (np.arange(len(edges)) - 0.5))

@@ -1,0 +1,1 @@
+"""FiD-QAE, the fidelity-driven quantum autoencoder."""

@@ -1,0 +1,1 @@
+"""QFNN-FFD, a classifier on angle-encoded features."""

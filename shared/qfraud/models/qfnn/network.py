@@ -1,0 +1,164 @@
+"""QFNN-FFD's arithmetic.
+
+The few classical layers are differentiated by hand: torch's bookkeeping for a step would take
+longer than the whole circuit. The tests check them against torch.
+"""
+
+import numpy as np
+
+from qfraud.backends.program import Program
+from qfraud.core.arrays import Floats, chunks
+from qfraud.metrics.histogram import sigmoid
+from qfraud.model_api.network import Network, clip_factors
+from qfraud.model_api.plan import Plan
+from qfraud.model_api.spec import Blocks
+from qfraud.models.qfnn.piecewise_linear import PiecewiseLinear
+
+HIDDEN_DROPOUT = 0.3
+_PACES = {"circuit": 10.0, "readout": 10.0, "readout_bias": 10.0}
+_HIDDEN_PACES = {"circuit": 3.0, "readout": 3.0, "readout_bias": 3.0, "mix": 0.5}
+_OFFSETS = np.linspace(-6, 6, 49)
+_SCORING_ROWS = 2048
+
+
+class PaperQfnnNetwork(Network):
+    """The features are the angles, the score is (1 - ⟨Z₀⟩)/2, and the loss its squared error."""
+
+    def scores(self, weights: Floats, inputs: Floats) -> Floats:
+        return np.clip(0.5 - 0.5 * self.program.run(weights, inputs)[:, 0], 0, 1)
+
+    def loss_and_gradient(
+        self,
+        weights: Floats,
+        inputs: Floats,
+        labels: Floats,
+        shares: Floats,
+        rng: np.random.Generator,
+    ) -> tuple[float, Floats]:
+        values, pullback = self.program.differentiate(weights, inputs)
+        errors = 0.5 - 0.5 * values[:, 0] - labels
+        weighted = shares * errors
+        return float(weighted @ errors), -pullback(weighted[:, None])[0]
+
+    def clipped_gradient(
+        self, weights: Floats, inputs: Floats, labels: Floats, bound: float
+    ) -> Floats:
+        grad_values = labels - self.scores(weights, inputs)
+        gradients = self.program.row_gradients(weights, inputs, grad_values[:, None])
+        return clip_factors(bound, gradients) @ gradients
+
+
+class HybridQfnnNetwork(Network):
+    """features → ramps (→ hidden units → mix) → angles → circuit → ⟨Z⟩ → logit; cross-entropy."""
+
+    def __init__(self, plan: Plan, blocks: Blocks, program: Program) -> None:
+        super().__init__(plan, blocks, program)
+        self._ramps = PiecewiseLinear(plan.features)
+        self._has_hidden_layer = plan.recipe.hidden_units > 0
+        self._own_offset: float | None = 0.0
+
+    def prepare(self, values: Floats) -> Floats:
+        return self._ramps.positions(values)
+
+    def angles(self, weights: Floats, inputs: Floats) -> Floats:
+        """What the front end hands to the circuit."""
+        block = self.blocks.split(weights)
+        angles = np.empty((len(inputs), self.plan.recipe.qubits))
+        for rows in chunks(len(inputs), _SCORING_ROWS):
+            sums = self._ramps.apply(block["ramps"], inputs[rows])
+            sums += block["ramp_bias"]
+            if self._has_hidden_layer:
+                np.maximum(sums, self.plan.recipe.hidden_slope * sums, out=sums)
+                sums = sums @ block["mix"] + block["mix_bias"]
+            angles[rows] = sums
+        return angles
+
+    def scores(self, weights: Floats, inputs: Floats) -> Floats:
+        block = self.blocks.split(weights)
+        values = self.program.run(block["circuit"], self.angles(weights, inputs))
+        logits = values @ block["readout"] + (block["readout_bias"] + self.plan.recipe.logit_offset)
+        return sigmoid(logits)
+
+    def begin_round(self) -> None:
+        self._own_offset = None if self.plan.recipe.own_offset else 0.0
+
+    def _offset(self, logits: Floats, labels: Floats, shares: Floats) -> float:
+        """A bank with an unusual fraud rate would spend its steps on shifting every score.
+
+        Most of the shift that a round's first batch asks for becomes an offset, which never leaves
+        the bank. The rest stays in the loss, so features that explain a bank's rate are learned.
+        """
+        if self._own_offset is None:
+            means = sigmoid(logits + _OFFSETS[:, None]) @ shares
+            shift = float(np.interp(shares @ labels, means, _OFFSETS))
+            self._own_offset = self.plan.recipe.own_offset * shift
+        return self._own_offset
+
+    def loss_and_gradient(
+        self,
+        weights: Floats,
+        inputs: Floats,
+        labels: Floats,
+        shares: Floats,
+        rng: np.random.Generator,
+    ) -> tuple[float, Floats]:
+        block, by = self.blocks.split(weights), {}
+        angles = sums = self._ramps.apply(block["ramps"], inputs) + block["ramp_bias"]
+        if self._has_hidden_layer:
+            kept = rng.random(sums.shape, np.float32) >= HIDDEN_DROPOUT
+            below = self.plan.recipe.hidden_slope
+            slopes = (below + (1 - below) * (sums > 0)) * (kept / (1 - HIDDEN_DROPOUT))
+            hidden = sums * slopes
+            angles = hidden @ block["mix"] + block["mix_bias"]
+        values, pullback = self.program.differentiate(block["circuit"], angles, wrt_inputs=True)
+        logits = values @ block["readout"] + block["readout_bias"]
+        logits += self._offset(logits, labels, shares)
+        loss = shares @ (np.logaddexp(0, logits) - labels * logits)
+
+        grad_logits = shares * (sigmoid(logits) - labels)
+        by["readout"], by["readout_bias"] = grad_logits @ values, grad_logits.sum()
+        by["circuit"], grad_sums = pullback(grad_logits[:, None] * block["readout"])
+        assert grad_sums is not None
+        if self._has_hidden_layer:
+            by["mix"], by["mix_bias"] = hidden.T @ grad_sums, grad_sums.sum(axis=0)
+            grad_sums = (grad_sums @ block["mix"].T) * slopes
+        by["ramp_bias"] = grad_sums.sum(axis=0)
+        by["ramps"] = self._ramps.gradient(inputs, grad_sums)
+        return float(loss), self.blocks.join(by)
+
+    def clipped_gradient(
+        self, weights: Floats, inputs: Floats, labels: Floats, bound: float
+    ) -> Floats:
+        if self._has_hidden_layer:
+            return super().clipped_gradient(weights, inputs, labels, bound)
+        block, angles = self.blocks.split(weights), self.angles(weights, inputs)
+        values, pullback = self.program.differentiate(block["circuit"], angles, wrt_inputs=True)
+        errors = (sigmoid(values @ block["readout"] + block["readout_bias"]) - labels)[:, None]
+        grad_values = errors * block["readout"]
+        _, grad_angles = pullback(grad_values)
+        assert grad_angles is not None
+        rows = {
+            "circuit": self.program.row_gradients(block["circuit"], angles, grad_values),
+            "readout": errors * values,
+            "readout_bias": errors,
+            "ramp_bias": grad_angles,
+        }
+        # A row's gradient by the ramps is an outer product, whose length is its factors' product.
+        by_ramps = grad_angles * self._ramps.lengths(inputs)[:, None]
+        factors = clip_factors(bound, by_ramps, *rows.values())
+        by = {name: factors @ own for name, own in rows.items()}
+        by["ramps"] = self._ramps.gradient(inputs, grad_angles * factors[:, None])
+        return self.blocks.join(by)
+
+    def pace(self) -> tuple[Floats, Floats]:
+        rates, decays = super().pace()
+        paces = _HIDDEN_PACES if self._has_hidden_layer else _PACES
+        if self.plan.recipe.clip_norm:
+            paces = {}  # noise would spin the circuit
+        for name, block in self.blocks.split(rates).items():
+            block[:] = paces.get(name, 1)
+            if name == "ramps" and self._has_hidden_layer:
+                block[:] = self._ramps.paces()[:, None]
+        for name, block in self.blocks.split(decays).items():
+            block[:] = name in ("ramps", "mix")
+        return rates, decays

@@ -1,0 +1,1 @@
+"""QTGNN, a quantum topological graph network."""

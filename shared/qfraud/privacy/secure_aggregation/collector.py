@@ -1,0 +1,114 @@
+"""The server's side of a secure sum."""
+
+import secrets
+from collections.abc import Collection, Mapping
+
+from qfraud.core.arrays import Floats
+from qfraud.core.failures import NumbersError, UnreadableError
+from qfraud.privacy.secure_aggregation import shamir
+from qfraud.privacy.secure_aggregation.circle import MAX_NEIGHBOURS, Circle
+from qfraud.privacy.secure_aggregation.fixed_point import FixedPoint
+from qfraud.privacy.secure_aggregation.keys import KeyPair
+from qfraud.privacy.secure_aggregation.steps import (
+    Closing,
+    Dealt,
+    Delivery,
+    Invitation,
+    Revealed,
+    Step,
+)
+
+
+class Collector:
+    """The first two steps. Until it is sealed, it can be dropped at no cost to anyone's privacy."""
+
+    def __init__(
+        self, keys: Mapping[str, bytes], size: int, neighbours: int = MAX_NEIGHBOURS
+    ) -> None:
+        order = secrets.SystemRandom().sample(list(keys), len(keys))
+        self._circle, self._neighbours = Circle(order, neighbours), neighbours
+        self._keys, self._size = keys, size
+        self._sum_id = secrets.token_hex(16)
+        self._total = FixedPoint.zeros(size + 1)
+        self._dealt: dict[str, Dealt] = {}
+        self._survivors: list[str] = []
+
+    def invitation(self, name: str) -> Invitation:
+        keys = {holder: self._keys[holder] for holder in self._circle.holders(name)}
+        return Invitation(sum_id=self._sum_id, circle=self._circle.names, keys=keys)
+
+    def take_shares(self, name: str, dealt: Dealt) -> None:
+        if set(dealt.envelopes) != set(self._circle.neighbours(name)):
+            raise UnreadableError("its envelopes are not those for its neighbours")
+        self._dealt[name] = dealt
+
+    def delivery(self, name: str) -> Delivery:
+        senders = [peer for peer in self._circle.neighbours(name) if peer in self._dealt]
+        envelopes = {peer: self._dealt[peer].envelopes[name] for peer in senders}
+        return Delivery(sum_id=self._sum_id, envelopes=envelopes)
+
+    def take_vector(self, name: str, masked: bytes) -> None:
+        self._total.add(FixedPoint.from_bytes(masked, self._size + 1))
+        self._survivors.append(name)
+
+    def content(self, present: Collection[str]) -> set[str]:
+        """Those of `present` whose own minimum a group of that size meets."""
+        return {name for name in present if self._dealt[name].min_group <= len(present)}
+
+    def can_finish(self, present: Collection[str]) -> bool:
+        """Whether the sum could be unmasked, if these were its survivors."""
+        all_content = len(self.content(present)) == len(present)
+        return all_content and self._circle.can_recover(self._dealt or self._keys, present)
+
+    def seal(self) -> "Sealed":
+        return Sealed(
+            closing=Closing(sum_id=self._sum_id, survivors=sorted(self._survivors)),
+            circle=self._circle.names,
+            neighbours=self._neighbours,
+            mask_keys={name: dealt.mask_key for name, dealt in self._dealt.items()},
+            total=self._total.to_bytes(),
+            size=self._size,
+        )
+
+
+class Sealed(Step):
+    """A masked sum whose survivors are final. It holds no secret, and no one member's vector."""
+
+    closing: Closing
+    circle: list[str]
+    neighbours: int
+    mask_keys: dict[str, bytes]
+    total: bytes
+    size: int
+
+    def checked(self, name: str, revealed: Revealed) -> Revealed:
+        owners = self.mask_keys.keys() & Circle(self.circle, self.neighbours).holders(name)
+        whole = all(len(share) == shamir.BYTES for share in revealed.shares.values())
+        if revealed.shares and not (whole and revealed.shares.keys() == owners):
+            raise UnreadableError("its shares are not those that it was dealt")
+        return revealed
+
+    def can_open(self, holders: Collection[str]) -> bool:
+        return Circle(self.circle, self.neighbours).can_recover(self.mask_keys, holders)
+
+    def open(self, revealed: Mapping[str, Revealed]) -> Floats:
+        circle, survivors = Circle(self.circle, self.neighbours), set(self.closing.survivors)
+        add: list[bytes] = []
+        subtract: list[bytes] = []
+        for owner in self.mask_keys:
+            holders = [h for h in circle.holders(owner) if h in revealed][: circle.threshold]
+            secret = shamir.combine(
+                {circle.point(holder, owner): revealed[holder].shares[owner] for holder in holders}
+            )
+            if owner in survivors:
+                subtract.append(secret)
+                continue
+            gone = KeyPair(secret)
+            for peer in survivors.intersection(circle.neighbours(owner)):
+                (subtract if peer < owner else add).append(gone.shared_with(self.mask_keys[peer]))
+        total = FixedPoint.from_bytes(self.total, self.size + 1)
+        total.mask(add=add, subtract=subtract)
+        values = total.values()
+        if values[-1] != len(survivors):
+            raise NumbersError("the masks do not cancel, so a bank sent a wrong share or mask")
+        return values[:-1]

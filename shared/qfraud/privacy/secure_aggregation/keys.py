@@ -1,0 +1,44 @@
+"""X25519 key agreement, and the envelopes in which shares pass through the server."""
+
+import secrets
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from qfraud.core.failures import UnreadableError
+
+KEY_BYTES = 32
+_NONCE_BYTES = 12
+
+
+class KeyPair:
+    def __init__(self, secret: bytes) -> None:
+        self._private = X25519PrivateKey.from_private_bytes(secret)
+        self.public = self._private.public_key().public_bytes_raw()
+
+    def shared_with(self, public: bytes) -> bytes:
+        try:
+            point = self._private.exchange(X25519PublicKey.from_public_bytes(public))
+        except ValueError:
+            raise UnreadableError("a public key is not valid") from None
+        return HKDF(SHA256(), KEY_BYTES, None, b"qfraud secure sum").derive(point)
+
+
+class Channel:
+    """Between two members. An envelope opens only under the `address` that it was sealed with."""
+
+    def __init__(self, own: KeyPair, public: bytes) -> None:
+        self._cipher = ChaCha20Poly1305(own.shared_with(public))
+
+    def seal(self, content: bytes, address: bytes) -> bytes:
+        nonce = secrets.token_bytes(_NONCE_BYTES)
+        return nonce + self._cipher.encrypt(nonce, content, address)
+
+    def open(self, envelope: bytes, address: bytes) -> bytes:
+        try:
+            return self._cipher.decrypt(envelope[:_NONCE_BYTES], envelope[_NONCE_BYTES:], address)
+        except (InvalidTag, ValueError):
+            raise UnreadableError("an envelope of shares does not open") from None

@@ -1,1 +1,0 @@
-"""QTGNN's arithmetic: states, their topology, the loss, and attribution."""

@@ -1,0 +1,297 @@
+"""What the banks' training rows look like together, worked out from sums alone."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from qfraud.core.arrays import Floats
+from qfraud.core.errors import InputError
+from qfraud.data.names import find_column, log_left_out
+from qfraud.features.derivations import DERIVED, TRANSFER_AMOUNT
+from qfraud.features.feature import CATEGORY_BUCKETS, Feature
+from qfraud.metrics.histogram import legitimate_weight
+from qfraud.statistics.quantiles import HIDDEN_EXTREMES, agree_quantiles, at_level
+from qfraud.statistics.queries import (
+    CategoryCounts,
+    CellCounts,
+    CountsBelow,
+    Federation,
+    Moments,
+    RunConfig,
+)
+
+# Means and deviations cut a value this many central ranges (1% to 99%) from the median, so that
+# one mistyped cell cannot flatten a column.
+OUTLIER_RANGES = 20.0
+_NOISY_RANGES = 1.0  # noise grows with the most that one row can add
+_TEXT_SHARE_OF_A_CATEGORY = 0.2  # below it, text among numbers is taken for a mistake
+MAX_LEVELS, _ROWS_FOR_A_LEVEL = 64, 10
+_FEWEST_CODES = 20  # ramps can tell fewer values apart
+_MOST_EXTRA_CATEGORIES = 32
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A feature in provisional units, with its statistics in those units."""
+
+    feature: Feature
+    moments: Floats  # count, sum and sum of squares (rows), for each class (columns), weighted
+    class_rows: Floats
+    quantiles: Floats  # of the cells, at LEVELS; empty for a category
+    whole: bool = False  # every cell is a whole number
+
+    def _mean_and_deviation(self, legitimate_only: bool = False) -> tuple[float, float]:
+        count, total, squares = self.moments[:, : 1 if legitimate_only else 2].sum(axis=1)
+        mean = total / max(count, 1e-300)
+        return mean, math.sqrt(max(squares / max(count, 1e-300) - mean**2, 0))
+
+    @property
+    def varies(self) -> bool:
+        return self._mean_and_deviation()[1] > 1e-7
+
+    @property
+    def filled_share(self) -> float:
+        return float(self.moments[0].sum() / self.class_rows.sum())
+
+    @property
+    def legitimate_deviation(self) -> float:
+        return self._mean_and_deviation(legitimate_only=True)[1]
+
+    @property
+    def fraud_shift(self) -> float:
+        """The frauds' mean less the legitimate rows'; a missing cell counts as 0."""
+        legitimate, frauds = self.moments[1] / self.class_rows
+        return float(frauds - legitimate)
+
+    @property
+    def correlation(self) -> float:
+        """Pearson's, with the label; a missing cell counts as the mean."""
+        mean, deviation = self._mean_and_deviation()
+        counts, totals, _ = self.moments
+        label_spread = math.sqrt(self.class_rows.prod() / self.class_rows.sum())
+        spread = deviation * math.sqrt(counts.sum()) * label_spread
+        return float((totals[1] - counts[1] * mean) / spread) if self.varies and spread else 0.0
+
+    def unscaled(self) -> Feature:
+        return self.feature.changed(centre=0.0, scale=1.0)
+
+    def standardised(self, *, legitimate_only: bool = False) -> Feature:
+        mean, deviation = self._mean_and_deviation(legitimate_only)
+        if deviation <= 1e-7:
+            deviation = self._mean_and_deviation()[1] if self.varies else 1.0
+        centre, scale = self.feature.centre, self.feature.scale
+        return self.feature.changed(centre=float(centre + scale * mean), scale=scale * deviation)
+
+    def robust(self) -> Feature:
+        """By median and interquartile range; by mean and deviation if that range is 0."""
+        if len(self.quantiles):
+            quantiles = self.unscaled().scaled(self.quantiles)
+            if spread := at_level(quantiles, 0.75) - at_level(quantiles, 0.25):
+                return self.feature.changed(centre=at_level(quantiles, 0.5), scale=spread)
+        return self.standardised()
+
+
+@dataclass(frozen=True)
+class Category:
+    column: str
+    counts: Floats  # (class, bucket)
+    class_weights: Floats
+    decimals: bool = False
+
+    @property
+    def rows(self) -> Floats:
+        """In each bucket."""
+        return np.asarray(self.counts.sum(axis=0))
+
+    def _common_buckets(self, most: int = MAX_LEVELS) -> list[int]:
+        rows = self.rows
+        common = np.argsort(-rows, kind="stable")[:most]
+        return [int(b) for b in common if rows[b] >= min(_ROWS_FOR_A_LEVEL, rows.max())]
+
+    def _candidate(self, table: dict[int, float]) -> Candidate:
+        values = np.zeros(CATEGORY_BUCKETS)
+        values[list(table)] = list(table.values())
+        weighted = self.counts * self.class_weights[:, None]
+        moments = np.stack([weighted @ values**power for power in range(3)])
+        feature = Feature(column=self.column, kind="lookup", table=table, decimals=self.decimals)
+        return Candidate(feature, moments, moments[0], np.empty(0))
+
+    def levels(self, most: int = MAX_LEVELS) -> Feature:
+        table = {bucket: 1.0 + place for place, bucket in enumerate(self._common_buckets(most))}
+        return Feature(column=self.column, kind="level", table=table, decimals=self.decimals)
+
+    def frequency(self) -> Feature:
+        """The standardised logarithm of how many rows share the category; rare ones are alike."""
+        rows = self.rows
+        common = np.flatnonzero(rows > _ROWS_FOR_A_LEVEL).tolist()
+        table = {bucket: math.log(rows[bucket] / _ROWS_FOR_A_LEVEL) for bucket in common}
+        return self._candidate(table).standardised()
+
+    def best_indicator(self) -> Candidate:
+        """Whether a row is in the one common category that says most about fraud."""
+        indicators = [self._candidate({bucket: 1.0}) for bucket in self._common_buckets()]
+        return max(indicators, key=lambda candidate: abs(candidate.correlation))
+
+
+class FederatedStatistics:
+    """Asks the federation for what a model's description wants to know."""
+
+    def __init__(self, federation: Federation, run_config: RunConfig, class_counts: Floats) -> None:
+        self._federation, self._run_config = federation, run_config
+        self.legitimate, self.frauds = map(float, class_counts)
+        self.noisy = run_config.settings.epsilon is not None
+        rate = run_config.settings.fraud_rate
+        self.legitimate_weight = legitimate_weight(self.legitimate, self.frauds, rate)
+        self._class_weights = np.array([self.legitimate_weight, 1.0])
+        self._class_rows = self._class_weights * class_counts
+
+        columns = federation.columns()
+        self._time = columns.time
+        self._quantiles: dict[str, Floats] = {}
+        self._cells: dict[str, Floats] = {}
+        self._categories: list[Category] = []
+        self._left_out: dict[str, str] = {}
+        self._classify(self._usable(sorted(columns.names)))
+        log_left_out(self._left_out)
+
+    def categories(self) -> list[Category]:
+        return self._categories
+
+    def hidden_categories(self) -> list[Category]:
+        """Categories among the numeric columns: codes, and the decimals of amounts.
+
+        Whole numbers that repeat may be codes, such as a card's or a region's, unless they thin out
+        from 0 as counts do. A column is like an amount if it is positive and has a long tail.
+        """
+        codes, amounts = [], []
+        for name, quantiles in self._quantiles.items():
+            filled, _, whole, distinct = self._cells[name]
+            long_tail, low = _has_long_tail(quantiles), at_level(quantiles, 0.05)
+            if name == self._time:
+                continue
+            if whole < filled:
+                amounts += [name] * (long_tail and low > 0)
+            elif quantiles[-1] - quantiles[0] >= _FEWEST_CODES and distinct < filled / 2:
+                codes += [name] * (low > 1 or not long_tail)
+        found = []
+        for names, decimals in ((codes, False), (amounts, True)):
+            if columns := tuple(names[:_MOST_EXTRA_CATEGORIES]):
+                query = CategoryCounts(columns=columns, decimals=decimals)
+                totals = self._federation.total(self._run_config, query)
+                found += [
+                    Category(name, counts, self._class_weights, decimals)
+                    for name, counts in zip(columns, totals, strict=True)
+                ]
+        return [own for own in found if np.count_nonzero(own.rows) >= _FEWEST_CODES]
+
+    def numbers(self, *, logs: bool, time: bool = False) -> list[Candidate]:
+        """The numeric columns; with `logs`, those with a long upper tail on a log scale."""
+        quantiles = {c: q for c, q in self._quantiles.items() if time or c != self._time}
+        if not quantiles and not self._categories:
+            hint = ": the noise hides them all; raise epsilon, or bring more rows" * self.noisy
+            raise InputError(f"no column is left that could be a feature{hint}")
+        if not quantiles:
+            return []
+        features = tuple(_provisional(column, own, logs) for column, own in quantiles.items())
+        measured = self.measured(features, _NOISY_RANGES if self.noisy else OUTLIER_RANGES)
+        return [
+            replace(
+                own, quantiles=quantiles[name], whole=self._cells[name][2] >= self._cells[name][0]
+            )
+            for own, name in zip(measured, quantiles, strict=True)
+        ]
+
+    def measured(self, features: Sequence[Feature], limit: float) -> list[Candidate]:
+        """The features' statistics, with their values cut at ±`limit`."""
+        query = Moments(features=tuple(features), limit=limit)
+        moments = self._federation.total(self._run_config, query) * self._class_weights[:, None]
+        return [
+            Candidate(feature, moments[:, :, place], self._class_rows, np.empty(0))
+            for place, feature in enumerate(features)
+        ]
+
+    def ranked(self, *, logs: bool, time: bool = False) -> list[Candidate]:
+        """A candidate for each column, the most correlated with the label first."""
+        indicators = [category.best_indicator() for category in self._categories]
+        candidates = self.numbers(logs=logs, time=time) + indicators
+        return sorted(candidates, key=lambda candidate: -abs(candidate.correlation))
+
+    def _usable(self, names: list[str]) -> list[str]:
+        """`score` could not rebuild a graph's columns for a model that reads no graph."""
+        if self._run_config.settings.reads_graph:
+            return names
+        if TRANSFER_AMOUNT in names:
+            raise InputError("the clients read their data with --graph, which only qtgnn uses")
+        derived = [name for name in names if name.startswith(DERIVED)]
+        self._left_out |= dict.fromkeys(derived, "only qtgnn reads the graph")
+        return [name for name in names if name not in derived]
+
+    def _classify(self, names: Sequence[str]) -> None:
+        coded = [
+            find_column(name, names, "category") for name in self._run_config.settings.category
+        ]
+        cells = self._federation.total(self._run_config, CellCounts(columns=tuple(names)))
+        numeric, textual = {}, {}
+        for name, counts in zip(names, cells, strict=True):
+            filled, text, _, _ = counts
+            if filled == 0:
+                self._left_out[name] = "noise hides its cells" if self.noisy else "empty"
+            elif filled < min(4 * HIDDEN_EXTREMES, (self.legitimate + self.frauds) / 2):
+                self._left_out[name] = "so few cells that its statistics would show them"
+            elif name in coded or text >= _TEXT_SHARE_OF_A_CATEGORY * filled:
+                if name != self._time:
+                    textual[name] = counts
+            else:
+                numeric[name] = counts
+        self._cells = numeric
+        if numeric:
+            self._measure_numbers(numeric)
+        if textual:
+            self._count_categories(textual, coded)
+
+    def _measure_numbers(self, cells: dict[str, Floats]) -> None:
+        def counts_below(edges: Floats) -> Floats:
+            query = CountsBelow(columns=tuple(cells), edges=edges.shape[1])
+            return self._federation.total(self._run_config, query, edges)
+
+        agreed = agree_quantiles(counts_below, len(cells), noisy=self.noisy)
+        for (name, (filled, _, whole, distinct)), own in zip(cells.items(), agreed, strict=True):
+            slack = 0.05 * filled * self.noisy
+            counts_rows = whole + slack >= filled >= 100 and distinct + slack >= 0.995 * filled
+            dense = 0.5 * filled < own[-1] - own[0] < 3 * filled
+            if counts_rows and dense and name != self._time:
+                self._left_out[name] = "it numbers the rows"
+            elif self.noisy and own[0] == own[-1]:
+                self._left_out[name] = "noise hides how it varies"
+            else:
+                self._quantiles[name] = own
+
+    def _count_categories(self, cells: dict[str, Floats], coded: list[str]) -> None:
+        totals = self._federation.total(self._run_config, CategoryCounts(columns=tuple(cells)))
+        for (name, (filled, _, _, distinct)), counts in zip(cells.items(), totals, strict=True):
+            buckets = np.count_nonzero(counts.sum(axis=0))
+            rarely_repeats = distinct > 0.8 * filled and buckets > min(filled, CATEGORY_BUCKETS) / 2
+            if rarely_repeats and name not in coded:
+                self._left_out[name] = "text that hardly ever repeats"
+            elif buckets < 2:
+                self._left_out[name] = "the same in every row"
+            else:
+                self._categories.append(Category(name, counts, self._class_weights))
+
+
+def _has_long_tail(quantiles: Floats) -> bool:
+    low, median, high = (at_level(quantiles, level) for level in (0.01, 0.5, 0.99))
+    return bool(low >= 0 and quantiles[-1] > 0 and high - median >= 5 * (median - low))
+
+
+def _provisional(column: str, quantiles: Floats, logs: bool) -> Feature:
+    """Centred and scaled by quantiles, so that summed squares lose no digits and stay small."""
+    feature = Feature(column=column)
+    if logs and _has_long_tail(quantiles):
+        feature = feature.changed(log_unit=float(quantiles[quantiles > 0][0]))
+    own = feature.scaled(quantiles)
+    centre = at_level(own, 0.5)
+    scale = at_level(own, 0.99) - at_level(own, 0.01) or own[-1] - own[0] or abs(centre) or 1.0
+    return feature.changed(centre=centre, scale=float(scale))

@@ -1,0 +1,108 @@
+"""Public data sets in their publishers' layouts, with no option but the file names."""
+
+import zipfile
+from itertools import permutations
+
+import pandas as pd
+import pytest
+
+from qfraud.core.errors import InputError
+from qfraud.core.seeds import stream
+from qfraud.data.dataset import Dataset
+from qfraud.data.graph_splitting import read_and_split
+from qfraud.model_api.settings import ColumnSettings
+from qfraud_client.bank import bank_rows
+from qfraud_client.settings import BankSettings
+from tests.support import published_files
+from tests.support.deployment import model_in
+from tests.support.tables import run_json
+
+QUICK = ("--rounds", 2, "--clients", 1, "--qubits", 3, "--local-steps", 4)
+AMLWORLD = {"amount_received", "receiving_currency", "amount_paid", "payment_currency"}
+ELLIPTIC = {f"feature_{number}" for number in range(1, 166)}
+
+
+def books_in(paths):
+    return read_and_split(paths, [], ColumnSettings(), stream(0, "test"))
+
+
+@pytest.mark.parametrize(
+    ("layout", "model", "id_title", "columns"),
+    [
+        ("ieee_cis", "qfnn", "TransactionID", {"transactionamt", "id_01", "devicetype"}),
+        ("amlworld", "qfnn", "row", {*AMLWORLD, "payment_format"}),
+        ("amlsim", "qtgnn", "nodeid", {"init_balance"}),
+        ("elliptic", "qtgnn", "txId", ELLIPTIC),
+    ],
+)
+def test_every_command_takes_the_files(capsys, tmp_path, layout, model, id_title, columns):
+    paths, run = getattr(published_files, layout)(tmp_path), tmp_path / "run"
+    summary = run_json(capsys, "simulate", *paths[::-1], *QUICK, "--out", run)
+    assert model_in(run).card.plan.model == model
+    scored = run_json(capsys, "score", run, *paths, "--out", tmp_path / "scores.csv")
+    assert pd.read_csv(tmp_path / "scores.csv").columns[0] == id_title
+    labelled = run_json(capsys, "evaluate", run, *paths)["rows"]
+    assert labelled == (133 if layout == "elliptic" else scored["rows"])
+    assert summary["rows"] == pytest.approx(0.2 * labelled, rel=0.1)
+
+    banks = run_json(capsys, "shard", *paths, "--clients", 2, "--out", tmp_path / "shards")["banks"]
+    assert sum(bank["test_rows"] for bank in banks.values()) == summary["rows"]
+    rows, test = bank_rows(paths, [], BankSettings())
+    assert (rows.graph is not None, len(test.labelled())) == (model == "qtgnn", summary["rows"])
+    assert {c for c in rows.frame if not c.startswith("graph:") and c != rows.time} == columns
+
+
+def test_ieee_cis_test_files_get_the_scores_of_the_same_training_rows(capsys, tmp_path):
+    train, test = (published_files.ieee_cis(tmp_path, part) for part in ("train", "test"))
+    assert run_json(capsys, "simulate", *train, *QUICK, "--out", tmp_path / "run")["roc_auc"] > 0.9
+    for name, paths in (("a.csv", train), ("b.csv", test[::-1])):
+        run_json(capsys, "score", tmp_path / "run", *paths, "--out", tmp_path / name)
+    assert (tmp_path / "a.csv").read_text() == (tmp_path / "b.csv").read_text()
+
+
+def test_elliptic_reads_alike_in_any_order_and_from_one_zip_file(tmp_path):
+    paths = published_files.elliptic(tmp_path)
+    with zipfile.ZipFile(tmp_path / "all.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for path in paths:
+            archive.write(path, f"elliptic/{path.name}")
+        archive.writestr("README.md", "no table")
+    classes = pd.read_csv(paths[1])["class"][::-1].map({"1": 1, "2": 0, "unknown": -1})
+    for own in [*permutations(paths), [tmp_path / "all.zip"]]:
+        books, held, _ = books_in(own)
+        assert books.labels.tolist() == classes.tolist()
+        assert books.ids.iloc[0] == "230425980"
+        assert held.tolist() == [False] * 160 + [True] * 40  # the last four time steps
+
+
+def test_a_tabular_model_takes_elliptic_without_its_edges(capsys, tmp_path):
+    paths = published_files.elliptic(tmp_path)
+    options = "--model", "qfnn", *QUICK, "--out", tmp_path / "run"
+    assert run_json(capsys, "simulate", *paths, *options)["roc_auc"] > 0.9
+    scored = run_json(capsys, "score", tmp_path / "run", paths[0], "--out", tmp_path / "s.csv")
+    assert scored["rows"] == 200
+
+
+def test_amlworld_accounts_are_told_apart_by_their_banks(capsys, tmp_path):
+    paths = published_files.amlworld(tmp_path)
+    books, held, _ = books_in(paths)
+    assert {"01/8000E0007", "001/8000E0007"} <= set(books.names)
+    assert set(books.cells) == {*AMLWORLD, "payment_format"} - {"amount_paid"}
+    assert books.graph.times[held].min() > books.graph.times[~held].max()
+    for model in ("qfnn", "qtgnn"):
+        options = "--bank", "From Bank", "--model", model, "--out", tmp_path / model
+        assert len(run_json(capsys, "shard", *paths, *options)["banks"]) == 2
+
+
+def test_a_graph_whose_files_are_unclear_or_spell_ids_differently_is_refused(tmp_path):
+    files = {
+        "moves": "id,source,target\n1,7,10\n",
+        "unclear": "id,is_fraud\n1,0\n",
+        "accounts": "account,is_fraud\n007,0\n10,1\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match="--accounts, or join the two with --id id"):
+        Dataset([tmp_path / "moves", tmp_path / "unclear"])
+    assert "is_fraud" in Dataset([tmp_path / "moves", tmp_path / "unclear"], "id").columns
+    with pytest.raises(InputError, match="spell an id as '7' and '007'"):
+        books_in([tmp_path / "moves", tmp_path / "accounts"])

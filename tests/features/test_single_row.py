@@ -1,0 +1,70 @@
+"""The path for one transaction, against the one for tables."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qfraud import InputError, QFNNClassifier
+from qfraud.data.cells import category_bucket, tidy_frame
+from qfraud.data.single_row import RowExtractor
+from qfraud.features.encoder import Encoder
+from qfraud.features.feature import Feature
+from tests.support.tables import transactions
+
+TABLE = {0: 0.5} | {category_bucket(name): 1.0 + at for at, name in enumerate(["atm", 150, 1])}
+FEATURES = (
+    Feature(column="amount", log_unit=0.1, centre=2, scale=3),
+    Feature(column="amount", side=-1),
+    Feature(column="amount", kind="lookup", decimals=True, table={0: 1, 1: 2, 501: 3}),
+    Feature(column="card_type", kind="level", table=TABLE),
+    Feature(column="card_type", kind="lookup", decimals=True, table={0: 1, 1: 2, 501: 3}),
+)
+numbers = (
+    st.floats()
+    | st.integers(-200, 200)
+    | st.booleans()
+    | st.sampled_from(
+        [
+            None,
+            pd.NA,
+            np.float32(1.5),
+            "1,234.50",
+            "(12.5)",
+            " $150 ",
+            "N/A",
+            "",
+            "inf",
+            "true",
+            "1e400",
+        ]
+    )
+)
+
+
+@given(
+    st.lists(
+        st.tuples(numbers, numbers | st.sampled_from([" ATM", "150.0"]) | st.text("a1 .,")),
+        min_size=1,
+    )
+)
+def test_a_row_has_the_features_that_it_has_in_a_table(rows):
+    encode = RowExtractor(FEATURES)
+    for amount, card in rows:
+        row = {"Card Type": card, "unused": object(), "Amount": amount}
+        expected = Encoder(FEATURES)(tidy_frame(pd.DataFrame([row]), {"amount", "card_type"}))
+        np.testing.assert_allclose(encode(row), expected, rtol=1e-14)
+
+
+def test_a_transaction_scores_as_in_a_table_and_its_faults_are_named():
+    table = transactions()[["V1", "V2", "Amount", "Channel"]]
+    detector = QFNNClassifier(rounds=2).fit(table, transactions()["Class"]).detector_
+    rows = table[:20].to_dict("records")
+    np.testing.assert_allclose([*map(detector.score_one, rows)], detector.score(table[:20]))
+    assert len({detector.score_one(rows[0] | {"Channel": own}) for own in ("atm", "ATM.")}) == 1
+    assert detector.score(table[3:4]) == detector.score_one(table.iloc[3])
+    with pytest.raises(InputError, match="lacks the model's feature columns 'V2'"):
+        detector.score_one({"v1": 1, "AMOUNT": 2, "Channel": "atm"})
+    with pytest.raises(InputError, match="'Amount' should be a number, not 'lots'"):
+        detector.score_one(rows[0] | {"Amount": "lots"})

@@ -1,0 +1,114 @@
+"""What all studies share: estimates, trials, the plain federation, and the command."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from qfraud_lab.simulation import simulate
+from qfraud_lab.studies.findings import Findings
+from qfraud_lab.studies.measurements import Estimate, Measurements
+from qfraud_lab.studies.training import PlainFederation
+from tests.support.studies import study_of
+from tests.support.tables import run_command, run_json, transactions
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    transactions().to_csv("data.csv", index=False)
+    return tmp_path / "data.csv"
+
+
+@given(st.lists(st.integers(-1000, 1000), min_size=2, max_size=12, unique=True))
+def test_an_interval_is_students(values):
+    estimate = Estimate.of(values)
+    expected = stats.ttest_1samp(values, 0).confidence_interval(0.95)
+    assert (estimate.low, estimate.high) == pytest.approx(expected, abs=1e-6)
+
+
+def test_gaps_are_paired_by_seed_and_skip_what_is_undefined():
+    table = Measurements("t", "model")
+    for ours, theirs in [(0.1, 0.2), (0.7, 0.8), (0.5, None)]:
+        table.add(("ours",), {"f1": ours})
+        table.add(("theirs",), {"f1": theirs})
+    table.add_gaps("gap", "f1", ("ours",))
+    assert table.estimates(("theirs",))["gap"] == pytest.approx((0.1, 0.1, 0.1, 2))
+    assert table.series("model", "gap").keys() == {"theirs"}
+
+
+@pytest.mark.parametrize("settings", [{"preset": "paper"}, {"sharding": "size-skew"}], ids=str)
+def test_the_plain_federation_trains_the_model_of_simulate(data, settings):
+    (trial,) = study_of(data, settings, seeds=1).trials()
+    ours, theirs = PlainFederation(trial).run(), simulate(trial.shards, trial.settings)
+    np.testing.assert_allclose(ours.model.weights, theirs.model.weights, atol=1e-4)
+    assert ours.model.card.best_round == theirs.model.card.best_round
+
+
+def test_each_seed_tests_on_other_rows_and_trains_on_none_of_them(data):
+    tested = []
+    for trial in study_of(data, seeds=2).random_trials():
+        (shard,) = trial.pooled().shards
+        tested.append(set(shard.test.frame.index))
+        assert tested[-1].isdisjoint(shard.rows.frame.index)
+        assert (len(shard.rows), len(shard.test)) == pytest.approx((1200, 300), abs=2)
+    assert tested[0] != tested[1]
+
+
+def test_a_sample_keeps_frauds_and_test_rows_and_knows_the_true_rate(data):
+    (whole,), (sample,) = (study_of(data, seeds=1, rows=own).trials() for own in (None, 300))
+    (all_rows,), (few,) = whole.pooled().shards, sample.pooled().shards
+    assert few.rows.labels.sum() == all_rows.rows.labels.sum()
+    assert (few.rows.labels == 0).sum() == pytest.approx(300, abs=50)
+    assert len(few.test) == len(all_rows.test)
+    assert sample.settings.fraud_rate == pytest.approx(all_rows.rows.labels.mean())
+    assert PlainFederation(sample).run().test.fraud_rate is None
+
+
+def test_text_stays_text_in_the_table_and_the_page(tmp_path):
+    table = Measurements("<b>t", "model")
+    table.add(("=1+1",), {"gap": -0.5})
+    findings = Findings("A study", ["<i>how"], [table], [])
+    findings.write_table(tmp_path / "t.csv")
+    findings.write_page(tmp_path / "t.html", "<u>data")
+    line = pd.read_csv(tmp_path / "t.csv").iloc[0]
+    assert (line["model"], line["mean"], line["seeds"]) == ("'=1+1", -0.5, 1)
+    page = (tmp_path / "t.html").read_text().partition("<script>")[0]
+    assert "&lt;b&gt;t" in page
+    assert not any(tag in page for tag in ("<b>t", "<i>how", "<u>data"))
+
+
+def test_the_command_writes_a_table_and_a_page_that_agree_with_its_json(data, capsys):
+    options = ("study", "qfnn-training", data, "--seeds", 2, "--rounds", 2, "--clients", 2)
+    result = run_json(capsys, *options, "--having", "V2")
+    assert "value in V2" in result["method"][-1]
+    assert f"Of {transactions().V2.count():,} rows" in result["method"][-1]
+    lines = pd.read_csv("study-qfnn-training/qfnn-training.csv").set_index(["table", "figure"])
+    title = "Test rows, after the last round"
+    means = [row["f1"]["mean"] for row in result["tables"][title]]
+    assert lines.sort_index(kind="stable").loc[title, "f1"]["mean"].tolist() == pytest.approx(means)
+
+    code, _, error = run_command(capsys, *options)
+    assert (code, "--overwrite" in error) == (2, True)
+    code, out, _ = run_command(capsys, *options, "--overwrite")
+    assert (code, " ± " in out, "qfnn-training.html" in out) == (0, True, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("qfnn-train", "choose from"),
+        ("qfnn-noise --model qae", "runs with model qfnn"),
+        ("qfnn-training --points 3", "no use for --points"),
+        ("qfnn-noise --seeds 0", "seeds"),
+        ("qfnn-noise missing.csv", "missing.csv"),
+        ("qfnn-noise data.csv --having nothing", "nothing"),
+        ("qfnn-noise --bank Channel data.csv", "leave out --bank"),
+    ],
+)
+def test_bad_input_is_named_and_leaves_nothing(data, capsys, arguments, message):
+    code, _, error = run_command(capsys, "study", *arguments.split())
+    assert (code, message in error) == (2, True), error
+    assert list(data.parent.iterdir()) == [data]

@@ -1,0 +1,232 @@
+"""The protocol alone: its arithmetic, its sums under dropouts, and what a member refuses."""
+
+import random
+from fractions import Fraction
+from itertools import combinations
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qfraud.core.failures import GroupError, NumbersError, UnreadableError
+from qfraud.privacy.secure_aggregation import MAX_MEMBERS, shamir
+from qfraud.privacy.secure_aggregation.circle import MAX_NEIGHBOURS, Circle
+from qfraud.privacy.secure_aggregation.collector import Collector, Sealed
+from qfraud.privacy.secure_aggregation.fixed_point import LARGEST, PRECISION, FixedPoint
+from qfraud.privacy.secure_aggregation.member import Member, Secrets
+from qfraud.privacy.secure_aggregation.steps import Closing, Delivery, Revealed
+
+numbers = st.floats(-LARGEST, LARGEST, exclude_min=True, exclude_max=True)
+
+
+@given(st.lists(numbers, min_size=1, max_size=30))
+def test_fixed_point_sums_are_those_of_exact_fractions(terms):
+    total = FixedPoint.zeros(1)
+    for term in terms:
+        total.add(FixedPoint.of(np.array([term])))
+    exact = float(sum(map(Fraction, terms)))
+    assert total.values()[0] == pytest.approx(exact, rel=1e-15, abs=len(terms) * PRECISION / 2)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_largest_federation_cannot_overflow_with_the_largest_numbers(sign):
+    term, total = np.array([sign * np.nextafter(LARGEST, 0)]), FixedPoint.zeros(1)
+    for _ in range(MAX_MEMBERS):
+        total.add(FixedPoint.of(term))
+    assert total.values() == MAX_MEMBERS * term
+
+
+@pytest.mark.parametrize("value", [LARGEST, -LARGEST, np.inf, np.nan])
+def test_a_number_out_of_range_is_an_error(value):
+    with pytest.raises(NumbersError, match="finite numbers below"):
+        FixedPoint.of(np.array([0.0, value]))
+
+
+@given(st.integers(2, 6), st.integers(0, 3))
+def test_any_threshold_of_shares_gives_the_secret_and_fewer_do_not(threshold, spare):
+    secret, points = shamir.new_secret(), range(1, threshold + spare + 1)
+    shares = dict(zip(points, shamir.split(secret, points, threshold), strict=True))
+    for count, recovers in ((threshold, True), (threshold - 1, False)):
+        for some in combinations(shares.items(), count):
+            assert (shamir.combine(dict(some)) == secret) == recovers
+
+
+@given(st.integers(3, MAX_MEMBERS), st.randoms(use_true_random=False, note_method_calls=False))
+def test_neighbours_are_few_and_mutual_and_outlast_a_third_leaving(size, seeds):
+    names = [str(place) for place in range(size)]
+    circle, rng = Circle(names), random.Random(seeds.random())
+    own = circle.neighbours(name := rng.choice(names))
+    assert len(set(own)) == min(size - 1, MAX_NEIGHBOURS)
+    assert all(name in circle.neighbours(other) for other in own)
+    assert circle.can_recover(names, rng.sample(names, size - size // 3))
+    if size <= MAX_NEIGHBOURS + 1:
+        assert circle.threshold == size - size // 3
+
+
+class Group:
+    """A sum, step by step."""
+
+    def __init__(self, members, size=3, neighbours=MAX_NEIGHBOURS, minima=()):
+        self.names = [f"bank-{place:03}" for place in range(members)]
+        fewest = dict.fromkeys(self.names, 2) | dict(zip(self.names, minima, strict=False))
+        self.members = {n: Member(n, fewest[n], neighbours=neighbours) for n in self.names}
+        rng = np.random.default_rng(members)
+        self.vectors = {
+            n: rng.normal(size=size) * 10.0 ** rng.integers(-6, 18, size) for n in fewest
+        }
+        self.size, self.neighbours = size, neighbours
+        self.begin()
+
+    def begin(self):
+        keys = {name: member.greet().key for name, member in self.members.items()}
+        self.collector = Collector(keys, self.size, self.neighbours)
+
+    def deal(self, names=None):
+        for name in names or self.names:
+            dealt = self.members[name].deal(self.collector.invitation(name))
+            self.collector.take_shares(name, dealt)
+        return self
+
+    def masked(self, name, topic=None):
+        return self.members[name].mask(self.collector.delivery(name), self.vectors[name], topic)
+
+    def seal(self, names=None, topic=None):
+        for name in names or self.names:
+            self.collector.take_vector(name, self.masked(name, topic))
+        return Sealed.model_validate_json(self.collector.seal().model_dump_json())
+
+    def reveal(self, sealed, names=None):
+        members = {name: self.members[name] for name in names or sealed.closing.survivors}
+        return {n: sealed.checked(n, own.reveal(sealed.closing)) for n, own in members.items()}
+
+    def assert_sum(self, total, names):
+        terms = np.array([self.vectors[name] for name in names])
+        exact = [float(sum(map(Fraction, column))) for column in terms.T]
+        np.testing.assert_allclose(total, exact, rtol=1e-15, atol=len(names) * PRECISION)
+
+
+def sum_with_dropouts(group, steps):
+    """A bank's step is where it leaves: 0 to 2. At 3 its vector comes too late; at 4 it stays."""
+    at = dict(zip(group.names, steps, strict=True))
+    group.deal([name for name in at if at[name] > 0])
+    survivors = [name for name in at if at[name] in (2, 4)]
+    sealed = group.seal(survivors)
+    late = {name: group.masked(name) for name in at if at[name] == 3}
+    stayed = [name for name in at if at[name] == 4]
+    assert sealed.can_open(stayed)
+    revealed = group.reveal(sealed, stayed)
+    group.assert_sum(sealed.open(revealed), survivors)
+    return sealed, revealed, late
+
+
+@given(st.data(), st.integers(3, 16), st.sampled_from([1, 2, 7, 8191, 8192]))
+def test_the_secure_sum_is_the_plain_sum_whoever_drops_out_when(data, members, size):
+    gone = data.draw(st.lists(st.integers(0, 3), max_size=members // 3))
+    steps = data.draw(st.permutations(gone + [4] * (members - len(gone))))
+    group = Group(members, size if members < 5 else min(size, 7))
+    sum_with_dropouts(group, steps)
+
+
+def test_a_large_federation_sums_over_its_neighbours_alone():
+    steps = [0, 1, 2, 3] * 7 + [4] * 62
+    sealed, revealed, _ = sum_with_dropouts(Group(len(steps)), steps)
+    assert max(len(own.shares) for own in revealed.values()) <= MAX_NEIGHBOURS + 1
+    assert len(sealed.mask_keys) > MAX_NEIGHBOURS + 1
+
+
+def test_a_late_vector_stays_hidden_although_its_pairwise_masks_are_known():
+    group = Group(6)
+    sealed, revealed, late = sum_with_dropouts(group, [3, 4, 4, 4, 4, 4])
+    ((name, masked),) = late.items()
+    # In a sum of everyone the pairwise masks cancel, and the survivors' seeds are known.
+    total, circle = FixedPoint.from_bytes(sealed.total, 4), Circle(sealed.circle)
+    total.add(FixedPoint.from_bytes(masked, 4))
+    seeds = [
+        shamir.combine({circle.point(h, owner): own.shares[owner] for h, own in revealed.items()})
+        for owner in sealed.closing.survivors
+    ]
+    total.mask(subtract=seeds)
+    assert total.values()[-1] != 6
+    total.mask(subtract=[group.members[name]._secrets.session.seed])
+    group.assert_sum(total.values()[:-1], group.names)
+
+
+def test_a_member_never_reveals_both_secrets_of_a_peer_even_after_a_restart():
+    group = Group(6).deal()
+    sealed, name = group.seal(), group.names[0]
+    first = group.members[name].reveal(sealed.closing)
+    stored = Secrets.model_validate_json(group.members[name]._secrets.model_dump_json())
+    restarted = Member(name, 2, stored)
+    assert restarted.reveal(sealed.closing) == first
+    with pytest.raises(GroupError, match="both secrets"):
+        restarted.reveal(Closing(sum_id=sealed.closing.sum_id, survivors=group.names[:-1]))
+
+
+def test_a_member_refuses_a_group_below_its_minimum_at_every_step():
+    with pytest.raises(GroupError, match="over 4 banks, where 5"):
+        Group(4, minima=[5]).deal()
+    group = Group(6).deal()
+    whole = group.collector.delivery(group.names[0])
+    one_peer = Delivery(sum_id=whole.sum_id, envelopes=dict([*whole.envelopes.items()][:1]))
+    with pytest.raises(GroupError, match="over 2 banks, where 4"):
+        group.members[group.names[0]].mask(one_peer, np.zeros(3))
+    with pytest.raises(GroupError, match="over 3 banks, where 4"):
+        group.reveal(group.seal(group.names[:3]))
+
+
+def test_the_others_uphold_one_members_minimum():
+    group = Group(6, minima=[6]).deal()
+    assert not group.collector.can_finish(group.names[:5])
+    with pytest.raises(GroupError, match="over 5 banks, where 6"):
+        group.reveal(group.seal(group.names[:5]), group.names[1:2])
+
+
+def test_invented_survivors_do_not_make_up_the_minimum():
+    group = Group(6, minima=[6]).deal()
+    closing = group.seal(group.names[:5]).closing
+    padded = Closing(sum_id=closing.sum_id, survivors=[*closing.survivors, "nobody"])
+    with pytest.raises(GroupError, match="over 5 banks, where 6"):
+        group.members[group.names[0]].reveal(padded)
+
+
+def test_one_set_of_masks_hides_one_vector_only():
+    group = Group(3).deal()
+    name = group.names[0]
+    assert group.masked(name) == group.masked(name)
+    group.vectors[name] = group.vectors[name] + 1
+    with pytest.raises(GroupError, match="second vector"):
+        group.masked(name)
+
+
+def test_a_round_is_unmasked_over_one_set_of_banks_only():
+    group = Group(6).deal()
+    group.reveal(group.seal(topic="round 1"))
+    group.begin()
+    group.reveal(group.deal().seal(topic="round 1"))
+    group.begin()
+    with pytest.raises(GroupError, match="second set of banks"):
+        group.reveal(group.deal().seal(group.names[1:], "round 1"))
+
+
+def test_an_envelope_opens_only_for_its_own_sender_and_sum():
+    group = Group(3).deal()
+    name, *peers = group.names
+    old = group.collector.delivery(name)
+    swapped = dict(zip(old.envelopes, reversed(old.envelopes.values()), strict=True))
+    with pytest.raises(UnreadableError, match="does not open"):
+        group.members[name].mask(Delivery(sum_id=old.sum_id, envelopes=swapped), np.zeros(3))
+    group.begin()
+    fresh = group.deal().collector.delivery(name)
+    replayed = fresh.envelopes | {peers[0]: old.envelopes[peers[0]]}
+    with pytest.raises(UnreadableError, match="does not open"):
+        group.members[name].mask(Delivery(sum_id=fresh.sum_id, envelopes=replayed), np.zeros(3))
+
+
+def test_a_wrong_share_is_an_error_and_never_a_wrong_sum():
+    group = Group(3).deal()
+    revealed = group.reveal(sealed := group.seal())
+    for name, own in revealed.items():
+        revealed[name] = Revealed(shares=own.shares | {group.names[0]: shamir.new_secret()})
+    with pytest.raises(NumbersError, match="masks do not cancel"):
+        sealed.open(revealed)

@@ -1,0 +1,70 @@
+"""Small graphs, and QTGNN detectors with random weights."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from hypothesis import strategies as st
+
+from qfraud.backends import make_backend
+from qfraud.data.graph_reader import FrameTable, read_books
+from qfraud.federation.participant import Participant
+from qfraud.model_api.model_file import Model, ModelCard
+from qfraud.model_api.settings import ColumnSettings, TrainingSettings
+from qfraud.models import model_spec
+from qfraud.models.qtgnn.detector import GraphDetector
+from qfraud.statistics.federated import FederatedStatistics
+from qfraud.statistics.queries import ClassCounts, RunConfig
+from qfraud_lab.synthetic_graph import synthetic_graph
+
+COLUMNS = ["source", "target", "amount", "time"]
+
+
+def transfer_table(rows):
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+@st.composite
+def tied_transfers(draw, accounts=14):
+    """Few amounts and times, so that most choices are ties. Self-transfers and repeats too."""
+    rng = np.random.default_rng(draw(st.integers(0, 10**6)))
+    count, kinds = draw(st.integers(1, 40)), draw(st.sampled_from([1, 2, 50]))
+    ends = rng.integers(accounts, size=(2, count))
+    amounts, times = 40.0 * rng.integers(1, kinds + 1, count), rng.integers(kinds, size=count)
+    return pd.DataFrame(dict(zip(COLUMNS, [*ends, amounts, times], strict=True)))
+
+
+def books_of(transfers, accounts=None, **columns):
+    listing = None if accounts is None else FrameTable(accounts, "accounts")
+    return read_books(FrameTable(transfers, "transfers"), listing, ColumnSettings.parse(columns))
+
+
+def labelled_transfers(accounts=300):
+    transfers, listing = synthetic_graph(accounts)
+    in_ring = transfers[["source", "target"]].isin(listing.account[listing.is_fraud == 1].tolist())
+    return transfers.assign(is_fraud=in_ring.all(axis=1).astype(int))
+
+
+@cache
+def small_rows(scored):
+    tables = synthetic_graph(300) if scored == "account" else [labelled_transfers()]
+    return books_of(*tables).rows()
+
+
+def lone_bank(scored="account", backend="exact"):
+    rows = small_rows(scored)
+    return Participant("bank", rows, rows.take(np.arange(0)), make_backend(backend))
+
+
+@cache
+def random_detector(scored="account", **options):
+    """Untrained, so that every input moves its score."""
+    settings, bank = TrainingSettings.parse({"model": "qtgnn"} | options), lone_bank(scored)
+    statistics = FederatedStatistics(
+        bank, RunConfig(settings), bank.total(RunConfig(settings), ClassCounts())[0]
+    )
+    description, rng = model_spec("qtgnn"), np.random.default_rng(0)
+    plan = description.plan(settings, statistics)
+    weights = description.start(plan, statistics, rng)
+    card = ModelCard(plan=plan, threshold=0.5, best_round=0, settings={}, versions={})
+    return GraphDetector(Model(card, weights + rng.normal(0, 0.1, len(weights))))
