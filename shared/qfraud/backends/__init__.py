@@ -1,4 +1,4 @@
-"""Backends: each runs any circuit, and differentiates it by its weights and its inputs."""
+"""Backends run any circuit, and give its gradients with respect to its weights and inputs."""
 
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
@@ -14,6 +14,11 @@ _ANY_DEVICE = "qfraud.backends.any_device:AnyDeviceBackend"
 
 
 def make_backend(choice: BackendChoice | str = "exact") -> "Backend":
+    """Build the backend that `choice` describes, with its shots, ZNE and pruning.
+
+    A string is short for `BackendChoice(backend=name)`. The name is a key of `BACKENDS`, or a
+    PennyLane device such as "default.mixed". An unknown name raises `InputError`.
+    """
     from qfraud.backends.mitigation import ExtrapolatingBackend, PruningBackend
     from qfraud.backends.shots import SamplingBackend
 

@@ -1,7 +1,7 @@
 """The `aer` backend: Qiskit Aer's density-matrix simulator applies every gate and every channel.
 
 Jobs go straight to Aer's controller. `AerSimulator.run` would spend ten times as long converting
-circuits, and would refuse a start that is no state, such as an observable or a signed mixture.
+circuits, and would refuse to start from a matrix that is not a state, such as an observable.
 """
 
 import math
@@ -29,7 +29,7 @@ def _flip(pauli: str) -> Callable[[float], Any]:
 
 
 AER_ERRORS: dict[str, Callable[[float], Any]] = {
-    # Aer's parameter is the chance of a random Pauli, the identity among them.
+    # Aer's parameter is the probability of a random Pauli, which may be the identity.
     "depolarizing": lambda p: aer_noise.depolarizing_error(4 * p / 3, 1),
     "bit_flip": _flip("X"),
     "phase_flip": _flip("Z"),
@@ -41,6 +41,8 @@ _UNCONDITIONAL = (-1, None)
 
 
 class AerBackend(Backend):
+    """Simulates a noise channel, or a fake device's calibrated noise, on density matrices."""
+
     ideal = False
 
     def __init__(self, choice: BackendChoice) -> None:
@@ -73,8 +75,7 @@ class AerBackend(Backend):
 
 @lru_cache(maxsize=256)
 def _unitary(name: str, wires: int, angle: float | None) -> Complexes:
-    unitary: Complexes = Operator(to_instruction(name, wires, angle)).reverse_qargs().data
-    return unitary
+    return np.asarray(Operator(to_instruction(name, wires, angle)).reverse_qargs().data)
 
 
 class _AerPass:
@@ -92,13 +93,12 @@ class _AerPass:
             qubits = [wires - 1 - wire for wire in reversed(step.wires)]
             if isinstance(step, Map):
                 # Aer stacks a matrix's columns where a Map stacks rows.
-                self._instructions.append(
-                    ("superop", qubits, np.asfortranarray(step.matrix.conj()))
-                )
+                matrix = np.asfortranarray(step.matrix.conj())
+                self._instructions.append(("superop", qubits, matrix))
             elif step.name in ("RX", "RY", "RZ"):
                 self._instructions.append(("gate", qubits, step.name.lower()))
             else:
-                self._instructions.append(("unitary", qubits, step.parts()))
+                self._instructions.append(("unitary", qubits, step.terms()))
         self._config = config = AerConfig()
         config.method, config.shots, config.n_qubits = "density_matrix", 1, wires
         config.memory_slots, config.max_parallel_threads = 0, 1
@@ -112,18 +112,18 @@ class _AerPass:
         return np.array([[run["data"][key] for key in self._labels] for run in job["results"]])
 
     def _experiment(self, start: Complexes, angles: list[float]) -> Any:
-        circuit, turns = AerCircuit(), iter(angles)
+        circuit, remaining = AerCircuit(), iter(angles)
         circuit.num_qubits, circuit.num_memory, circuit.circ_id = len(self._qubits), 0, 0
         circuit.set_density_matrix(self._qubits, [np.asfortranarray(start)])
         for kind, qubits, detail in self._instructions:
             if kind == "gate":
-                circuit.gate(detail, qubits, [next(turns)], [], *_UNCONDITIONAL, detail)
+                circuit.gate(detail, qubits, [next(remaining)], [], *_UNCONDITIONAL, detail)
             elif kind == "superop":
                 circuit.superop(qubits, detail, *_UNCONDITIONAL)
             elif kind == "save":
                 circuit.save_state(qubits, "save_state", "single", detail)
             else:
-                half = next(turns) / 2
+                half = next(remaining) / 2
                 unitary = detail[0] + math.cos(half) * detail[1] + math.sin(half) * detail[2]
                 circuit.unitary(qubits, np.asfortranarray(unitary), *_UNCONDITIONAL, kind)
         return circuit

@@ -1,4 +1,4 @@
-"""Any other PennyLane device, through a plain QNode. Nothing is folded, so this is the slow way."""
+"""Any other PennyLane device, through a plain QNode. This is slow: it has no readout matrices."""
 
 import warnings
 from importlib.metadata import entry_points
@@ -10,7 +10,7 @@ from autograd import make_vjp  # type: ignore[import-untyped]
 from pennylane import numpy as tracked
 
 from qfraud.backends.choice import BACKENDS, BackendChoice
-from qfraud.backends.program import Backend, Program, Pullback
+from qfraud.backends.program import Backend, Differentiated, Gradients, Program
 from qfraud.circuits import Circuit, Gate, Readout, feature
 from qfraud.circuits.qnode import to_qnode
 from qfraud.core.arrays import Floats, chunks
@@ -22,6 +22,8 @@ _BATCH_AMPLITUDES = 1 << 18
 
 
 class AnyDeviceBackend(Backend):
+    """Runs the PennyLane device that `choice.backend` names, after a trial circuit on it."""
+
     def __init__(self, choice: BackendChoice) -> None:
         super().__init__(choice)
         name = choice.backend
@@ -38,39 +40,37 @@ class AnyDeviceBackend(Backend):
             with warnings.catch_warnings(action="ignore"):
                 self.compile(Circuit(2, gates, (Readout("z", (1,)),))).run([], [[1.0]])
         except Exception as error:  # each plugin has errors of its own
-            what = (
-                "noisy circuits; use exact, aer or default.mixed" if choice.is_noisy else "circuits"
-            )
+            noisy = "noisy circuits; use exact, aer or default.mixed"
+            what = noisy if choice.is_noisy else "circuits"
             raise InputError(f"the device {name} cannot run these {what} ({error})") from None
 
     def compile(self, circuit: Circuit) -> Program:
         name = self.choice.backend
         device = qml.device(name, wires=circuit.wires, **_DEVICE_OPTIONS.get(name, {}))
-        qnode = to_qnode(circuit, device, noise=self.choice.channel_noise)
-        return _OnQNode(circuit, qnode)
+        return _OnQNode(circuit, to_qnode(circuit, device, noise=self.choice.channel_noise))
 
 
 class _OnQNode(Program):
     def __init__(self, circuit: Circuit, qnode: Any) -> None:
         super().__init__(circuit)
         self._qnode = qnode
-        # The parameter-shift rule cannot differentiate a batch by its inputs.
+        # The parameter-shift rule cannot differentiate a batch with respect to its inputs.
         self._broadcasts = qnode.device.name in ("default.qubit", "default.mixed")
         self._batch_rows = max(_BATCH_AMPLITUDES >> 2 * circuit.wires, 1)
 
     def _values(self, weights: Any, inputs: Any) -> Any:
         width = len(self.circuit.readouts)
         pieces = chunks(len(inputs), self._batch_rows) if self._broadcasts else range(len(inputs))
-        parts = [np.empty((0, width))]
+        values = [np.empty((0, width))]
         for piece in pieces:
             rows = inputs[piece]
             # A readout that no input reaches has one value for the whole batch.
             ones = np.ones(len(rows) if self._broadcasts else 1)
-            parts.append(tracked.stack([own * ones for own in self._qnode(rows, weights)], axis=-1))
-        return tracked.concatenate(parts)
+            values.append(tracked.stack([mean * ones for mean in self._qnode(rows, weights)], -1))
+        return tracked.concatenate(values)
 
     def _encodable(self, inputs: Floats) -> Floats:
-        """As on the other backends, an amplitude that is not finite is 0, and no length is |0⟩."""
+        """As on the other backends, a non-finite amplitude is 0, and a row of zeros is |0⟩."""
         inputs = inputs.copy()
         if self.circuit.amplitude_wires:
             amplitudes = inputs[:, : 1 << self.circuit.amplitude_wires]
@@ -81,15 +81,13 @@ class _OnQNode(Program):
     def _run(self, weights: Floats, inputs: Floats) -> Floats:
         return np.asarray(self._values(weights, self._encodable(inputs)), np.float64)
 
-    def _differentiate(
-        self, weights: Floats, inputs: Floats, wrt_inputs: bool
-    ) -> tuple[Floats, Pullback]:
+    def _differentiate(self, weights: Floats, inputs: Floats, wrt_inputs: bool) -> Differentiated:
         angles = tracked.array(weights)
         rows = tracked.array(self._encodable(inputs), requires_grad=wrt_inputs)
-        by = (0, 1) if wrt_inputs else (0,)
-        gradients, values = make_vjp(self._values, by)(angles, rows)
+        wrt = (0, 1) if wrt_inputs else (0,)
+        gradients, values = make_vjp(self._values, wrt)(angles, rows)
 
-        def pullback(grad_values: Floats) -> tuple[Floats, Floats | None]:
+        def pullback(grad_values: Floats) -> Gradients:
             found = [np.asarray(gradient, np.float64) for gradient in gradients(grad_values)]
             return found[0], found[1] if wrt_inputs else None
 

@@ -2,7 +2,7 @@
 
 Both encodings give real amplitudes times phases that do not depend on the row. The phases move
 into the rest of the circuit, so all the work that grows with the batch is on real numbers.
-States are (amplitudes, rows), which puts rows in the lanes of the processor's vector unit.
+States are (amplitudes, rows), so that the loops over rows use SIMD instructions.
 """
 
 import math
@@ -23,17 +23,17 @@ class Encoding:
 
     def __init__(self, circuit: Circuit) -> None:
         self._by_amplitude = circuit.amplitude_wires > 0
-        turns = [] if self._by_amplitude else _leading_input_turns(circuit.gates)
-        self.body = circuit.gates[len(turns) :]
-        self.wires = tuple(gate.wires[0] for gate in turns) or tuple(range(circuit.amplitude_wires))
+        rotations = [] if self._by_amplitude else _leading_input_rotations(circuit.gates)
+        self.body = circuit.gates[len(rotations) :]
+        self.wires = tuple(g.wires[0] for g in rotations) or tuple(range(circuit.amplitude_wires))
         self.size = 1 << len(self.wires)
-        self._columns = np.array([gate.angle.index for gate in turns if gate.angle], np.int64)
-        self._scales = np.array([gate.angle.scale for gate in turns if gate.angle], np.float64)
+        self._columns = np.array([gate.angle.index for gate in rotations if gate.angle], np.int64)
+        self._scales = np.array([gate.angle.scale for gate in rotations if gate.angle], np.float64)
 
         bits = np.arange(self.size)[:, None] >> np.arange(len(self.wires))[::-1] & 1
         self.places = bits @ np.array([circuit.mask((wire,)) for wire in self.wires], np.int64)
         # RX(x)|0⟩ is RY(x)|0⟩ with a factor of -i on |1⟩.
-        quarter_turns = bits[:, [gate.name == "RX" for gate in turns] or slice(0)].sum(axis=1)
+        quarter_turns = bits[:, [gate.name == "RX" for gate in rotations] or slice(0)].sum(axis=1)
         self.phases = np.array([1, -1j, -1, 1j])[quarter_turns % 4]
         self._register_size = 1 << circuit.wires
 
@@ -46,11 +46,12 @@ class Encoding:
             return _normalised(inputs, self.size)[0]
         return _product_states(inputs, self._columns, self._scales)
 
-    def input_gradient(self, inputs: Floats, states: Floats, by_states: Floats) -> Floats:
-        """The gradient by the inputs, given the gradient by their states."""
+    def input_gradient(self, inputs: Floats, states: Floats, grad_states: Floats) -> Floats:
+        """The gradient of the inputs, given the gradient of their encoded states."""
         if not self._by_amplitude:
-            return _turn_gradient(states, by_states, self._columns, self._scales, inputs.shape[1])
-        across = by_states - states * (states * by_states).sum(axis=0)
+            width = inputs.shape[1]
+            return _rotation_gradient(states, grad_states, self._columns, self._scales, width)
+        across = grad_states - states * (states * grad_states).sum(axis=0)
         gradient = np.zeros_like(inputs)
         gradient[:, : self.size] = (across * _normalised(inputs, self.size)[1]).T
         return gradient
@@ -69,18 +70,18 @@ class Encoding:
         return states
 
 
-def _leading_input_turns(gates: tuple[Gate, ...]) -> list[Gate]:
-    turns: dict[int, Gate] = {}
+def _leading_input_rotations(gates: tuple[Gate, ...]) -> list[Gate]:
+    rotations: dict[int, Gate] = {}
     for gate in gates:
-        if not gate.reads_input or gate.name not in ("RX", "RY") or gate.wires[0] in turns:
+        if not gate.reads_input or gate.name not in ("RX", "RY") or gate.wires[0] in rotations:
             break
-        turns[gate.wires[0]] = gate
-    return list(turns.values())
+        rotations[gate.wires[0]] = gate
+    return list(rotations.values())
 
 
 @kernel
 def _normalised(inputs: Floats, size: int) -> tuple[Floats, Floats]:
-    """Unit vectors, and each row's 1/length. NaN and infinity count as 0; no length gives |0⟩."""
+    """Unit vectors, and each row's 1/norm. NaN and infinity count as 0; all zeros give |0⟩."""
     rows = len(inputs)
     states = np.empty((size, rows))
     factors = np.zeros(rows)
@@ -92,7 +93,7 @@ def _normalised(inputs: Floats, size: int) -> tuple[Floats, Floats]:
     shrinks = np.ones(rows)
     for row in range(rows):
         if not 1e-200 < factors[row] < 1e200:
-            factors[row], shrinks[row] = _tame(states, row)
+            factors[row], shrinks[row] = _rescale(states, row)
     for row in range(rows):
         factors[row] = 1.0 / math.sqrt(factors[row])
         shrinks[row] *= factors[row]
@@ -103,8 +104,8 @@ def _normalised(inputs: Floats, size: int) -> tuple[Floats, Floats]:
 
 
 @kernel
-def _tame(states: Floats, row: int) -> tuple[float, float]:
-    """Rescale a row whose squared length is no ordinary number. Gives that, and the factor."""
+def _rescale(states: Floats, row: int) -> tuple[float, float]:
+    """Rescale a row whose squared norm is out of range. Returns the new one, and the factor."""
     largest = 0.0
     for i in range(len(states)):
         if not math.isfinite(states[i, row]):
@@ -163,19 +164,19 @@ def _product_states(inputs: Floats, columns: np.ndarray, scales: Floats) -> Floa
 
 
 @kernel
-def _turn_gradient(
-    states: Floats, by_states: Floats, columns: np.ndarray, scales: Floats, width: int
+def _rotation_gradient(
+    states: Floats, grad_states: Floats, columns: np.ndarray, scales: Floats, width: int
 ) -> Floats:
     size, rows = states.shape
     gradient = np.zeros((rows, width))
-    slopes = np.empty(rows)
+    sums = np.empty(rows)
     for wire in range(len(columns)):
         bit = size >> (wire + 1)
-        slopes[:] = 0.0
+        sums[:] = 0.0
         for i in range(size):
             factor = (0.5 if i & bit else -0.5) * scales[wire]
             for row in range(rows):
-                slopes[row] += factor * by_states[i, row] * states[i ^ bit, row]
+                sums[row] += factor * grad_states[i, row] * states[i ^ bit, row]
         for row in range(rows):
-            gradient[row, columns[wire]] += slopes[row]
+            gradient[row, columns[wire]] += sums[row]
     return gradient

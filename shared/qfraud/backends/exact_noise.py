@@ -33,10 +33,8 @@ def noisy_program(circuit: Circuit, noise: Noise) -> DensityProgram:
 
 def _kraus(channel: str, p: float) -> list[Complexes]:
     if channel in _JUMPS:
-        return [
-            np.diag([1 + 0j, math.sqrt(1 - p)]),
-            math.sqrt(p) * np.array(_JUMPS[channel], complex),
-        ]
+        jump = math.sqrt(p) * np.array(_JUMPS[channel], complex)
+        return [np.diag([1 + 0j, math.sqrt(1 - p)]), jump]
     flips = [math.sqrt(p / len(_FLIPS[channel])) * flip for flip in _FLIPS[channel]]
     return [np.diag([math.sqrt(1 - p) + 0j] * 2), *flips]
 
@@ -47,24 +45,23 @@ def _unitary(name: str, wires: int, angle: float | None) -> Complexes:
     columns = np.stack([np.eye(1 << wires), np.zeros((1 << wires, 1 << wires))])
     Sweep(Circuit(wires, (), (Readout("z", (0,)),)), [gate]).apply(columns, np.empty((0, 1)))
     # Rounding keeps the zeros of a gate, which the kernel skips.
-    unitary: Complexes = np.where(abs(columns) < 1e-15, 0, columns).T.dot([1, 1j]).T
-    return unitary
+    return np.asarray(np.where(abs(columns) < 1e-15, 0, columns).T.dot([1, 1j]).T)
 
 
 class _KernelPass:
-    """A density matrix is a vector on twice the wires, and each step a sparse matrix on a few."""
+    """Treats a density matrix as a vector on twice the wires, and a step as a sparse matrix."""
 
     def __init__(self, wires: int, steps: Sequence[Step | None]) -> None:
         table, places, values = [], [np.empty((0, 2), np.int64)], [np.empty((0, 3), complex)]
         start = 0
-        for bits, parts, angle in _products(wires, steps):
+        for bits, terms, angle in _products(wires, steps):
             shifts = 2 * wires - 1 - np.array(bits, np.int64)
             local = np.arange(1 << len(bits))[:, None] >> np.arange(len(bits))[::-1] & 1
             offsets = local @ (1 << shifts)
-            rows, columns = np.nonzero(parts.any(axis=0))
+            rows, columns = np.nonzero(terms.any(axis=0))
             table.append([start, start + len(rows), offsets[-1], angle])
             places.append(np.stack([offsets[rows], offsets[columns]], axis=1))
-            values.append(parts[:, rows, columns].T)
+            values.append(terms[:, rows, columns].T)
             start += len(rows)
         self._table = np.array(table, np.int64).reshape(-1, 4)
         self._places, self._values = np.vstack(places), np.ascontiguousarray(np.vstack(values))
@@ -73,17 +70,16 @@ class _KernelPass:
     def __call__(self, matrices: Complexes, angles: Floats) -> Complexes:
         kept = np.empty((len(matrices), self._kept, matrices[0].size), complex)
         vectors = np.ascontiguousarray(matrices).reshape(len(matrices), -1)
-        _evolve(
-            vectors, np.ascontiguousarray(angles), self._table, self._places, self._values, kept
-        )
+        angles = np.ascontiguousarray(angles)
+        _evolve(vectors, angles, self._table, self._places, self._values, kept)
         return kept.reshape(*kept.shape[:2], *matrices.shape[1:])
 
 
 def _products(
     wires: int, steps: Sequence[Step | None]
 ) -> Iterator[tuple[list[int], Complexes, int]]:
-    """For each product: its bits, its factors of 1, cosine and sine, and which angle it reads."""
-    turns = 0
+    """Yield each matrix product's bits, its terms in 1, cosine and sine, and its angle's index."""
+    rotations = 0
     for step in steps:
         if step is None:
             yield [], np.zeros((3, 1, 1), complex), _KEEP
@@ -92,9 +88,9 @@ def _products(
         if isinstance(step, Map):
             yield left + right, np.multiply.outer([1, 0, 0], step.matrix), _NO_ANGLE
         else:
-            yield left, step.parts(), turns
-            yield right, step.parts().conj(), turns
-            turns += 1
+            yield left, step.terms(), rotations
+            yield right, step.terms().conj(), rotations
+            rotations += 1
 
 
 @kernel

@@ -1,10 +1,10 @@
 """The `lightning.qubit` backend: PennyLane's device applies every gate and differentiates it.
 
-A circuit that folds takes two device runs a step. Extra wires, which no gate touches, index the
-columns of a matrix, so one state vector carries all of them through the circuit.
+With readout matrices, a training step takes two device runs. Extra wires, which no gate touches,
+index the columns of a matrix, so one state vector carries all of them through the circuit.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,20 +12,23 @@ import pennylane as qml
 from scipy import sparse
 
 from qfraud.backends.encoding import Encoding
-from qfraud.backends.folding import FoldedProgram, readout_matrices
-from qfraud.backends.program import Backend, Program, Pullback
+from qfraud.backends.program import Backend, Differentiated, Gradients, Program
+from qfraud.backends.readout_matrix import ReadoutMatrices, ReadoutMatrixProgram, readout_matrices
 from qfraud.circuits import Circuit, Gate
+from qfraud.circuits.angles import AngleTable
 from qfraud.circuits.qnode import to_operation
 from qfraud.core.arrays import Complexes, Floats
 
-_MAX_FOLDED_AMPLITUDES = 1 << 16
+_MAX_MATRIX_AMPLITUDES = 1 << 16
 
 
 class LightningBackend(Backend):
+    """Runs noiseless circuits on lightning.qubit, with its adjoint method for gradients."""
+
     def compile(self, circuit: Circuit) -> Program:
         encoding = Encoding(circuit)
-        if encoding.body_is_data_free and encoding.size << circuit.wires <= _MAX_FOLDED_AMPLITUDES:
-            return FoldedProgram(circuit, encoding, _DeviceFold(circuit, encoding))
+        if encoding.body_is_data_free and encoding.size << circuit.wires <= _MAX_MATRIX_AMPLITUDES:
+            return ReadoutMatrixProgram(circuit, encoding, _DeviceMatrices(circuit, encoding))
         return _RowByRow(circuit, encoding)
 
 
@@ -41,13 +44,12 @@ class _Device:
         if length == 0:
             return start
         tape = self._tape(start / length, operations, qml.state())
-        end: Complexes = self._device.execute(tape).reshape(start.shape) * length
-        return end
+        return np.asarray(self._device.execute(tape).reshape(start.shape) * length)
 
-    def slopes(
+    def grad_angles(
         self, start: Complexes, operations: list[Any], diagonal: Floats, wanted: list[int]
     ) -> Floats:
-        """The derivative of ⟨end|diagonal|end⟩ by the `wanted` ones of the operations' angles."""
+        """The gradient of ⟨end|diagonal|end⟩ with respect to the angles at the places `wanted`."""
         length = np.linalg.norm(start)
         if length == 0 or not wanted:
             return np.zeros(len(wanted))
@@ -56,29 +58,21 @@ class _Device:
         observable = qml.SparseHamiltonian(matrix, self._wires)
         tape = self._tape(start / length, operations, qml.expval(observable))
         tape.trainable_params = [1 + angle for angle in wanted]  # the start state is parameter 0
-        slopes: Floats = np.ravel(self._device.compute_derivatives(tape)) * length**2
-        return slopes
+        return np.asarray(np.ravel(self._device.compute_derivatives(tape)) * length**2)
 
     def _tape(self, start: Complexes, operations: list[Any], measurement: Any) -> Any:
         preparation = qml.StatePrep(start.ravel(), self._wires, validate_norm=False)
         return qml.tape.QuantumScript([preparation, *operations], [measurement])
 
 
-class _Angles:
-    """The angles of a gate list that come from one source, by their place among all its angles."""
-
-    def __init__(self, gates: Sequence[Gate], source: str, count: int) -> None:
-        angles = [gate.angle for gate in gates if gate.angle is not None]
-        self.places = [place for place, angle in enumerate(angles) if angle.source == source]
-        self._indices = np.array([angles[place].index for place in self.places], np.int64)
-        self._scales = np.array([angles[place].scale for place in self.places])
-        self._count = count
-
-    def gradient(self, slopes: Floats) -> Floats:
-        return np.bincount(self._indices, self._scales * slopes, self._count).astype(np.float64)
+def _variable_angles(circuit: Circuit, gates: Sequence[Gate]) -> tuple[list[int], AngleTable]:
+    """The angles of `gates` that are not fixed: their places among all angles, and their table."""
+    angles = [gate.angle for gate in gates if gate.angle is not None]
+    places = [place for place, angle in enumerate(angles) if angle.source != "fixed"]
+    return places, AngleTable(circuit, [angles[place] for place in places])
 
 
-class _DeviceFold:
+class _DeviceMatrices:
     def __init__(self, circuit: Circuit, encoding: Encoding) -> None:
         self._body = encoding.body
         self._constant = {
@@ -86,14 +80,14 @@ class _DeviceFold:
             for place, gate in enumerate(self._body)
             if gate.angle is None
         }
-        self._weights = _Angles(self._body, "weight", circuit.weight_count)
+        self._places, self._angles = _variable_angles(circuit, self._body)
         self._basis = _as_complex(encoding.embed(np.eye(encoding.size)))
         self._diagonals = circuit.readout_diagonals()
         self._slots = 1 << (len(circuit.readouts) - 1).bit_length()
         self._forward = _Device(circuit.wires, encoding.size)
         self._backward = _Device(circuit.wires, encoding.size * self._slots)
 
-    def __call__(self, weights: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
+    def __call__(self, weights: Floats) -> ReadoutMatrices:
         angles = weights.tolist()
         operations = [
             self._constant[place] if gate.angle is None else to_operation(gate, angles, None)
@@ -106,14 +100,15 @@ class _DeviceFold:
     def _gradient(self, operations: list[Any], moments: Floats) -> Floats:
         # Each moment is a signed mixture of its eigenvectors. They become the columns, and the
         # observable gives each column its readout and its sign.
-        shares, vectors = np.linalg.eigh(moments)
-        readouts, size = shares.shape
+        eigenvalues, vectors = np.linalg.eigh(moments)
+        readouts, size = eigenvalues.shape
         start = np.zeros((len(self._basis), self._slots, size), complex)
-        start[:, :readouts] = (self._basis @ (vectors * abs(shares[:, None]) ** 0.5)).swapaxes(0, 1)
+        columns = self._basis @ (vectors * abs(eigenvalues[:, None]) ** 0.5)
+        start[:, :readouts] = columns.swapaxes(0, 1)
         diagonal = np.zeros(start.shape)
-        diagonal[:, :readouts] = self._diagonals.T[:, :, None] * np.sign(shares)
-        slopes = self._backward.slopes(start, operations, diagonal, self._weights.places)
-        return self._weights.gradient(slopes)
+        diagonal[:, :readouts] = self._diagonals.T[:, :, None] * np.sign(eigenvalues)
+        grad_angles = self._backward.grad_angles(start, operations, diagonal, self._places)
+        return self._angles.gradients(grad_angles[None])[0]
 
 
 class _RowByRow(Program):
@@ -122,8 +117,7 @@ class _RowByRow(Program):
         self._encoding = encoding
         self._device = _Device(circuit.wires, 1)
         self._diagonals = circuit.readout_diagonals()
-        self._weights = _Angles(encoding.body, "weight", circuit.weight_count)
-        self._inputs = _Angles(encoding.body, "input", circuit.input_count)
+        self._places, self._angles = _variable_angles(circuit, encoding.body)
 
     def _prepare(self, weights: Floats, row: Floats) -> tuple[Floats, Complexes, list[Any]]:
         state = self._encoding.states(row[None])
@@ -137,34 +131,28 @@ class _RowByRow(Program):
             values[place] = self._diagonals @ abs(self._device.evolve(start, operations)[:, 0]) ** 2
         return values
 
-    def _differentiate(
-        self, weights: Floats, inputs: Floats, wrt_inputs: bool
-    ) -> tuple[Floats, Pullback]:
+    def _differentiate(self, weights: Floats, inputs: Floats, wrt_inputs: bool) -> Differentiated:
         weights = weights.copy()
-        wanted = sorted(self._weights.places + self._inputs.places)
 
-        def pullback(grad_values: Floats) -> tuple[Floats, Floats | None]:
-            weight_gradient, input_gradient = np.zeros_like(weights), np.zeros_like(inputs)
-            slopes = np.zeros(len(self._encoding.body))
+        def pullback(grad_values: Floats) -> Gradients:
+            grad_weights, grad_inputs = np.zeros_like(weights), np.zeros_like(inputs)
             for place, row in enumerate(inputs):
                 state, start, operations = self._prepare(weights, row)
                 diagonal = grad_values[place] @ self._diagonals
-                slopes[wanted] = self._device.slopes(start, operations, diagonal, wanted)
-                weight_gradient += self._weights.gradient(slopes[self._weights.places])
+                grad_angles = self._device.grad_angles(start, operations, diagonal, self._places)
+                grad_row, grad_direct = self._angles.gradients(grad_angles[None])
+                grad_weights += grad_row
                 if wrt_inputs:
                     end = self._device.evolve(start, operations)
                     undo = [to_operation(g.inverse(), weights, row) for g in self._encoding.body]
                     adjoint = self._device.evolve(2 * diagonal[:, None] * end, undo[::-1])
-                    by_state = self._encoding.project(np.stack([adjoint.real, adjoint.imag]))
-                    input_gradient[place] = (
-                        self._inputs.gradient(slopes[self._inputs.places])
-                        + self._encoding.input_gradient(row[None], state, by_state)[0]
-                    )
-            return weight_gradient, input_gradient if wrt_inputs else None
+                    grad_state = self._encoding.project(np.stack([adjoint.real, adjoint.imag]))
+                    grad_encoded = self._encoding.input_gradient(row[None], state, grad_state)
+                    grad_inputs[place] = grad_direct[0] + grad_encoded[0]
+            return grad_weights, grad_inputs if wrt_inputs else None
 
         return self._run(weights, inputs), pullback
 
 
 def _as_complex(register: Floats) -> Complexes:
-    columns: Complexes = register[0] + 1j * register[1]
-    return columns
+    return np.asarray(register[0] + 1j * register[1])

@@ -6,15 +6,15 @@ from functools import lru_cache
 
 import numpy as np
 
-from qfraud.backends.program import Backend, BackendLayer, Program, Pullback
+from qfraud.backends.program import Backend, BackendLayer, Differentiated, Gradients, Program
 from qfraud.circuits import Circuit
 from qfraud.circuits.rewriting import prune
 from qfraud.core.arrays import Floats
 
 
 def extrapolation_factors(scales: Sequence[int]) -> Floats:
-    """Richardson's: values at these noise scales, so weighted, give their polynomial at 0."""
-    return np.array([math.prod(s / (s - own) for s in scales if s != own) for own in scales], float)
+    """Richardson's weights, which extrapolate values at these noise scales to zero noise."""
+    return np.array([math.prod(s / (s - at) for s in scales if s != at) for at in scales], float)
 
 
 def extrapolate(scales: Sequence[int], values: Sequence[Floats] | Floats) -> Floats:
@@ -22,6 +22,8 @@ def extrapolate(scales: Sequence[int], values: Sequence[Floats] | Floats) -> Flo
 
 
 class ExtrapolatingBackend(BackendLayer):
+    """Zero-noise extrapolation: runs the circuit folded to each of `choice.noise_scales`."""
+
     def compile(self, circuit: Circuit) -> Program:
         return _Extrapolated(circuit, self.inner)
 
@@ -35,27 +37,28 @@ class _Extrapolated(Program):
     def _run(self, weights: Floats, inputs: Floats) -> Floats:
         return extrapolate(self._scales, [p._run(weights, inputs) for p in self._programs])
 
-    def _differentiate(
-        self, weights: Floats, inputs: Floats, wrt_inputs: bool
-    ) -> tuple[Floats, Pullback]:
+    def _differentiate(self, weights: Floats, inputs: Floats, wrt_inputs: bool) -> Differentiated:
         runs = [program._differentiate(weights, inputs, wrt_inputs) for program in self._programs]
 
-        def pullback(grad_values: Floats) -> tuple[Floats, Floats | None]:
-            grad_weights, by_rows = zip(*(own(grad_values) for _, own in runs), strict=True)
-            input_gradient = extrapolate(self._scales, by_rows) if wrt_inputs else None
-            return extrapolate(self._scales, grad_weights), input_gradient
+        def pullback(grad_values: Floats) -> Gradients:
+            grad_weights, grad_inputs = zip(*(pull(grad_values) for _, pull in runs), strict=True)
+            grad_inputs = extrapolate(self._scales, grad_inputs) if wrt_inputs else None
+            return extrapolate(self._scales, grad_weights), grad_inputs
 
         return extrapolate(self._scales, [values for values, _ in runs]), pullback
 
 
 class PruningBackend(BackendLayer):
+    """Scores without the trained rotations that are smaller than `choice.prune`.
+
+    Training keeps every gate, because a pruned one would have no gradient and could never return.
+    """
+
     def compile(self, circuit: Circuit) -> Program:
         return _Pruned(circuit, self.inner)
 
 
 class _Pruned(Program):
-    """Training keeps every gate: a pruned one would have no gradient, and could never return."""
-
     def __init__(self, circuit: Circuit, backend: Backend) -> None:
         super().__init__(circuit)
         self._below = backend.choice.prune
@@ -65,7 +68,5 @@ class _Pruned(Program):
         pruned = prune(self.circuit, weights, self._below)
         return self._compile(pruned)._run(weights[: pruned.weight_count], inputs)
 
-    def _differentiate(
-        self, weights: Floats, inputs: Floats, wrt_inputs: bool
-    ) -> tuple[Floats, Pullback]:
+    def _differentiate(self, weights: Floats, inputs: Floats, wrt_inputs: bool) -> Differentiated:
         return self._compile(self.circuit)._differentiate(weights, inputs, wrt_inputs)

@@ -1,6 +1,6 @@
 """The probability of each measurement outcome, from any backend.
 
-The means of all products of Z on some wires say as much as the outcomes' probabilities do.
+The expectations of all products of Z on some wires determine those wires' outcome probabilities.
 """
 
 from dataclasses import replace
@@ -21,10 +21,9 @@ def with_parity_readouts(circuit: Circuit, wires: tuple[int, ...]) -> Circuit:
 
 
 def outcome_probabilities(parities: Floats) -> Floats:
-    """(rows, outcomes), from the values of such a circuit. The first wire is the highest bit."""
+    """Probabilities, (rows, outcomes), from those parities. The first wire is the highest bit."""
     outcomes = np.arange(parities.shape[1] + 1)
     signs = (-1.0) ** np.bitwise_count(outcomes[1:, None] & outcomes)
     # Rounding or extrapolation can leave a probability below 0.
     weights = np.maximum(1 + parities @ signs, 0)
-    probabilities: Floats = weights / weights.sum(axis=1, keepdims=True)
-    return probabilities
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))

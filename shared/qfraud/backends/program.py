@@ -1,4 +1,4 @@
-"""What every backend makes of a circuit."""
+"""The interfaces that every backend implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,12 +13,17 @@ from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
 from qfraud.core.seeds import stream
 
-# From the loss's gradient by each value, to its gradients by the weights and by the inputs.
-Pullback = Callable[[Floats], tuple[Floats, Floats | None]]
+Gradients = tuple[Floats, Floats | None]  # with respect to the weights and to the inputs
+Pullback = Callable[[Floats], Gradients]  # takes the gradient with respect to the values
+Differentiated = tuple[Floats, Pullback]
 
 
 class Program(ABC):
-    """One circuit, ready to run. Values have the shape (rows, readouts)."""
+    """A `circuit` compiled for one backend.
+
+    It maps weights, (weight_count,), and inputs, (rows, input_count), to values, (rows, readouts).
+    A subclass implements `_run` and `_differentiate`, which get checked float64 arrays.
+    """
 
     def __init__(self, circuit: Circuit) -> None:
         self.circuit = circuit
@@ -28,23 +33,23 @@ class Program(ABC):
 
     def differentiate(
         self, weights: ArrayLike, inputs: ArrayLike, *, wrt_inputs: bool = False
-    ) -> tuple[Floats, Pullback]:
-        """The values, and their pullback, whose second result is None unless `wrt_inputs`."""
+    ) -> Differentiated:
+        """The values and their pullback. The gradient of the inputs is None unless `wrt_inputs`."""
         return self._differentiate(*self._checked(weights, inputs), wrt_inputs)
 
     def row_gradients(self, weights: Floats, inputs: Floats, grad_values: Floats) -> Floats:
-        """Each row's own gradient by the weights, (rows, weights), by the parameter-shift rule.
+        """Each row's gradient of the weights, (rows, weights), by the parameter-shift rule.
 
-        On a folded circuit, two shifted folds give ∂M/∂θ, and so that weight's slope in every row.
+        With readout matrices, a weight costs two passes through the gates for the whole batch.
         """
         uses = [gate for gate in self.circuit.gates if gate.angle and gate.angle.source == "weight"]
         plain = all(g.angle and abs(g.angle.scale) == 1 and g.name[0] != "C" for g in uses)
         if not plain or len(uses) > len(weights):
             raise InputError("each weight must be the angle of one plain rotation")
         gradients = np.empty((len(weights), len(inputs)))
-        for slopes, shift in zip(gradients, np.eye(len(weights)) * np.pi / 2, strict=True):
+        for gradient, shift in zip(gradients, np.eye(len(weights)) * np.pi / 2, strict=True):
             change = self.run(weights + shift, inputs) - self.run(weights - shift, inputs)
-            slopes[:] = np.einsum("bk,bk->b", change, grad_values) / 2
+            gradient[:] = np.einsum("bk,bk->b", change, grad_values) / 2
         return gradients.T
 
     @abstractmethod
@@ -53,7 +58,7 @@ class Program(ABC):
     @abstractmethod
     def _differentiate(
         self, weights: Floats, inputs: Floats, wrt_inputs: bool
-    ) -> tuple[Floats, Pullback]: ...
+    ) -> Differentiated: ...
 
     def _checked(self, weights: ArrayLike, inputs: ArrayLike) -> tuple[Floats, Floats]:
         # Compiled kernels check no bounds, so nothing reaches them unchecked.
@@ -68,9 +73,13 @@ class Program(ABC):
 
 
 class Backend(ABC):
-    """A way to run circuits."""
+    """A simulator or device that runs circuits, with the settings in `choice`.
 
-    rng: np.random.Generator  # of `base`, for shot noise
+    To add one, implement `compile` to return a `Program`, and name the class in `BACKENDS`.
+    `make_backend` adds shots, ZNE and pruning on top of it.
+    """
+
+    rng: np.random.Generator  # draws the shot noise; only `base` has one
 
     def __init__(self, choice: BackendChoice) -> None:
         self.choice = choice
@@ -78,7 +87,7 @@ class Backend(ABC):
 
     @property
     def ideal(self) -> bool:
-        """False if there is noise or there are shots: models then measure as on hardware."""
+        """Whether values are exact: no noise and no shots. If not, measure as on hardware."""
         return not (self.choice.is_noisy or self.choice.shots)
 
     @property
@@ -94,12 +103,15 @@ class Backend(ABC):
     def compile(self, circuit: Circuit) -> Program: ...
 
     def compile_folded(self, circuit: Circuit, scale: int) -> Program:
-        """The circuit with each noisy gate run `scale` times: forwards, back, forwards…"""
+        """Compile for ZNE, with each noisy gate run `scale` times: G G† G…"""
         return self.compile(fold_gates(circuit, scale, self.choice.noise_after == "every"))
 
 
 class BackendLayer(Backend):
-    """A backend that adds something to another."""
+    """A backend that wraps `inner` to add one thing, such as shots or error mitigation.
+
+    A subclass implements `compile`, and returns a program that calls those of `inner`.
+    """
 
     def __init__(self, inner: Backend) -> None:
         self.inner = inner

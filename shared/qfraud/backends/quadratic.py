@@ -38,14 +38,14 @@ def quadratic_forms(matrices: Floats, states: Floats, values: Floats) -> None:
 def add_moments(factors: Floats, states: Floats, moments: Floats) -> None:
     """moments[k] += Σ_b factors[b, k] x_b x_bᵀ."""
     size, rows = states.shape
-    a0, a1, own = np.empty(rows), np.empty(rows), np.empty(rows)
+    a0, a1, scale = np.empty(rows), np.empty(rows), np.empty(rows)
     for k in range(len(moments)):
         for row in range(rows):
-            own[row] = factors[row, k]
+            scale[row] = factors[row, k]
         for i in range(0, size, 2):
             below = min(i + 1, size - 1)
             for row in range(rows):
-                a0[row], a1[row] = own[row] * states[i, row], own[row] * states[below, row]
+                a0[row], a1[row] = scale[row] * states[i, row], scale[row] * states[below, row]
             for j in range(0, i + 2, 4):
                 b0, b1, b2, b3 = _four(states, j)
                 s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = 0.0
@@ -66,7 +66,7 @@ _Four = tuple[float, float, float, float]
 
 @kernel
 def _four(states: Floats, first: int) -> tuple[Floats, Floats, Floats, Floats]:
-    """Four amplitudes of every row. A state with fewer repeats its last, to no effect."""
+    """Four amplitudes of every row. A shorter state repeats its last one, which is ignored."""
     last = len(states) - 1
     second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
     return states[first], states[second], states[third], states[fourth]

@@ -6,18 +6,17 @@ from functools import partial
 import numpy as np
 
 from qfraud.backends.outcomes import outcome_probabilities, with_parity_readouts
-from qfraud.backends.program import Backend, BackendLayer, Program, Pullback
+from qfraud.backends.program import Backend, BackendLayer, Differentiated, Gradients, Program
 from qfraud.circuits import Circuit
 from qfraud.core.arrays import Floats
 
-# Past this many measured wires, each readout gets shots of its own.
+# Past this many measured wires, each readout is sampled separately.
 _MAX_JOINT_WIRES = 6
 
 
 def shot_variances(circuit: Circuit, values: Floats) -> Floats:
-    """Each readout's variance in one shot. It takes two values: 1, and `_lowest`."""
-    variances: Floats = np.maximum((1 - values) * (values - _lowest(circuit)), 0)
-    return variances
+    """Each readout's variance in one shot, whose result is either 1 or `_lowest`."""
+    return np.asarray(np.maximum((1 - values) * (values - _lowest(circuit)), 0))
 
 
 def _lowest(circuit: Circuit) -> Floats:
@@ -25,6 +24,8 @@ def _lowest(circuit: Circuit) -> Floats:
 
 
 class SamplingBackend(BackendLayer):
+    """Adds the noise of `choice.shots` shots to the values and gradients of a simulator."""
+
     def compile(self, circuit: Circuit) -> Program:
         return _Sampled(circuit, self.inner.compile, self.base)
 
@@ -42,45 +43,40 @@ class _Sampled(Program):
         if len(circuit.readouts) > 1 and len(circuit.measured_wires) <= _MAX_JOINT_WIRES:
             self._joint = build(with_parity_readouts(circuit, circuit.measured_wires))
         # The sum of squared scales of the gates that read each weight and each input.
-        self._gains = {
-            "weight": np.zeros(circuit.weight_count),
-            "input": np.zeros(circuit.input_count),
-        }
+        self._weight_gain = np.zeros(circuit.weight_count)
+        self._input_gain = np.zeros(circuit.input_count)
         for gate in circuit.gates:
             if gate.angle is not None and gate.angle.source != "fixed":
-                self._gains[gate.angle.source][gate.angle.index] += gate.angle.scale**2
+                gains = self._input_gain if gate.reads_input else self._weight_gain
+                gains[gate.angle.index] += gate.angle.scale**2
 
     def _run(self, weights: Floats, inputs: Floats) -> Floats:
         if self._joint is None:
             return self._sample_each(self._exact._run(weights, inputs))
         probabilities = outcome_probabilities(self._joint._run(weights, inputs))
         counts = self._base.rng.multinomial(self._shots, probabilities)
-        values: Floats = counts @ self.circuit.outcome_values().T / self._shots
-        return values
+        return np.asarray(counts @ self.circuit.outcome_values().T / self._shots)
 
     def _sample_each(self, exact: Floats) -> Floats:
         lowest = _lowest(self.circuit)
         ones = self._base.rng.binomial(self._shots, np.clip((exact - lowest) / (1 - lowest), 0, 1))
-        values: Floats = lowest + (1 - lowest) * ones / self._shots
-        return values
+        return np.asarray(lowest + (1 - lowest) * ones / self._shots)
 
-    def _differentiate(
-        self, weights: Floats, inputs: Floats, wrt_inputs: bool
-    ) -> tuple[Floats, Pullback]:
+    def _differentiate(self, weights: Floats, inputs: Floats, wrt_inputs: bool) -> Differentiated:
         exact, exact_pullback = self._exact._differentiate(weights, inputs, wrt_inputs)
 
         # The parameter-shift rule halves the difference of two sampled values. Its error is drawn
         # here as a Gaussian, from each row's variance at the unshifted angles.
-        def pullback(grad_values: Floats) -> tuple[Floats, Floats | None]:
-            grad_weights, by_rows = exact_pullback(grad_values)
+        def pullback(grad_values: Floats) -> Gradients:
+            grad_weights, grad_inputs = exact_pullback(grad_values)
             spread = (grad_values**2 * shot_variances(self.circuit, exact)).sum(axis=1)
             variances, rng = spread / (2 * self._shots), self._base.rng
-            grad_weights = rng.normal(
-                grad_weights, np.sqrt(variances.sum() * self._gains["weight"])
-            )
-            if by_rows is not None:
-                by_rows = rng.normal(by_rows, np.sqrt(np.outer(variances, self._gains["input"])))
-            return grad_weights, by_rows
+            grad_weights = rng.normal(grad_weights, np.sqrt(variances.sum() * self._weight_gain))
+            if grad_inputs is not None:
+                grad_inputs = rng.normal(
+                    grad_inputs, np.sqrt(np.outer(variances, self._input_gain))
+                )
+            return grad_weights, grad_inputs
 
         sampled = self._sample_each(exact) if self._joint is None else self._run(weights, inputs)
         return sampled, pullback

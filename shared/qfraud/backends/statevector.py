@@ -1,24 +1,20 @@
-"""Circuits that do not fold whole: those that re-upload their data, and wide ones.
-
-Each row's state vector goes through the gates. Where it pays, a run of gates that reads no input
-is folded into one unitary first, so re-uploading is a chain of folded blocks.
-"""
+"""Circuits without readout matrices: those that re-upload their data, and wide ones."""
 
 from itertools import groupby
 
 import numpy as np
 
 from qfraud.backends.encoding import Encoding
-from qfraud.backends.program import Program, Pullback
+from qfraud.backends.program import Differentiated, Gradients, Program
 from qfraud.backends.sweep import Sweep
 from qfraud.circuits import Circuit
 from qfraud.core.arrays import Floats, chunks
 
-_TILE_AMPLITUDES = 1 << 14  # small enough for the processor's cache
+_CHUNK_AMPLITUDES = 1 << 14  # small enough for the processor's cache
 _MAX_BLOCK_WIRES = 6
 
 
-class _FoldedBlock:
+class _UnitaryBlock:
     """A `Sweep` at fixed weights, as one real matrix on stacked real and imaginary parts."""
 
     def __init__(self, sweep: Sweep, size: int, sources: Floats) -> None:
@@ -38,60 +34,65 @@ class _FoldedBlock:
         states[:] = self._matrix.T @ states
         outer = (adjoints @ states.T).reshape(2, size, 2, size)
         adjoints[:] = self._matrix.T @ adjoints
-        by_unitary = np.stack([outer[0, :, 0] + outer[1, :, 1], outer[1, :, 0] - outer[0, :, 1]])
-        return self._sweep.rewind(self._unitary.copy(), by_unitary, sources)
+        grad_unitary = np.stack([outer[0, :, 0] + outer[1, :, 1], outer[1, :, 0] - outer[0, :, 1]])
+        return self._sweep.rewind(self._unitary.copy(), grad_unitary, sources)
 
 
-_Stages = list[tuple[bool, Sweep | _FoldedBlock]]  # with whether each reads the input
+_Stages = list[
+    tuple[bool, Sweep | _UnitaryBlock]
+]  # the flag says whether the stage reads the input
 
 
 class StateVectorProgram(Program):
+    """Applies the gates to each row's state vector.
+
+    Where it is faster, a run of gates that reads no input is first multiplied into one unitary.
+    """
+
     def __init__(self, circuit: Circuit, encoding: Encoding) -> None:
         super().__init__(circuit)
         self._encoding = encoding
         self._diagonals = circuit.readout_diagonals()
         runs = groupby(encoding.body, key=lambda gate: gate.reads_input)
         self._sweeps = [(reads_input, Sweep(circuit, list(run))) for reads_input, run in runs]
-        self._tile_rows = max(_TILE_AMPLITUDES >> circuit.wires, 16 if circuit.wires <= 16 else 1)
+        self._chunk_rows = max(_CHUNK_AMPLITUDES >> circuit.wires, 16 if circuit.wires <= 16 else 1)
 
     def _run(self, weights: Floats, inputs: Floats) -> Floats:
         stages = self._stages(weights, len(inputs))
         values = np.empty((len(inputs), len(self._diagonals)))
-        for tile in chunks(len(inputs), self._tile_rows):
-            _, register = self._evolve(stages, weights, inputs[tile])
-            values[tile] = (self._diagonals @ (register**2).sum(axis=0)).T
+        for chunk in chunks(len(inputs), self._chunk_rows):
+            _, register = self._evolve(stages, weights, inputs[chunk])
+            values[chunk] = (self._diagonals @ (register**2).sum(axis=0)).T
         return values
 
-    def _differentiate(
-        self, weights: Floats, inputs: Floats, wrt_inputs: bool
-    ) -> tuple[Floats, Pullback]:
+    def _differentiate(self, weights: Floats, inputs: Floats, wrt_inputs: bool) -> Differentiated:
         weights = weights.copy()
 
-        # The states are worked out again, not kept: a wide batch would not fit in memory.
-        def pullback(grad_values: Floats) -> tuple[Floats, Floats | None]:
+        # The states are recomputed, because those of a wide batch would not fit in memory.
+        def pullback(grad_values: Floats) -> Gradients:
             stages = self._stages(weights, len(inputs))
-            weight_gradient, input_gradient = np.zeros_like(weights), np.zeros_like(inputs)
-            for tile in chunks(len(inputs), self._tile_rows):
-                rows = inputs[tile]
+            grad_weights, grad_inputs = np.zeros_like(weights), np.zeros_like(inputs)
+            for chunk in chunks(len(inputs), self._chunk_rows):
+                rows = inputs[chunk]
                 states, register = self._evolve(stages, weights, rows)
-                adjoint = 2 * register * (self._diagonals.T @ grad_values[tile].T)
+                adjoint = 2 * register * (self._diagonals.T @ grad_values[chunk].T)
                 for reads_input, stage in reversed(stages):
                     if reads_input:
-                        input_gradient[tile] += stage.rewind(register, adjoint, rows.T.copy()).T
+                        grad_inputs[chunk] += stage.rewind(register, adjoint, rows.T.copy()).T
                     else:
-                        weight_gradient += stage.rewind(register, adjoint, weights[:, None])[:, 0]
-                by_states = self._encoding.project(adjoint)
-                input_gradient[tile] += self._encoding.input_gradient(rows, states, by_states)
-            return weight_gradient, input_gradient if wrt_inputs else None
+                        grad_weights += stage.rewind(register, adjoint, weights[:, None])[:, 0]
+                grad_states = self._encoding.project(adjoint)
+                grad_inputs[chunk] += self._encoding.input_gradient(rows, states, grad_states)
+            return grad_weights, grad_inputs if wrt_inputs else None
 
         return self._run(weights, inputs), pullback
 
     def _stages(self, weights: Floats, rows: int) -> _Stages:
         size = 1 << self.circuit.wires
-        may_fold = self.circuit.wires <= _MAX_BLOCK_WIRES and rows >= 4 * size
+        use_blocks = self.circuit.wires <= _MAX_BLOCK_WIRES and rows >= 4 * size
         return [
-            (False, _FoldedBlock(sweep, size, weights[:, None]))
-            if may_fold and not reads_input and 2 * len(sweep) > size
+            (False, _UnitaryBlock(sweep, size, weights[:, None]))
+            if use_blocks and not reads_input and 2 * len(sweep) > size
             else (reads_input, sweep)
             for reads_input, sweep in self._sweeps
         ]

@@ -1,7 +1,6 @@
-"""A noisy circuit as steps on a density matrix: turns, which have an angle, and fixed maps.
+"""A noisy circuit as steps on a density matrix: rotations, which read an angle, and fixed maps.
 
-A map is a superoperator on the matrix's rows laid end to end, so S → KSK† is K ⊗ K*. A step's
-first wire is the highest bit of its matrix.
+A step's first wire is the highest bit of its matrix.
 """
 
 import math
@@ -17,7 +16,7 @@ from qfraud.core.arrays import Complexes
 
 
 @dataclass(frozen=True, eq=False)
-class Turn:
+class Rotation:
     """exp(-iθP/2). The generator P has at most one entry in each row."""
 
     wires: tuple[int, ...]
@@ -25,19 +24,21 @@ class Turn:
     generator: Complexes
     angle: Angle
 
-    def parts(self) -> Complexes:
+    def terms(self) -> Complexes:
         """The unitary is these three matrices times 1, cos(θ/2) and sin(θ/2)."""
-        turned = self.generator @ self.generator
-        return np.stack([np.eye(len(turned)) - turned, turned, -1j * self.generator])
+        square = self.generator @ self.generator
+        return np.stack([np.eye(len(square)) - square, square, -1j * self.generator])
 
 
 @dataclass(frozen=True, eq=False)
 class Map:
+    """A superoperator on the density matrix flattened by rows, so S → KSK† is K ⊗ K*."""
+
     wires: tuple[int, ...]
     matrix: Complexes
 
 
-Step = Turn | Map
+Step = Rotation | Map
 
 # From a gate's name, its number of wires and its angle, to its matrix.
 Unitaries = Callable[[str, int, float | None], Complexes]
@@ -45,16 +46,15 @@ Unitaries = Callable[[str, int, float | None], Complexes]
 
 @dataclass(frozen=True)
 class NoisyBody:
-    """What follows a circuit's encoding. A device may add wires, and move those it measures."""
+    """The steps after a circuit's encoding. A device may add wires and move the measured ones."""
 
     wires: int
     steps: Sequence[Step]
-    read_at: dict[int, int]  # for each measured wire, where it is in the end
+    read_at: dict[int, int]  # the final position of each measured wire
 
 
 def superoperator(kraus: Iterable[Complexes]) -> Complexes:
-    total: Complexes = np.sum([np.kron(k, k.conj()) for k in kraus], axis=0, dtype=complex)
-    return total
+    return np.asarray(np.sum([np.kron(k, k.conj()) for k in kraus], axis=0, dtype=complex))
 
 
 def generator_of(name: str, wires: int, unitaries: Unitaries) -> Complexes:
@@ -62,14 +62,16 @@ def generator_of(name: str, wires: int, unitaries: Unitaries) -> Complexes:
 
 
 def misreading(wire: int, zero_as_one: float, one_as_zero: float) -> Map:
-    """Readout error. It comes last, so only what it does to probabilities matters."""
+    """A readout error. It is the last step, so only its effect on the diagonal matters."""
     matrix = np.zeros((4, 4), complex)
     matrix[::3, ::3] = [[1 - zero_as_one, one_as_zero], [zero_as_one, 1 - one_as_zero]]
     return Map((wire,), matrix)
 
 
-def with_readout_error(body: NoisyBody, chance: float) -> NoisyBody:
-    flips = [misreading(wire, chance, chance) for wire in body.read_at.values() if chance]
+def with_readout_error(body: NoisyBody, probability: float) -> NoisyBody:
+    flips = [
+        misreading(wire, probability, probability) for wire in body.read_at.values() if probability
+    ]
     return replace(body, steps=[*body.steps, *flips])
 
 
@@ -86,7 +88,7 @@ def noisy_body(
                 radians = None if angle is None else angle.scale
                 yield Map(wires, superoperator([unitaries(name, len(wires), radians)]))
             elif place >= encoding_gates:
-                yield Turn(wires, name, generator_of(name, len(wires), unitaries), angle)
+                yield Rotation(wires, name, generator_of(name, len(wires), unitaries), angle)
             if channel is not None and noise.follows(wires):
                 yield from (Map((wire,), channel) for wire in wires)
 
@@ -94,15 +96,15 @@ def noisy_body(
     return with_readout_error(body, noise.readout_error)
 
 
-def widened(matrix: Complexes, places: Sequence[int], bits: int) -> Complexes:
-    """A matrix on the bits at `places`, as one on all `bits`."""
+def widen(matrix: Complexes, places: Sequence[int], bits: int) -> Complexes:
+    """Extend a matrix on the bits at `places` to all `bits`, as the identity on the others."""
     order = np.argsort([*places, *(bit for bit in range(bits) if bit not in places)])
     whole = np.kron(matrix, np.eye(1 << bits - len(places))).reshape((2,) * 2 * bits)
     return np.asarray(whole.transpose([*order, *(bits + order)]), complex).reshape(1 << bits, -1)
 
 
-def fused(steps: Iterable[Step]) -> list[Step]:
-    """A map merges into the one before it, if that covers its wires."""
+def fuse(steps: Iterable[Step]) -> list[Step]:
+    """Merge each map into the map before it, if that one covers its wires."""
     merged: list[Step] = []
     last: dict[int, int] = {}
     for step in steps:
@@ -110,7 +112,7 @@ def fused(steps: Iterable[Step]) -> list[Step]:
         before = merged[place] if place >= 0 else None
         if isinstance(step, Map) and isinstance(before, Map) and {*step.wires} <= {*before.wires}:
             rows, count = [before.wires.index(wire) for wire in step.wires], len(before.wires)
-            later = widened(step.matrix, [*rows, *(count + row for row in rows)], 2 * count)
+            later = widen(step.matrix, [*rows, *(count + row for row in rows)], 2 * count)
             merged[place] = Map(before.wires, later @ before.matrix)
         else:
             last |= dict.fromkeys(step.wires, len(merged))
@@ -119,12 +121,12 @@ def fused(steps: Iterable[Step]) -> list[Step]:
 
 
 def split_tail(steps: Sequence[Step]) -> tuple[list[Step], list[Step]]:
-    """The steps that lead up to some turn, and the rest, which no angle changes."""
+    """Split into the head, which is every step up to a rotation on its wires, and the tail."""
     head: list[Step] = []
     tail: list[Step] = []
     leading: set[int] = set()
     for step in reversed(steps):
-        if isinstance(step, Turn) or leading.intersection(step.wires):
+        if isinstance(step, Rotation) or leading.intersection(step.wires):
             leading.update(step.wires)
             head.append(step)
         else:
@@ -132,8 +134,8 @@ def split_tail(steps: Sequence[Step]) -> tuple[list[Step], list[Step]]:
     return head[::-1], tail[::-1]
 
 
-def in_layers(steps: Iterable[Step]) -> list[list[Step]]:
-    """Each step as early as it can be. A layer is its maps, then turns on different wires."""
+def layered(steps: Iterable[Step]) -> list[list[Step]]:
+    """Schedule each step early. A layer is maps, then rotations on distinct wires."""
     layers: list[list[Step]] = []
     free: dict[int, int] = {}
     for step in steps:
@@ -141,5 +143,5 @@ def in_layers(steps: Iterable[Step]) -> list[list[Step]]:
         if level == len(layers):
             layers.append([])
         layers[level].append(step)
-        free |= dict.fromkeys(step.wires, level + isinstance(step, Turn))
-    return [sorted(layer, key=lambda step: isinstance(step, Turn)) for layer in layers]
+        free |= dict.fromkeys(step.wires, level + isinstance(step, Rotation))
+    return [sorted(layer, key=lambda step: isinstance(step, Rotation)) for layer in layers]

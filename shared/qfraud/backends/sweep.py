@@ -46,9 +46,9 @@ class Sweep:
         _apply(register, self._table, self._scales, sources)
 
     def rewind(self, register: Floats, adjoint: Floats, sources: Floats) -> Floats:
-        """Undo the gates on the states and on the loss's gradient by them, both in place.
+        """Undo the gates, in place, on the states and on their gradient `adjoint`.
 
-        Returns the loss's gradient by `sources`.
+        Returns the gradient of `sources`.
         """
         return _rewind(register, adjoint, self._table, self._scales, sources)
 
@@ -82,11 +82,11 @@ def _row(circuit: Circuit, gate: Gate) -> list[int]:
 @kernel
 def _apply(register: Floats, table: Integers, scales: Floats, sources: Floats) -> None:
     amplitudes, columns = register.reshape(-1), register.shape[2]
-    turn = np.empty((2, max(columns, _LONGEST_RUN)))
+    trig = np.empty((2, max(columns, _LONGEST_RUN)))
     for step in range(len(table)):
         span = _span(table, step, columns, sources)
-        _set_turn(turn, span * columns, table[step, _SOURCE], scales[step], sources)
-        _step(amplitudes, columns, span, table, step, turn)
+        _set_cos_sin(trig, span * columns, table[step, _SOURCE], scales[step], sources)
+        _step(amplitudes, columns, span, table, step, trig)
 
 
 @kernel
@@ -95,17 +95,17 @@ def _rewind(
 ) -> Floats:
     amplitudes, adjoints, columns = register.reshape(-1), adjoint.reshape(-1), register.shape[2]
     gradient = np.zeros(sources.shape)
-    turn = np.empty((2, max(columns, _LONGEST_RUN)))
+    trig = np.empty((2, max(columns, _LONGEST_RUN)))
     for step in range(len(table) - 1, -1, -1):
         source, span = table[step, _SOURCE], _span(table, step, columns, sources)
         if source >= 0:
             run = 1 if sources.shape[1] > 1 else span * columns
             for column in range(sources.shape[1]):
-                slope = _slope(amplitudes, adjoints, columns, table, step, column, run)
-                gradient[source, column] += 0.5 * scales[step] * slope
-        _set_turn(turn, span * columns, source, -scales[step], sources)
-        _step(amplitudes, columns, span, table, step, turn)
-        _step(adjoints, columns, span, table, step, turn)
+                overlap = _overlap(amplitudes, adjoints, columns, table, step, column, run)
+                gradient[source, column] += 0.5 * scales[step] * overlap
+        _set_cos_sin(trig, span * columns, source, -scales[step], sources)
+        _step(amplitudes, columns, span, table, step, trig)
+        _step(adjoints, columns, span, table, step, trig)
     return gradient
 
 
@@ -120,17 +120,17 @@ def _span(table: Integers, step: int, columns: int, sources: Floats) -> int:
 
 
 @kernel
-def _set_turn(turn: Floats, run: int, source: int, scale: float, sources: Floats) -> None:
+def _set_cos_sin(trig: Floats, run: int, source: int, scale: float, sources: Floats) -> None:
     """Fill in the cosine and sine of half the angle, for each place in a run."""
     if source >= 0 and sources.shape[1] > 1:
         for place in range(run):
             half = 0.5 * scale * sources[source, place]
-            turn[0, place], turn[1, place] = math.cos(half), math.sin(half)
+            trig[0, place], trig[1, place] = math.cos(half), math.sin(half)
         return
     half = 0.5 * scale * (sources[source, 0] if source >= 0 else 1.0)
     cosine, sine = (0.0, 1.0) if source == _NO_ANGLE else (math.cos(half), math.sin(half))
     for place in range(run):
-        turn[0, place], turn[1, place] = cosine, sine
+        trig[0, place], trig[1, place] = cosine, sine
 
 
 @kernel
@@ -145,7 +145,7 @@ def _entry(table: Integers, step: int, index: int) -> tuple[float, float]:
 
 
 @kernel
-def _step(flat: Floats, columns: int, span: int, table: Integers, step: int, turn: Floats) -> None:
+def _step(flat: Floats, columns: int, span: int, table: Integers, step: int, trig: Floats) -> None:
     """Q's entries are all real or all imaginary, so a step mixes real numbers two at a time."""
     controls, flips = table[step, _CONTROLS], table[step, _FLIPS]
     imaginary, run = len(flat) // 2, span * columns
@@ -157,23 +157,23 @@ def _step(flat: Floats, columns: int, span: int, table: Integers, step: int, tur
         to_i_real, to_i_imag = _entry(table, step, j)
         to_j_real, to_j_imag = _entry(table, step, i)
         if to_i_imag:
-            _mix(flat, at_i, imaginary + at_j, -to_i_imag, to_j_imag, run, turn)
+            _mix(flat, at_i, imaginary + at_j, -to_i_imag, to_j_imag, run, trig)
         elif i <= j:
-            _mix(flat, at_i, at_j, to_i_real, to_j_real, run, turn)
-            _mix(flat, imaginary + at_i, imaginary + at_j, to_i_real, to_j_real, run, turn)
+            _mix(flat, at_i, at_j, to_i_real, to_j_real, run, trig)
+            _mix(flat, imaginary + at_i, imaginary + at_j, to_i_real, to_j_real, run, trig)
 
 
 @kernel
-def _mix(flat: Floats, x: int, y: int, to_x: float, to_y: float, run: int, turn: Floats) -> None:
+def _mix(flat: Floats, x: int, y: int, to_x: float, to_y: float, run: int, trig: Floats) -> None:
     # Unsigned indices spare the loop a test for negative ones, which would keep it scalar.
     at_x, at_y = np.uint64(x), np.uint64(y)
     for n in range(np.uint64(run)):
-        cosine, sine, a, b = turn[0, n], turn[1, n], flat[at_x + n], flat[at_y + n]
+        cosine, sine, a, b = trig[0, n], trig[1, n], flat[at_x + n], flat[at_y + n]
         flat[at_x + n], flat[at_y + n] = cosine * a + sine * to_x * b, cosine * b + sine * to_y * a
 
 
 @summing_kernel
-def _slope(
+def _overlap(
     flat: Floats, adjoint: Floats, columns: int, table: Integers, step: int, first: int, run: int
 ) -> float:
     """Re ⟨adjoint|Q|state⟩, summed over the `run` places that start at the column `first`."""

@@ -11,7 +11,16 @@ from qfraud.circuits import Circuit
 
 
 class QuantumLayer(torch.nn.Module):
-    """Maps (rows, inputs) to (rows, readouts). Its one parameter, `weights`, starts in U[0, 1]."""
+    """A torch module that runs `circuit` on `backend`, which is as for `make_backend`.
+
+    It maps (rows, inputs) to (rows, readouts). Its one parameter, `weights`, starts in U[0, 1].
+
+    >>> from qfraud.circuits import Gate, Readout, feature, weight
+    >>> gates = Gate("RY", (0,), feature(0)), Gate("RX", (0,), weight(0))
+    >>> layer = QuantumLayer(Circuit(1, gates, (Readout("z", (0,)),)))
+    >>> layer(torch.zeros(5, 1)).shape
+    torch.Size([5, 1])
+    """
 
     def __init__(self, circuit: Circuit, backend: BackendChoice | str = "exact") -> None:
         super().__init__()
@@ -23,7 +32,7 @@ class QuantumLayer(torch.nn.Module):
 
 
 def run_circuit(program: Program, weights: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
-    """The program's values, in the inputs' precision and differentiable by both tensors."""
+    """The program's values, in the inputs' precision. Gradients flow to both tensors."""
     like = inputs if inputs.is_floating_point() else weights
     if torch.is_grad_enabled() and (weights.requires_grad or inputs.requires_grad):
         values: torch.Tensor = _Run.apply(  # type: ignore[no-untyped-call]
@@ -48,9 +57,5 @@ class _Run(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad_values: torch.Tensor) -> Any:
-        grad_weights, wrt_inputs = ctx.pullback(grad_values.numpy())
-        return (
-            None,
-            torch.from_numpy(grad_weights),
-            None if wrt_inputs is None else torch.from_numpy(wrt_inputs),
-        )
+        gradients = ctx.pullback(grad_values.numpy())
+        return None, *(None if grad is None else torch.from_numpy(grad) for grad in gradients)

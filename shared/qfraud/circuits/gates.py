@@ -13,7 +13,9 @@ MAX_WIRES = 24
 
 
 class GateKind(NamedTuple):
-    wires: int | None  # None: any number
+    """How many wires a gate acts on (None for any number), and whether it takes an angle."""
+
+    wires: int | None
     rotation: bool
 
 
@@ -30,7 +32,11 @@ GATE_KINDS = {
 
 @dataclass(frozen=True)
 class Angle:
-    """`scale` times a weight, times a column of the input row, or times one."""
+    """The angle of a rotation, in radians. Make one with `weight`, `feature` or `fixed`.
+
+    It is `scale` times entry `index` of the weights or of the input row, as `source` says.
+    A fixed angle is `scale` itself.
+    """
 
     source: Literal["weight", "input", "fixed"]
     index: int
@@ -38,21 +44,28 @@ class Angle:
 
 
 def weight(index: int, scale: float = 1.0) -> Angle:
-    """An angle that is trained. Several gates may share one weight."""
+    """A trained angle: `scale` times weight number `index`. Several gates may use one weight."""
     return Angle("weight", index, scale)
 
 
 def feature(index: int, scale: float = 1.0) -> Angle:
-    """An angle read from the input row."""
+    """An angle that encodes data: `scale` times column `index` of the input row."""
     return Angle("input", index, scale)
 
 
 def fixed(radians: float) -> Angle:
+    """A constant angle, which is neither trained nor read from the input."""
     return Angle("fixed", 0, radians)
 
 
 @dataclass(frozen=True)
 class Gate:
+    """One gate of a circuit.
+
+    `name` is PennyLane's, and a key of `GATE_KINDS`. `wires` lists any control wires first.
+    A rotation needs an `angle`, and other gates take none.
+    """
+
     name: str
     wires: tuple[int, ...]
     angle: Angle | None = None
@@ -81,7 +94,10 @@ class Gate:
 
 @dataclass(frozen=True)
 class Readout:
-    """The mean of Z⊗…⊗Z on `wires` ("z"), or the probability that they all read 0 ("zeros")."""
+    """One output of a circuit, measured on `wires`.
+
+    The `kind` "z" is the expectation of Z⊗…⊗Z, and "zeros" the probability that all wires read 0.
+    """
 
     kind: Literal["z", "zeros"]
     wires: tuple[int, ...]
@@ -95,10 +111,15 @@ class Readout:
 
 @dataclass(frozen=True)
 class Circuit:
-    """A map from weights and an input row to one number for each readout.
+    """A gate list that maps weights and an input row to one number for each readout.
 
-    The first `amplitude_wires` wires start with the row's first 2**amplitude_wires values as
-    their amplitudes, normalised. All other wires start in |0⟩.
+    `gates` act in order on `wires` qubits, which start in |0⟩. With `amplitude_wires` = n, the
+    first n wires instead start with the row's first 2**n values, normalised, as their amplitudes.
+
+    >>> gates = Gate("RY", (0,), feature(0)), Gate("CRX", (0, 1), weight(0))
+    >>> circuit = Circuit(2, gates, (Readout("z", (1,)),))
+    >>> circuit.input_count, circuit.weight_count
+    (1, 1)
     """
 
     wires: int

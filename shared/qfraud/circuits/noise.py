@@ -14,7 +14,7 @@ CHANNELS = (
 
 @dataclass(frozen=True)
 class Noise:
-    """`channel` acts on each wire of a gate, after the gate. Its probability is PennyLane's."""
+    """After a gate, `channel` acts on each of its wires. `probability` is as in PennyLane."""
 
     channel: str | None = None
     probability: float = 0.0
@@ -31,7 +31,7 @@ def is_fake_device(name: str) -> bool:
 
 
 def parse_channel(text: str) -> tuple[str, float]:
-    """The channel and the probability in "depolarizing:0.02"."""
+    """Split text such as "depolarizing:0.02" into the channel and its probability."""
     name, _, number = text.partition(":")
     channel = name.strip().lower().replace("-", "_")
     if channel not in CHANNELS:

@@ -34,7 +34,7 @@ def to_instruction(name: str, wires: int, angle: Any = None) -> Any:
 
 
 def to_qiskit(circuit: Circuit, gates: Sequence[Gate]) -> tuple[Any, list[Angle]]:
-    """`gates` and the circuit's measurements, and the angle that each parameter stands for.
+    """A Qiskit circuit of `gates` and the measurements, and the angle behind each parameter.
 
     The register, read as a number, is an outcome of `Circuit.outcome_values`.
     """

@@ -39,10 +39,10 @@ def to_observable(readout: Readout) -> Any:
 def to_qnode(
     circuit: Circuit, device: Any = "default.qubit", *, noise: Noise | None = None, **options: Any
 ) -> Any:
-    """A QNode `f(inputs, weights)` that returns a list with the value of each readout.
+    """Export `circuit` as a QNode `f(inputs, weights)` that returns a list of readout values.
 
-    `device` is a PennyLane device or its name; `options` go to `qml.QNode`. `noise` needs a
-    device that takes channels, such as default.mixed.
+    `inputs` is one row or a batch. `device` is a PennyLane device or its name, and `options` go to
+    `qml.QNode`. `noise` needs a device that supports channels, such as default.mixed.
     """
 
     def run(inputs: Any, weights: Any) -> list[Any]:
@@ -64,5 +64,5 @@ def to_qnode(
     observables = [to_observable(readout) for readout in circuit.readouts]
     if device.name == "default.mixed":
         # For other observables it takes roots of probabilities, whose gradient at 0 is NaN.
-        observables = [qml.Hermitian(qml.matrix(own), own.wires) for own in observables]
+        observables = [qml.Hermitian(qml.matrix(op), op.wires) for op in observables]
     return qml.QNode(run, device, **options)

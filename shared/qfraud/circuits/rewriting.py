@@ -1,4 +1,4 @@
-"""From one gate list to another that computes the same, or nearly."""
+"""Rewrites of a gate list: folding for zero-noise extrapolation, and pruning."""
 
 import math
 from dataclasses import replace
@@ -9,7 +9,7 @@ from qfraud.core.errors import InputError
 
 
 def fold_gates(circuit: Circuit, scale: int, every_gate: bool = False) -> Circuit:
-    """G becomes G G† G…, `scale` gates in all: the same circuit with that much more noise.
+    """Replace G by G G† G…, `scale` gates in all. That multiplies the noise and nothing else.
 
     One-wire gates are folded only for `every_gate`, and never if they read the input.
     """
@@ -29,7 +29,7 @@ def prune(circuit: Circuit, weights: Floats, below: float) -> Circuit:
     """
     kept: list[Gate] = []
     for gate in circuit.gates:
-        if _turn_size(gate, weights) < below:
+        if _rotation_size(gate, weights) < below:
             continue
         touching = (i for i in reversed(range(len(kept))) if {*kept[i].wires} & {*gate.wires})
         last = next(touching, None)
@@ -40,9 +40,9 @@ def prune(circuit: Circuit, weights: Floats, below: float) -> Circuit:
     return replace(circuit, gates=tuple(kept))
 
 
-def _turn_size(gate: Gate, weights: Floats) -> float:
+def _rotation_size(gate: Gate, weights: Floats) -> float:
     if gate.angle is None or gate.angle.source != "weight":
         return math.inf
-    # A full turn is a sign, which only a controlled gate makes visible.
+    # A rotation by 2π only flips the sign, which matters only in a controlled gate.
     period = (4 if gate.name.startswith("CR") else 2) * math.pi
     return abs(math.remainder(gate.angle.scale * weights[gate.angle.index], period))

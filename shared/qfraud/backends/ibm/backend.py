@@ -9,14 +9,16 @@ from qfraud.backends.ibm.ledger import OPEN
 from qfraud.backends.ibm.queue import JobQueue
 from qfraud.backends.ibm.request import JobRequest
 from qfraud.backends.ibm.transpiling import check_fits
-from qfraud.backends.program import Backend, Program, Pullback
+from qfraud.backends.program import Backend, Differentiated, Program
 from qfraud.circuits import Circuit
-from qfraud.core.arrays import Floats
+from qfraud.core.arrays import Floats, chunks
 from qfraud.core.errors import InputError, QFraudError
 from qfraud.federation.status import JobCost
 
 
 class IbmBackend(Backend):
+    """Sends the rows to `choice.device` as jobs, within the ledger's budget, and waits."""
+
     ideal = False
 
     def __init__(self, choice: BackendChoice) -> None:
@@ -40,7 +42,7 @@ class IbmBackend(Backend):
         return _OnDevice(circuit, scale, self)
 
     def rehearse(self, work: Callable[[], object]) -> list[JobRequest]:
-        """The jobs that `work` would send. It runs with all values 0, and sends nothing."""
+        """List the jobs that `work` would send. It runs with all values 0, and nothing is sent."""
         self._rehearsed = requests = list[JobRequest]()
         try:
             work()
@@ -52,7 +54,7 @@ class IbmBackend(Backend):
         return [request.build(self.device.target)[1] for request in requests]
 
     def overspending(self, requests: Sequence[JobRequest]) -> str | None:
-        """Jobs that the ledger has, done or open, cost nothing more."""
+        """Why the budget does not cover these jobs, or None. Open and finished jobs are free."""
         paid = {entry.key for entry in self.queue.ledger.read() if entry.state in (*OPEN, "done")}
         return self.queue.jobs.overspending([r.executions for r in requests if r.key not in paid])
 
@@ -90,22 +92,11 @@ class _OnDevice(Program):
         choice = self._backend.choice
         shots = choice.shots or choice.ibm_shots
         rows, purpose = MAX_JOB_EXECUTIONS // shots, f"{choice.device} {choice.shot_seed}"
-        requests = [
-            JobRequest(
-                self.circuit,
-                weights[None],
-                inputs[start : start + rows],
-                shots,
-                (self._scale,),
-                choice.decoupling,
-                purpose,
-            )
-            for start in range(0, len(inputs), rows)
-        ]
+        settings = shots, (self._scale,), choice.decoupling, purpose
+        batches = (inputs[chunk] for chunk in chunks(len(inputs), rows))
+        requests = [JobRequest(self.circuit, weights[None], batch, *settings) for batch in batches]
         no_rows = np.empty((0, len(self.circuit.readouts)))
         return np.vstack([no_rows, *self._backend.values(requests)])
 
-    def _differentiate(
-        self, weights: Floats, inputs: Floats, wrt_inputs: bool
-    ) -> tuple[Floats, Pullback]:
+    def _differentiate(self, weights: Floats, inputs: Floats, wrt_inputs: bool) -> Differentiated:
         raise InputError(CANNOT_TRAIN)

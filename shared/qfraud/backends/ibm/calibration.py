@@ -17,7 +17,7 @@ from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_reado
 
 from qfraud.backends.encoding import Encoding
 from qfraud.backends.ibm.transpiling import Native, qubits_of, transpile
-from qfraud.backends.steps import Map, NoisyBody, Step, Turn, misreading, superoperator
+from qfraud.backends.steps import Map, NoisyBody, Rotation, Step, misreading, superoperator
 from qfraud.circuits import Circuit
 from qfraud.core.arrays import Complexes
 
@@ -25,7 +25,7 @@ _Z = np.diag([1 + 0j, -1])
 
 
 def noise_model(target: Any, circuits: Collection[Any]) -> Any:
-    """Errors of gates, of waiting and of readout, for transpiled circuits."""
+    """The gate, idle and readout errors of the qubits that these transpiled circuits use."""
     used = {qubit for c in circuits for step in c.data for qubit in qubits_of(c, step)}
     return NoiseModel.from_backend(AerSimulator(target=_narrowed(target, used)))
 
@@ -45,16 +45,14 @@ def device_body(circuit: Circuit, target: Any, scale: int, decoupling: bool) -> 
 
     @cache
     def gate_error(name: str, qubits: tuple[int, ...]) -> Complexes:
-        matrix: Complexes = SuperOp(errors[name, qubits]).data.conj()
-        return matrix
+        return np.asarray(SuperOp(errors[name, qubits]).data.conj())
 
     @cache
     def decay(qubit: int, ticks: int) -> Complexes:
         t1, t2 = target.qubit_properties[qubit].t1, target.qubit_properties[qubit].t2
         t1 = t1 or np.inf
         error = thermal_relaxation_error(t1, min(t2 or np.inf, 2 * t1), ticks * target.dt)
-        matrix: Complexes = SuperOp(error).data.conj()
-        return matrix
+        return np.asarray(SuperOp(error).data.conj())
 
     steps: list[Step] = []
     read_at = {}
@@ -75,13 +73,13 @@ def device_body(circuit: Circuit, target: Any, scale: int, decoupling: bool) -> 
 
 
 def _gate_steps(native: Native, gate: Any, wires: tuple[int, ...]) -> Iterator[Step]:
-    """A device's only gate with an angle is RZ, and that is linear in the circuit's angles."""
+    """The only native gate with an angle is RZ, and that angle is linear in the circuit's."""
     if gate.is_parameterized():
         (expression,), order = gate.params, native.circuit.parameters
         for parameter in sorted(expression.parameters, key=order.data.index):
             angle = native.angles[order.data.index(parameter)]
             scale = angle.scale * complex(expression.gradient(parameter)).real
-            yield Turn(wires, "RZ", _Z, replace(angle, scale=scale))
+            yield Rotation(wires, "RZ", _Z, replace(angle, scale=scale))
         gate = type(gate)(float(expression.bind(dict.fromkeys(expression.parameters, 0))))
     yield Map(wires, superoperator([Operator(gate).data]))
 

@@ -1,4 +1,4 @@
-"""A device behind Qiskit Runtime, real or fake. This is the only module that meets the token."""
+"""A real or fake device behind Qiskit Runtime. No other module handles the token."""
 
 import zlib
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ _CHANNEL = "ibm_quantum_platform"
 
 
 class Device:
-    """Making one checks the name and the credentials. Only `connect` and what follows go online."""
+    """A real device. The constructor looks up the token, and stays offline until `connect`."""
 
     simulated = False
     poll_seconds = 5.0
@@ -58,7 +58,7 @@ class Device:
         self.name, self._backend, self.target = backend.name, backend, backend.target
 
     def explain(self, error: object) -> str:
-        """The text of an error, which may quote a request, without the token."""
+        """The error's text with the token removed, since an error may quote a request."""
         text = str(error) or type(error).__name__
         return (text.replace(self._secret, "[token]") if self._secret else text)[:300]
 
@@ -80,7 +80,7 @@ class Device:
         return next((job.job_id() for job in self._service.jobs(limit=1, job_tags=[tag])), None)
 
     def job(self, job_id: str) -> Any:
-        """None if the service does not know it."""
+        """The job with this id, or None if the service does not know it."""
         try:
             return self._service.job(job_id)
         except RuntimeJobNotFound:
@@ -88,7 +88,7 @@ class Device:
 
 
 class FakeDevice(Device):
-    """Qiskit's local service cannot look jobs up, so they are kept here, for one process."""
+    """A simulated device. It keeps its jobs in memory, as Qiskit's local service cannot."""
 
     simulated = True
     poll_seconds = 0.1

@@ -10,7 +10,7 @@ from qfraud.core.errors import InputError
 
 
 def fake_backend(name: str) -> Any:
-    """FakeFez may also be spelled fake_fez, and FakeManilaV2 needs no V2."""
+    """Find a fake backend by name. Case, underscores and a final V2 make no difference."""
     kinds = {
         _spelling(title): kind
         for title, kind in vars(fake_provider).items()

@@ -1,4 +1,4 @@
-"""The life of a job. Each change is in the ledger before the next step that could cost money."""
+"""Sending and polling jobs. Each change is recorded before any step that could cost money."""
 
 import time
 from collections.abc import Collection
@@ -21,14 +21,14 @@ _STATES: dict[str, JobState] = {"RUNNING": "running", "ERROR": "failed", "CANCEL
 
 @dataclass(frozen=True)
 class Jobs:
-    """`send` and `advance` need the ledger's lock, and may raise whatever the network does."""
+    """One device's jobs. `send` and `advance` need the ledger's lock, and raise network errors."""
 
     device: Device
     ledger: JobLedger
     choice: BackendChoice
 
     def overspending(self, executions: Collection[int]) -> str | None:
-        """Why the budget does not cover jobs of these sizes, if it does not."""
+        """Why the budget does not cover jobs of these sizes, or None if it does."""
         jobs, shots = spent(self.ledger.read())
         max_jobs, max_shots = self.choice.ibm_max_jobs, self.choice.ibm_max_shots
         jobs, shots = max(max_jobs - jobs, 0), max(max_shots - shots, 0)
@@ -41,7 +41,7 @@ class Jobs:
         )
 
     def send(self, request: JobRequest, tag: str = "") -> JobEntry:
-        """An entry without a tag is a refusal, and is not in the ledger."""
+        """Send and record a job. One that is refused gets no tag, and is not recorded."""
         entry = JobEntry(
             key=request.key, device=self.device.name, state="dry run", notes=request.notes
         )

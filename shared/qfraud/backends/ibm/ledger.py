@@ -22,7 +22,9 @@ class LedgerBusyError(QFraudError):
 
 
 class JobEntry(Options):
-    key: str  # of the request
+    """One job in the ledger. `key` identifies its request, and `tag` finds it at IBM."""
+
+    key: str
     device: str
     state: JobState
     cost: JobCost | None = None
@@ -48,13 +50,13 @@ def default_folder() -> Path:
 
 
 def spent(entries: Iterable[JobEntry]) -> tuple[int, int]:
-    """Jobs and shots. A job that failed or was cancelled counts, as it may have been billed."""
+    """The jobs and shots used. Failed and cancelled jobs count, as they may have been billed."""
     costs = [entry.cost for entry in entries if entry.cost and entry.state != "unsent"]
     return len(costs), sum(cost.executions for cost in costs)
 
 
 class JobLedger:
-    """Anyone may read at any time; a writer holds the lock. Fake devices have a file apart."""
+    """The ledger file. Only writers need the lock. Fake devices use a separate file."""
 
     def __init__(self, folder: Path, simulated: bool) -> None:
         self.path = folder / ("ibm-jobs-simulated.json" if simulated else "ibm-jobs.json")
@@ -77,7 +79,7 @@ class JobLedger:
 
     def record(self, entry: JobEntry) -> JobEntry:
         """Add the entry, or replace the one with its tag."""
-        entries = {own.tag: own for own in self.read()} | {entry.tag: entry}
+        entries = {old.tag: old for old in self.read()} | {entry.tag: entry}
         text = _Contents(jobs=list(entries.values())).model_dump_json()
         write_atomically(self.path, text.encode(), 0o600)
         return entry

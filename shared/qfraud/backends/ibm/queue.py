@@ -1,4 +1,4 @@
-"""Jobs in the background. One thread does all the talking, so a caller waits only by choice."""
+"""Jobs in the background, so that a caller never has to wait for the service."""
 
 import logging
 import tempfile
@@ -20,10 +20,12 @@ log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 60.0
 _FOLLOW_SECONDS = 7 * 86_400.0  # after that, a job waits in the ledger for the next start
-_MAX_RESENDS = 2  # of a job that is known not to have arrived
+_MAX_RESENDS = 2  # for a job that is known not to have arrived
 
 
 class JobQueue:
+    """Sends and polls the jobs for `choice.device` on one thread, and keeps their ledger."""
+
     def __init__(self, choice: BackendChoice, state_folder: Path | None = None) -> None:
         self.device = device = make_device(choice.device or LEAST_BUSY)
         folder = Path(choice.ibm_ledger).expanduser() if choice.ibm_ledger else state_folder
@@ -55,7 +57,7 @@ class JobQueue:
         return self.device.target is not None
 
     def submit(self, request: JobRequest, *, retry: bool = False) -> None:
-        """A job that the ledger has is not sent again, unless `retry` and it gave no result."""
+        """Queue a job. One in the ledger is sent again only if `retry` and it gave no result."""
         key = request.key
         with self._changed:
             if key not in self._entries or (
@@ -71,7 +73,7 @@ class JobQueue:
                 self.follow(self._entries[key].changed(state="waiting"))
 
     def follow(self, entry: JobEntry) -> None:
-        """Take up an entry of the ledger."""
+        """Start tracking an entry of the ledger."""
         with self._changed:
             self._entries[entry.key] = entry
             self._start()
@@ -85,7 +87,7 @@ class JobQueue:
         return self._entries[key]
 
     def wait(self, keys: Iterable[str], seconds: float) -> bool:
-        """Whether all these jobs came to an end, good or bad, in that time."""
+        """Whether all these jobs ended within `seconds`, successfully or not."""
         wanted = set(keys)
         return self._wait(lambda: wanted.isdisjoint(self._unfinished()), seconds)
 
@@ -128,7 +130,7 @@ class JobQueue:
                 for key in keys or self._unfinished():
                     self._notes.pop(key, None)
                     self._publish(self._entries[key].changed(state="failed", problem=str(error)))
-        except Exception as error:  # the library lets those of requests and urllib3 through
+        except Exception as error:  # the library passes on errors of requests and urllib3
             trouble = self.device.explain(error)
             if trouble != self.trouble:
                 log.warning("No answer from %s, so trying again: %s", self.device.name, trouble)
@@ -138,7 +140,7 @@ class JobQueue:
 
     def _tend(self, key: str) -> None:
         with self.ledger.locked():
-            entry = {own.key: own for own in self.ledger.read()}.get(key)
+            entry = {job.key: job for job in self.ledger.read()}.get(key)
             notes = self._notes.get(key)
             if entry is not None and notes is not None:
                 entry = self.ledger.record(entry.changed(notes=notes))

@@ -1,4 +1,4 @@
-"""What one job is to compute: from rows to the Sampler's inputs, and from its bits to values."""
+"""One job's work: rows become the Sampler's inputs, and its bits become values."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -19,16 +19,16 @@ from qfraud.federation.status import JobCost
 
 @dataclass(frozen=True, eq=False)
 class JobRequest:
-    """Its values have the shape (scales, sets of weights, rows, readouts)."""
+    """A circuit to run on `inputs`. The result is (scales, sets of weights, rows, readouts)."""
 
     circuit: Circuit
     weights: Floats  # (sets, weights)
     inputs: Floats
     shots: int
-    scales: tuple[int, ...] = (1,)  # by which to fold the gates
+    scales: tuple[int, ...] = (1,)  # the ZNE scales to fold the gates by
     decoupling: bool = False
     purpose: str = ""  # tells apart requests that are otherwise the same
-    notes: dict[str, Any] = field(default_factory=dict)  # for the ledger alone
+    notes: dict[str, Any] = field(default_factory=dict)  # stored in the ledger, never sent
 
     @property
     def executions(self) -> int:
@@ -36,7 +36,7 @@ class JobRequest:
 
     @cached_property
     def key(self) -> str:
-        """The same in any process that asks for the same work."""
+        """A hash that is the same in every process that asks for the same work."""
         facts = self.circuit, self.shots, self.scales, self.decoupling, self.purpose
         digest = hashlib.sha256(repr(facts).encode())
         for array in (self.weights, self.inputs):
@@ -69,5 +69,5 @@ def read_values(result: Any, outcome_values: Floats) -> Floats:
     for pub in result:
         packed = pub.data[REGISTER].array  # (sets, rows, shots, bytes), the highest byte first
         outcomes = packed @ (1 << 8 * np.arange(packed.shape[-1])[::-1])
-        values.append(np.stack([own[outcomes].mean(axis=-1) for own in outcome_values], axis=-1))
+        values.append(np.stack([row[outcomes].mean(axis=-1) for row in outcome_values], axis=-1))
     return np.array(values)

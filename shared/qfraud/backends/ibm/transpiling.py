@@ -1,4 +1,4 @@
-"""A gate list in a device's own gates, on its own qubits, with its idle times spelled out."""
+"""Transpiling a gate list to a device's native gates and qubits, with explicit idle times."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from qfraud.core.errors import InputError
 
 @dataclass(frozen=True)
 class Native:
+    """A transpiled circuit, and how it relates to the gate list."""
+
     circuit: Any  # a QuantumCircuit as wide as the device
     angles: list[Angle]  # one for each of its parameters, in their order
     starts: list[int]  # the qubit on which each wire starts
@@ -37,7 +39,7 @@ def check_fits(circuit: Circuit, target: Any) -> None:
 def transpile(
     circuit: Circuit, gates: Sequence[Gate], target: Any, scale: int = 1, decoupling: bool = False
 ) -> Native:
-    """`gates`, then the circuit's measurements. Each two-qubit gate runs `scale` times."""
+    """Transpile `gates` and the circuit's measurements. Each two-qubit gate runs `scale` times."""
     check_fits(circuit, target)
     logical, angles = to_qiskit(circuit, gates)
     try:
@@ -47,7 +49,7 @@ def transpile(
     except TranspilerError as error:
         raise InputError(f"the circuit does not fit the device: {error.message}") from None
 
-    # Folding comes after the transpiler, which would cancel it, and so covers routing too.
+    # Fold after transpiling, which would cancel the copies. This also folds the routing gates.
     # Each device's two-qubit gate (CZ, ECR or CX) is its own inverse.
     folded = routed.copy_empty_like()
     for step in routed.data:
@@ -73,8 +75,7 @@ def _entangles(step: Any) -> bool:
 
 
 def _without_outer_delays(timed: Any) -> Any:
-    """Waiting before a qubit's first gate or after its last changes no count, but a simulator
-    would have to hold every qubit of the device."""
+    """Drop delays outside a qubit's gates, or a simulator must hold every qubit of the device."""
     busy: dict[Any, list[int]] = {}
     for place, step in enumerate(timed.data):
         for qubit in step.qubits if step.name != "delay" else ():
