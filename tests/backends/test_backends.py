@@ -47,7 +47,7 @@ def test_random_gate_lists_agree_with_default_qubit(backend, circuit, rows, seed
 
 
 @given(circuit=circuits(max_wires=3))
-def test_batches_of_several_tiles_agree_with_default_qubit(circuit):
+def test_batches_of_several_chunks_agree_with_default_qubit(circuit):
     assert_agrees_with_default_qubit("exact", circuit, rows=2100)
 
 

@@ -33,18 +33,18 @@ def new_queue(folder, **choice):
     return JobQueue(BackendChoice(**{"ibm_device": DEVICE} | choice), folder)
 
 
-def finish(jobs, own, **options):
-    jobs.submit(own, **options)
-    assert jobs.wait([own.key], 20)
-    return jobs.entry(own.key)
+def finish(jobs, job, **options):
+    jobs.submit(job, **options)
+    assert jobs.wait([job.key], 20)
+    return jobs.entry(job.key)
 
 
-def send_and_die(folder, monkeypatch, own):
+def send_and_die(folder, monkeypatch, job):
     """A queue whose thread stops after one pass, as if its process had been killed."""
     with monkeypatch.context() as patch:
         patch.setattr(queue, "_FOLLOW_SECONDS", -1)
         jobs = new_queue(folder)
-        jobs.submit(own)
+        jobs.submit(job)
         until(lambda: not jobs._working)
 
 

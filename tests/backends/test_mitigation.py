@@ -35,11 +35,11 @@ def test_extrapolation_halves_the_error_of_a_devices_gates():
 
 def test_extrapolated_gradients_agree_with_default_mixed():
     assert_all_agree(qfnn_circuit(2), ["aer", "default.mixed"], 3, noise="bit_flip:0.02", zne=True)
-    own = program(qfnn_circuit(2), noise="bit_flip:0.02", zne=True)
-    weights, inputs, grad_values = random_arguments(own.circuit, 3)
+    compiled = program(qfnn_circuit(2), noise="bit_flip:0.02", zne=True)
+    weights, inputs, grad_values = random_arguments(compiled.circuit, 3)
     step = np.full(len(weights), 1e-5)
-    change = own.run(weights + step, inputs) - own.run(weights - step, inputs)
-    slope = own.differentiate(weights, inputs)[1](grad_values)[0] @ step
+    change = compiled.run(weights + step, inputs) - compiled.run(weights - step, inputs)
+    slope = compiled.differentiate(weights, inputs)[1](grad_values)[0] @ step
     assert slope == pytest.approx((grad_values * change).sum() / 2, rel=1e-5)
 
 
@@ -96,8 +96,8 @@ def test_decoupling_echoes_away_the_drift_of_idle_qubits():
                 turn = 2 * np.pi * 20e3 * step.operation.duration * target.dt
                 drifting.rz(turn, qubits_of(bound, step))
             elif step.name not in ("measure", "barrier"):
-                for own in (still, drifting):
-                    own.append(step.operation, qubits_of(bound, step))
+                for built in (still, drifting):
+                    built.append(step.operation, qubits_of(bound, step))
         return abs(Statevector(still).inner(Statevector(drifting))) ** 2
 
     # Some drift stays: the shortest waits have no room for two pulses.

@@ -74,12 +74,13 @@ def test_a_circuit_too_large_to_keep_in_memory_gives_the_same(monkeypatch):
 
 
 def test_aer_takes_two_jobs_for_a_step_and_one_for_any_number_of_rows(monkeypatch):
-    own, jobs, controller = program(qfnn_circuit(), backend="aer"), [], aer.aer_controller_execute
+    compiled = program(qfnn_circuit(), backend="aer")
+    jobs, controller = [], aer.aer_controller_execute
     monkeypatch.setattr(aer, "aer_controller_execute", lambda: jobs.append(1) or controller())
-    weights, inputs, grad_values = random_arguments(own.circuit, 5000)
-    own.differentiate(weights, inputs, wrt_inputs=True)[1](grad_values)
+    weights, inputs, grad_values = random_arguments(compiled.circuit, 5000)
+    compiled.differentiate(weights, inputs, wrt_inputs=True)[1](grad_values)
     assert len(jobs) == 2
-    own.run(weights, inputs)
+    compiled.run(weights, inputs)
     assert len(jobs) == 3
 
 
@@ -153,7 +154,7 @@ def test_a_row_of_zeros_or_with_nan_has_a_finite_score(choice):
 def test_a_devices_noise_is_what_aer_itself_makes_of_that_device(decoupling):
     circuit, device = qfnn_circuit(), fake_backend("FakeManila")
     weights, inputs, grad_values = random_arguments(circuit, 4)
-    own = program(circuit, backend="aer", noise="FakeManila", decoupling=decoupling)
+    compiled = program(circuit, backend="aer", noise="FakeManila", decoupling=decoupling)
 
     native = transpile(circuit, Encoding(circuit).body, device.target, decoupling=decoupling)
     bound = native.circuit.assign_parameters(AngleTable(circuit, native.angles).values(weights)[0])
@@ -173,12 +174,12 @@ def test_a_devices_noise_is_what_aer_itself_makes_of_that_device(decoupling):
         saved[f"wire{wire}"] @ [1, -1] * (1 - 2 * device.target["measure"][read[wire],].error)
         for wire in range(4)
     ]
-    values, pullback = own.differentiate(weights, inputs)
+    values, pullback = compiled.differentiate(weights, inputs)
     np.testing.assert_allclose(values[0], expected, rtol=0, atol=1e-8)
     assert abs(values - program(circuit).run(weights, inputs)).max() > 0.02
 
     step = 1e-5 * np.random.default_rng(1).normal(size=len(weights))
-    change = own.run(weights + step, inputs) - own.run(weights - step, inputs)
+    change = compiled.run(weights + step, inputs) - compiled.run(weights - step, inputs)
     assert pullback(grad_values)[0] @ step == pytest.approx(
         (grad_values * change).sum() / 2, rel=1e-5
     )
@@ -206,11 +207,11 @@ def test_readouts_of_one_row_come_from_the_same_shots():
 def test_the_gradient_scatters_about_as_much_as_sampled_parameter_shifts():
     circuit = qfnn_circuit(measured=1)
     weights, inputs, grad_values = random_arguments(circuit, 16)
-    own, shift = program(circuit, shots=50), np.pi / 2 * np.eye(32)[5]
-    ours = [own.differentiate(weights, inputs)[1](grad_values)[0][5] for _ in range(600)]
+    compiled, shift = program(circuit, shots=50), np.pi / 2 * np.eye(32)[5]
+    run = compiled.run
+    ours = [compiled.differentiate(weights, inputs)[1](grad_values)[0][5] for _ in range(600)]
     shifted = [
-        (grad_values * (own.run(weights + shift, inputs) - own.run(weights - shift, inputs))).sum()
-        / 2
+        np.sum(grad_values * (run(weights + shift, inputs) - run(weights - shift, inputs))) / 2
         for _ in range(600)
     ]
     assert np.mean(ours) == pytest.approx(np.mean(shifted), abs=0.2 * np.std(shifted))

@@ -101,9 +101,9 @@ class DensityProgram(Program):
                 states = encoding.states(inputs[rows])
                 grad_states = 2 * np.einsum("bij,jb->ib", self._encoded(pulled[:, -1]), states)
                 grad_weights += grad_chunk
-                grad_inputs[rows] = grad_direct + encoding.input_gradient(
-                    inputs[rows], states, np.ascontiguousarray(grad_states)
-                )
+                grad_states = np.ascontiguousarray(grad_states)
+                grad_encoded = encoding.input_gradient(inputs[rows], states, grad_states)
+                grad_inputs[rows] = grad_direct + grad_encoded
             return grad_weights, grad_inputs if wrt_inputs else None
 
         return self._run(weights, inputs), pullback

@@ -66,8 +66,7 @@ class Encoding:
     def project(self, register: Floats) -> Floats:
         """The transpose of `embed`."""
         real, imaginary = register[:, self.places]
-        states: Floats = self.phases.real[:, None] * real + self.phases.imag[:, None] * imaginary
-        return states
+        return np.asarray(self.phases.real[:, None] * real + self.phases.imag[:, None] * imaginary)
 
 
 def _leading_input_rotations(gates: tuple[Gate, ...]) -> list[Gate]:

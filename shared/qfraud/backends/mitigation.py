@@ -41,9 +41,9 @@ class _Extrapolated(Program):
         runs = [program._differentiate(weights, inputs, wrt_inputs) for program in self._programs]
 
         def pullback(grad_values: Floats) -> Gradients:
-            grad_weights, grad_inputs = zip(*(pull(grad_values) for _, pull in runs), strict=True)
-            grad_inputs = extrapolate(self._scales, grad_inputs) if wrt_inputs else None
-            return extrapolate(self._scales, grad_weights), grad_inputs
+            weight_grads, input_grads = zip(*(pull(grad_values) for _, pull in runs), strict=True)
+            grad_inputs = extrapolate(self._scales, input_grads) if wrt_inputs else None
+            return extrapolate(self._scales, weight_grads), grad_inputs
 
         return extrapolate(self._scales, [values for values, _ in runs]), pullback
 

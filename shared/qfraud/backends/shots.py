@@ -73,9 +73,8 @@ class _Sampled(Program):
             variances, rng = spread / (2 * self._shots), self._base.rng
             grad_weights = rng.normal(grad_weights, np.sqrt(variances.sum() * self._weight_gain))
             if grad_inputs is not None:
-                grad_inputs = rng.normal(
-                    grad_inputs, np.sqrt(np.outer(variances, self._input_gain))
-                )
+                deviations = np.sqrt(np.outer(variances, self._input_gain))
+                grad_inputs = rng.normal(grad_inputs, deviations)
             return grad_weights, grad_inputs
 
         sampled = self._sample_each(exact) if self._joint is None else self._run(weights, inputs)

@@ -38,9 +38,7 @@ class _UnitaryBlock:
         return self._sweep.rewind(self._unitary.copy(), grad_unitary, sources)
 
 
-_Stages = list[
-    tuple[bool, Sweep | _UnitaryBlock]
-]  # the flag says whether the stage reads the input
+_Stages = list[tuple[bool, Sweep | _UnitaryBlock]]  # True if the stage reads the input
 
 
 class StateVectorProgram(Program):

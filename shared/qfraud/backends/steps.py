@@ -68,10 +68,8 @@ def misreading(wire: int, zero_as_one: float, one_as_zero: float) -> Map:
     return Map((wire,), matrix)
 
 
-def with_readout_error(body: NoisyBody, probability: float) -> NoisyBody:
-    flips = [
-        misreading(wire, probability, probability) for wire in body.read_at.values() if probability
-    ]
+def with_readout_error(body: NoisyBody, p: float) -> NoisyBody:
+    flips = [misreading(wire, p, p) for wire in body.read_at.values() if p]
     return replace(body, steps=[*body.steps, *flips])
 
 

@@ -18,7 +18,7 @@ OPEN: tuple[JobState, ...] = ("waiting", "sending", "queued", "running")
 
 
 class LedgerBusyError(QFraudError):
-    """Another client or process is working on the ledger."""
+    """Another thread or process is working on the ledger."""
 
 
 class JobEntry(Options):
