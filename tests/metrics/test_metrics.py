@@ -18,10 +18,10 @@ def scored_rows(seed, rows=4000):
 def test_summed_histograms_agree_with_scikit_learn_on_the_pooled_rows(seed, banks, rate):
     scores, labels = scored_rows(seed)
     shards = np.array_split(np.argsort(labels), banks)
-    sums = sum(ScoreHistogram.of(scores[own], labels[own]).sums for own in shards)
+    sums = sum(ScoreHistogram.of(scores[shard], labels[shard]).sums for shard in shards)
     histogram = ScoreHistogram(sums, rate)
     threshold = histogram.best_threshold()
-    found, alerts = histogram.figures(threshold), scores >= threshold
+    found, alerts = histogram.metrics(threshold), scores >= threshold
     weights = np.where(labels, 1, 1 if rate is None else (1 - rate) / rate / 19)
 
     def reference(measure, values, **options):
@@ -44,7 +44,7 @@ def test_summed_histograms_agree_with_scikit_learn_on_the_pooled_rows(seed, bank
     }
     assert {name: found[name] for name in exact} == pytest.approx(exact, abs=1e-9)
 
-    # Binning only makes ties: on scores rounded down to their bins, the ranking figures are exact.
+    # Binning only makes ties: on scores rounded down to their bins, the ranking metrics are exact.
     binned = np.searchsorted(bin_edges(FINE_BINS), scores, side="right")
     rankings = {
         "average_precision": metrics.average_precision_score,
@@ -52,7 +52,7 @@ def test_summed_histograms_agree_with_scikit_learn_on_the_pooled_rows(seed, bank
     }
     for name, measure in rankings.items():
         assert found[name] == pytest.approx(reference(measure, binned), abs=1e-9)
-        # A tie with one heavily weighted row can cost a fraud its whole share, 1/200.
+        # A tie with one heavily weighted row can cost a fraud its whole contribution, 1/200.
         assert found[name] == pytest.approx(reference(measure, scores), abs=1 / 200)
     precision, recall, _ = reference(metrics.precision_recall_curve, binned)
     assert found["f1"] == pytest.approx(
@@ -69,10 +69,10 @@ def test_precision_at_k_is_the_share_of_fraud_among_the_top_rows():
 
 
 def test_one_class_and_extreme_scores_give_no_nan():
-    figures = ScoreHistogram.of(np.array([0.0, 1.0]), np.zeros(2)).metrics(0.5)
-    assert figures["average_precision"] is figures["roc_auc"] is figures["recall"] is None
-    assert figures["specificity"] == 0.5
-    assert np.isfinite([value for value in figures.values() if value is not None]).all()
+    found = ScoreHistogram.of(np.array([0.0, 1.0]), np.zeros(2)).metrics(0.5)
+    assert found["average_precision"] is found["roc_auc"] is found["recall"] is None
+    assert found["specificity"] == 0.5
+    assert np.isfinite([value for value in found.values() if value is not None]).all()
 
 
 def test_the_threshold_lies_midway_between_separated_classes():

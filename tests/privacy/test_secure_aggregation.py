@@ -56,9 +56,9 @@ def test_any_threshold_of_shares_gives_the_secret_and_fewer_do_not(threshold, sp
 def test_neighbours_are_few_and_mutual_and_outlast_a_third_leaving(size, seeds):
     names = [str(place) for place in range(size)]
     circle, rng = Circle(names), random.Random(seeds.random())
-    own = circle.neighbours(name := rng.choice(names))
-    assert len(set(own)) == min(size - 1, MAX_NEIGHBOURS)
-    assert all(name in circle.neighbours(other) for other in own)
+    neighbours = circle.neighbours(name := rng.choice(names))
+    assert len(set(neighbours)) == min(size - 1, MAX_NEIGHBOURS)
+    assert all(name in circle.neighbours(other) for other in neighbours)
     assert circle.can_recover(names, rng.sample(names, size - size // 3))
     if size <= MAX_NEIGHBOURS + 1:
         assert circle.threshold == size - size // 3
@@ -98,7 +98,7 @@ class Group:
 
     def reveal(self, sealed, names=None):
         members = {name: self.members[name] for name in names or sealed.closing.survivors}
-        return {n: sealed.checked(n, own.reveal(sealed.closing)) for n, own in members.items()}
+        return {n: sealed.checked(n, bank.reveal(sealed.closing)) for n, bank in members.items()}
 
     def assert_sum(self, total, names):
         terms = np.array([self.vectors[name] for name in names])
@@ -131,7 +131,7 @@ def test_the_secure_sum_is_the_plain_sum_whoever_drops_out_when(data, members, s
 def test_a_large_federation_sums_over_its_neighbours_alone():
     steps = [0, 1, 2, 3] * 7 + [4] * 62
     sealed, revealed, _ = sum_with_dropouts(Group(len(steps)), steps)
-    assert max(len(own.shares) for own in revealed.values()) <= MAX_NEIGHBOURS + 1
+    assert max(len(reply.shares) for reply in revealed.values()) <= MAX_NEIGHBOURS + 1
     assert len(sealed.mask_keys) > MAX_NEIGHBOURS + 1
 
 
@@ -143,7 +143,7 @@ def test_a_late_vector_stays_hidden_although_its_pairwise_masks_are_known():
     total, circle = FixedPoint.from_bytes(sealed.total, 4), Circle(sealed.circle)
     total.add(FixedPoint.from_bytes(masked, 4))
     seeds = [
-        shamir.combine({circle.point(h, owner): own.shares[owner] for h, own in revealed.items()})
+        shamir.combine({circle.point(h, owner): r.shares[owner] for h, r in revealed.items()})
         for owner in sealed.closing.survivors
     ]
     total.mask(subtract=seeds)
@@ -226,7 +226,7 @@ def test_an_envelope_opens_only_for_its_own_sender_and_sum():
 def test_a_wrong_share_is_an_error_and_never_a_wrong_sum():
     group = Group(3).deal()
     revealed = group.reveal(sealed := group.seal())
-    for name, own in revealed.items():
-        revealed[name] = Revealed(shares=own.shares | {group.names[0]: shamir.new_secret()})
+    for name, reply in revealed.items():
+        revealed[name] = Revealed(shares=reply.shares | {group.names[0]: shamir.new_secret()})
     with pytest.raises(NumbersError, match="masks do not cancel"):
         sealed.open(revealed)

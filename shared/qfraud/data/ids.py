@@ -8,7 +8,7 @@ _LOOKED_AT = 100_000
 
 
 def refuse_respelled(unmatched: pd.Index, unused: pd.Index, files: str) -> None:
-    """A spreadsheet turns 007 into 7 in one file, and some ids then quietly match nothing."""
+    """Refuse ids that differ only in spelling, as when a spreadsheet turns 007 into 7."""
     if len(unmatched) and len(unused):
         ones, others = unmatched[:_LOOKED_AT], unused[:_LOOKED_AT]
         plain_ones, plain_others = _plain(ones), _plain(others)

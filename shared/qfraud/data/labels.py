@@ -33,7 +33,7 @@ class LabelReader:
         return np.array([*(name == fraud for name in names), -1], np.int8)[codes]
 
     def check(self, *, both_classes: bool = True) -> None:
-        """Call after the last batch. A bank's own shard need not have `both_classes`."""
+        """Call after the last batch. One bank's shard may lack a class, unless `both_classes`."""
         found = list(self._first_rows)
         if not found:
             raise self._error("is empty")

@@ -28,6 +28,8 @@ _EITHER_MARK = re.compile(r"\W*[1-9]\d{0,2},\d{3}\W*")
 
 @dataclass(frozen=True)
 class Layout:
+    """A text table's separator and header, with each column's title and decimal mark."""
+
     separator: str
     header_lines: int  # lines up to and including the header
     titles: list[str]
@@ -35,7 +37,7 @@ class Layout:
 
 
 def find_layout(head: str, source: str) -> Layout:
-    """The layout of the file that begins with the whole lines `head`."""
+    """Work out the layout from `head`, the first whole lines of the file."""
     samples = {separator: _sample(head, separator) for separator in "\t;|,"}
     separator = max(samples, key=lambda separator: _fit(samples[separator]))
     rows = samples[separator]
@@ -70,7 +72,7 @@ def find_layout(head: str, source: str) -> Layout:
                     f"{source}: the comma of {unclear!r} in column {title!r} could mark decimals "
                     "or thousands; save the file with decimal points and no thousands separator"
                 )
-    marks = [_winner(own) or file_mark or "." for own in votes]
+    marks = [_winner(tally) or file_mark or "." for tally in votes]
     return Layout(separator, line, titles, marks)
 
 
@@ -94,7 +96,7 @@ def _usual_width(rows: list[tuple[int, list[str]]]) -> int:
 
 
 def _fit(rows: list[tuple[int, list[str]]]) -> tuple[bool, int]:
-    """The right separator splits the most rows, the header among them, into equally many cells."""
+    """Rank a separator by how many rows it splits into the same number of cells."""
     width = _usual_width(rows)
     return width > 1, sum(len(cells) == width for _, cells in rows)
 

@@ -1,4 +1,4 @@
-"""How large a table's parts may be."""
+"""Limits on a table's columns, cells, lines and compression ratio."""
 
 from qfraud.core.errors import InputError
 

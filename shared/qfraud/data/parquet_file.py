@@ -1,4 +1,4 @@
-"""A Parquet file, batch by batch."""
+"""The reader of Parquet files."""
 
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -18,6 +18,8 @@ _ADVICE = "save it as CSV"
 
 
 class ParquetFile:
+    """A Parquet file, read batch by batch after its unpacked size is checked."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         file = pyarrow.parquet.ParquetFile(path)
@@ -25,7 +27,7 @@ class ParquetFile:
         check_columns(len(self.titles), str(path))
         about = file.metadata
         unpacked = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
-        # Runs of one value take no room at all, so a cell counts as a byte at least.
+        # Repeated values take no room in the file, so count at least a byte for each cell.
         unpacked = max(unpacked, about.num_rows * about.num_columns)
         check_packing(path.stat().st_size, unpacked, str(path), _ADVICE)
 
@@ -33,14 +35,14 @@ class ParquetFile:
         self, places: Mapping[str, int], verbatim: Collection[str]
     ) -> Iterator[pd.DataFrame]:
         titles = {key: self.titles[place] for key, place in places.items()}
-        # As dictionaries, so that one long text in every row is measured before it is copied out.
+        # Read dictionaries, so that a long text repeated in every row is measured before copying.
         schema = pyarrow.parquet.read_schema(self._path)
         flat = [field.name for field in schema if not pa.types.is_nested(field.type)]
         file = pyarrow.parquet.ParquetFile(self._path, read_dictionary=flat)
         rows = min(max(_BATCH_CELLS // max(len(titles), 1), 1 << 12), 1 << 16)
         for batch in file.iter_batches(rows, columns=list(titles.values())):
             columns = {key: self._plain(batch[title], key) for key, title in titles.items()}
-            tidy = {k: _tidy(own, k in verbatim) for k, own in columns.items()}
+            tidy = {key: _tidy(cells, key in verbatim) for key, cells in columns.items()}
             yield pa.table(tidy).to_pandas(use_threads=False)
 
     def _plain(self, column: Any, key: str) -> Any:

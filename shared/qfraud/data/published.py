@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Published:
+    """How to recognise a public data set, and the roles of its columns."""
+
     marks: str  # a table with all these columns has this layout
     roles: Mapping[str, str] = field(default_factory=dict)
-    leaks: str = ""  # left out of any table, since people drop other columns and keep these
-    labels: Mapping[str, int | None] = field(default_factory=dict)  # if the marks are all it has
+    leaks: str = ""  # target leakage; dropped from any table, even one that lacks the marks
+    labels: Mapping[str, int | None] = field(default_factory=dict)  # for a table of only the marks
     lacking_header: tuple[str, ...] = ()
 
 
@@ -22,7 +24,7 @@ LAYOUTS = {
     "PaySim": Published(
         "nameorig namedest",
         {"label": "isfraud", "time": "step", "source": "nameorig", "target": "namedest"},
-        # Its own alarm, and the balances, because it cancels its frauds.
+        # The simulator's alarm, and the balances, which show that it cancels its frauds.
         leaks="isflaggedfraud oldbalanceorg newbalanceorig oldbalancedest newbalancedest",
     ),
     "AMLSim accounts": Published(
@@ -45,7 +47,7 @@ LAYOUTS = {
         "account account.1 amount_paid",
         {"label": "is_laundering", "time": "timestamp", "amount": "amount_paid"}
         | {"source": "account", "target": "account.1"}
-        # An account's number is its own only within its bank.
+        # An account number is unique only within its bank.
         | {"source_bank": "from_bank", "target_bank": "to_bank"},
     ),
 }
@@ -54,8 +56,8 @@ _UNKNOWN = Published("")
 
 
 def published(columns: Collection[str]) -> Published:
-    """The layout of a table with these columns, or one that says nothing."""
-    known = (own for own in LAYOUTS.values() if all(c in columns for c in own.marks.split()))
+    """The known layout of a table with these columns, or an empty one."""
+    known = (layout for layout in LAYOUTS.values() if set(layout.marks.split()) <= set(columns))
     return next(known, _UNKNOWN)
 
 

@@ -1,4 +1,4 @@
-"""The one reader of table files: CSV and its kin, gzip or zip of them, and Parquet."""
+"""Reads every kind of table file: delimited text, gzip or zip of it, and Parquet."""
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -25,7 +25,7 @@ class TableFile:
         self._keys = numbered_keys(self._file.titles, self.name)
         self._published = published(self._keys)
         self.titles: dict[str, str] = {}
-        self._repeated = set()  # which of the two is meant, only a published layout says
+        self._repeated = set()  # ambiguous names, unless a published layout says which is meant
         for key, title in zip(self._keys, self._file.titles, strict=True):
             name = column_key(title)
             if key == name or not name or key in self._published.roles.values():
@@ -65,5 +65,5 @@ class TableFile:
 
 
 def table_files(path: Path) -> list[TableFile]:
-    """One, unless a zip file holds several."""
+    """The tables in a file. Only a zip file can hold more than one."""
     return [TableFile(stored) for stored in tables_in(path)]

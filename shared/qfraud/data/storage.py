@@ -19,6 +19,8 @@ _ENCRYPTED = 1
 
 @dataclass(frozen=True)
 class Stored:
+    """A file, or one `member` of a zip file."""
+
     path: Path
     member: str | None = None
 
@@ -36,7 +38,7 @@ class Stored:
                 yield from iter(lambda: plain.read(size), b"")
 
     def _gzip_chunks(self, size: int) -> Iterator[bytes]:
-        """gzip states no size that can be trusted, so it is foreseen from the part read."""
+        """gzip's stated size cannot be trusted, so it is estimated from what has been read."""
         packed = self.path.stat().st_size
         with self.path.open("rb") as raw, gzip.open(raw) as file:
             while chunk := file.read(size):
@@ -76,7 +78,7 @@ def errors_named(source: object) -> Iterator[None]:
         yield
     except UnicodeDecodeError:
         raise InputError(f"{source} is not UTF-8 text; save it as CSV UTF-8") from None
-    except MemoryError:  # Arrow's is also an ArrowException, but no fault of the file
+    except MemoryError:  # Arrow's is also an ArrowException, but the file is not at fault
         raise
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException) as error:
         reason = getattr(error, "strerror", None) or error

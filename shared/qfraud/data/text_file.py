@@ -1,4 +1,4 @@
-"""A CSV file or one of its kin, parsed by Arrow a block of whole rows at a time."""
+"""The reader of CSV and other delimited text."""
 
 import csv
 import io
@@ -28,9 +28,11 @@ _TOTALS = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 
 
 class TextFile:
+    """A text table, which Arrow parses one block of whole rows at a time."""
+
     def __init__(self, stored: Stored) -> None:
         self._stored = stored
-        first, *_ = *islice(self._blocks(), 2), b""  # the second shows an endless line at once
+        first, *_ = *islice(self._blocks(), 2), b""  # the second block reveals an endless line
         head = io.StringIO(first.decode("utf-8-sig"), newline="")
         self._layout = find_layout("".join(islice(head, 2000)), str(stored))
         self.titles = self._layout.titles
@@ -54,7 +56,7 @@ class TextFile:
         return threaded_map(tidy, enumerate(pairwise(chain(self._blocks(), [b""]))))
 
     def _blocks(self) -> Iterator[bytes]:
-        """Runs of whole rows, and then the last line by itself if no line break ends it."""
+        """Yield blocks of whole rows. A last line without a line break is a block of its own."""
         rest, number = b"", 0
         for more in self._stored.chunks(BLOCK_BYTES):
             block = rest + more
@@ -69,7 +71,7 @@ class TextFile:
             yield rest
 
     def _without_totals(self, number: int, block: bytes) -> bytes:
-        """A spreadsheet's last row of sums begins with a word for them, and has empty cells."""
+        """Drop a spreadsheet's last row if it begins with "Total" and has empty cells."""
         separator = self._layout.separator
         start = block.rstrip(f" \r\n{separator}".encode()).rfind(_line_break(block)) + 1
         line = next(iter(block[start:].splitlines()), b"").decode(errors="replace")
@@ -81,12 +83,12 @@ class TextFile:
         return block[:start]
 
     def _where(self, number: int, line: int) -> str:
-        """Of a line in the block `number`."""
+        """The file name and line number, for a line of the block `number`."""
         line += sum(len(block.splitlines()) for block in islice(self._blocks(), number))
         return f"{self._stored}, line {line}"
 
     def _parse(self, number: int, block: bytes, last: bool, places: list[int]) -> Any:
-        """As text, in columns named by their places, and without the empty rows."""
+        """Parse a block into text columns named by their positions, without empty rows."""
         header_lines = 0 if number else self._layout.header_lines
         if not block.endswith((b"\n", b"\r")):
             return self._parse_line_by_line(number, block, last)
@@ -122,7 +124,7 @@ class TextFile:
         )
 
     def _parse_line_by_line(self, number: int, block: bytes, last: bool) -> Any:
-        """For a block with something odd in it: name the line at fault, or go on if harmless."""
+        """The slow parser for an odd block. It names the faulty line, or goes on if harmless."""
         lines, width = io.StringIO(block.decode("utf-8-sig"), newline=""), len(self._names)
         line = 0 if number else len(list(islice(lines, self._layout.header_lines)))
         reader = csv.reader(lines, delimiter=self._layout.separator, strict=True)

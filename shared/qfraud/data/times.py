@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 _DAY, _SPREADSHEET_1970 = 86_400, 25_569
 _YEAR_2000, _YEAR_2050 = 946_684_800, 2_524_608_000
-# Each as seconds since 1970: (number - offset) * factor.
+# Seconds since 1970 are (number - offset) * factor.
 _CLOCKS = {
     "a spreadsheet's dates": (_SPREADSHEET_1970, _DAY),
     "milliseconds since 1970": (0, 1e-3),
@@ -49,9 +49,9 @@ def times(column: pd.Series) -> Floats:
 
 
 def in_seconds(moments: Floats, column: pd.Series) -> Floats:
-    """Numbers that all stand for dates from 2000 to 2049, as `times` gives those dates.
+    """Convert numeric times to seconds since 1970, if they all look like dates from 2000 to 2049.
 
-    A graph's features hold spans of time, so banks must count them in one unit.
+    A graph's features hold spans of time, so all banks must use the same unit.
     """
     if column.dtype.kind != "f" or "step" in str(column.name):
         return moments
@@ -71,17 +71,17 @@ def in_seconds(moments: Floats, column: pd.Series) -> Floats:
 
 
 def _spellings(text: pd.Series) -> list[list[tuple[str | None, bool]]]:
-    """Formats to try, with whether the day comes first, in groups from the quickest down."""
+    """Groups of (format, whether the day comes first) to try, the fastest group first."""
     if text.str.match(r"\d{4}\D").all():
         return [[("ISO8601", False)], [(None, False)], [("mixed", False)]]
-    parts = text.str.extract(r"^(\d\d?)[-./](\d\d?)\b").astype(float)
-    orders = [first for first in (False, True) if not (parts[int(first)] > 12).any()]
+    fields = text.str.extract(r"^(\d\d?)[-./](\d\d?)\b").astype(float)
+    orders = [first for first in (False, True) if not (fields[int(first)] > 12).any()]
     if not orders:
         raise InputError(f"the time column {text.name!r} mixes day-first and month-first dates")
     return [[(spelling, day_first) for day_first in orders] for spelling in (None, "mixed")]
 
 
 def _seconds(text: pd.Series, spelling: str | None, day_first: bool) -> Floats:
-    with warnings.catch_warnings(action="ignore"):  # about guessing, which `times` checks
+    with warnings.catch_warnings(action="ignore"):  # `times` checks what pandas guesses
         dates = pd.to_datetime(text, format=spelling, dayfirst=day_first, utc=True, errors="coerce")
     return np.asarray((dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds(), np.float64)

@@ -1,4 +1,4 @@
-"""The one writer of CSV. No cell that it writes can run as a formula in a spreadsheet."""
+"""Writes CSV in which no cell can run as a formula in a spreadsheet."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,7 +18,7 @@ _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     """The table's columns, without its index. A missing value is an empty cell."""
-    columns = [own if own.dtype.kind in "fiub" else own.astype("str") for _, own in table.items()]
+    columns = [col if col.dtype.kind in "fiub" else col.astype("str") for _, col in table.items()]
     write_atomically(path, csv_header(map(str, table.columns)) + csv_lines(columns))
 
 
@@ -35,7 +35,7 @@ def csv_lines(columns: Iterable[Any]) -> bytes:
 
 
 def _cells(column: Any) -> Any:
-    """A leading ' stops a formula."""
+    """A column as CSV cells. A leading ' keeps a spreadsheet from running a formula."""
     if not isinstance(column, pa.Array | pa.ChunkedArray):
         column = pa.array(column, from_pandas=True)
     if isinstance(column, pa.ChunkedArray):

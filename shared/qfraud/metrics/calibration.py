@@ -15,20 +15,23 @@ _NEWTON_STEPS, _LONGEST_STEP, _SMALLEST_SLOPE = 50, 0.5, 0.1
 
 @dataclass(frozen=True)
 class Calibration:
-    """The new logit is `slope` times the old one, plus `shift`. The ranking stays as it is."""
+    """Platt scaling, which changes scores but not their ranking.
+
+    The new logit is `slope` times the old one, plus `shift`. The defaults change nothing.
+    """
 
     slope: float = 1.0
     shift: float = 0.0
 
     @classmethod
     def fitted(cls, histogram: ScoreHistogram) -> Self:
-        """To the true fraud rate, if the histogram has one."""
+        """Fit by Newton's method, to the histogram's true fraud rate if it has one."""
         counts, logits = histogram.counts, _bin_logits(histogram.edges)
         if not counts.sum(axis=1).all():
             return cls()
-        # The rows count as they are, and this offset stands for those that down-sampling dropped.
+        # Rows are not reweighted. This offset corrects for those that down-sampling dropped.
         sampling = np.log(histogram.class_weights()[0])
-        # The slope turns about the frauds' mean, where it does not compete with the shift.
+        # Centring on the frauds' mean logit keeps the slope from competing with the shift.
         pivot = counts[1] @ logits / counts[1].sum()
         design = np.stack([logits - pivot, np.ones(len(logits))])
         prior = np.array([_SLOPE_DEVIATION, _SHIFT_DEVIATION]) ** -2.0
@@ -43,7 +46,7 @@ class Calibration:
         return cls(float(1 + steeper), float(change[1] - steeper * pivot))
 
     def moved(self, threshold: float, edges: Floats) -> float:
-        """The edge that is nearest to where `threshold` goes."""
+        """The bin edge nearest to the calibrated value of `threshold`."""
         if threshold == 0:
             return 0.0
         target = self.slope * logit(np.array(threshold)) + self.shift
@@ -51,6 +54,6 @@ class Calibration:
 
 
 def _bin_logits(edges: Floats) -> Floats:
-    """Of each bin's middle."""
+    """The logit at the middle of each bin."""
     second, third = logit(edges[1:3])
     return np.asarray(second + (third - second) * (np.arange(len(edges)) - 0.5))

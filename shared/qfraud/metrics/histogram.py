@@ -1,4 +1,4 @@
-"""Detection figures from score histograms, which add up over banks and over batches."""
+"""Detection metrics from score histograms, which add up over banks and over batches."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from qfraud.core.arrays import Floats
 
-FINE_BINS = 16_384  # for thresholds and reported figures
+FINE_BINS = 16_384  # for thresholds and reported metrics
 COARSE_BINS = 1024  # for following the rounds
 NOISY_BINS = 48  # under differential privacy, where each bin has noise of its own
 TOP_K = 100
@@ -18,7 +18,7 @@ TOP_K = 100
 _LOGIT_RANGE = 18.0
 _SMALLEST = 1e-15
 LARGEST_LOG_LOSS = -math.log(_SMALLEST)
-_EXTRAS = 3  # after each class's bins: its sums of log loss, score and squared error
+_EXTRAS = 3  # the sums that follow each class's bins
 
 
 def sigmoid(logits: Floats) -> Floats:
@@ -39,7 +39,7 @@ def bin_edges(bins: int) -> Floats:
 
 
 def legitimate_weight(legitimate: float, frauds: float, fraud_rate: float | None) -> float:
-    """How many real rows a legitimate row stands for, if fraud's true share is `fraud_rate`."""
+    """How many real rows a legitimate row stands for, if the true fraud rate is `fraud_rate`."""
     if fraud_rate is None or not (legitimate and frauds):
         return 1.0
     return frauds * (1 - fraud_rate) / (fraud_rate * legitimate)
@@ -47,8 +47,15 @@ def legitimate_weight(legitimate: float, frauds: float, fraud_rate: float | None
 
 @dataclass(frozen=True)
 class ScoreHistogram:
-    sums: Floats  # a row for legitimate transactions, then one for fraud
-    fraud_rate: float | None = None  # to which the figures are weighted
+    """The scores of each class in bins. Metrics need nothing else, and `sums` add up over banks.
+
+    `sums` has a row for legitimate transactions and one for fraud: the counts in the bins, then
+    the sums of log loss, score and squared error. With a `fraud_rate`, metrics weight the
+    legitimate rows to match it, which undoes down-sampling.
+    """
+
+    sums: Floats
+    fraud_rate: float | None = None
 
     @staticmethod
     def shape(bins: int) -> tuple[int, int]:
@@ -64,10 +71,10 @@ class ScoreHistogram:
     ) -> Self:
         sums = np.zeros(cls.shape(bins))
         for label in (0, 1):
-            own = np.sort(scores[labels == label])
-            sums[label, :bins] = np.diff(np.searchsorted(own, bin_edges(bins)), append=len(own))
-            right = np.maximum(own if label else 1 - own, _SMALLEST)
-            sums[label, bins:] = -np.log(right).sum(), own.sum(), np.square(own - label).sum()
+            probs = np.sort(scores[labels == label])
+            sums[label, :bins] = np.diff(np.searchsorted(probs, bin_edges(bins)), append=len(probs))
+            right = np.maximum(probs if label else 1 - probs, _SMALLEST)
+            sums[label, bins:] = -np.log(right).sum(), probs.sum(), np.square(probs - label).sum()
         return cls(sums, fraud_rate)
 
     @property
@@ -88,20 +95,20 @@ class ScoreHistogram:
         return weighted[:, ::-1].cumsum(axis=1)[:, ::-1]
 
     def best_threshold(self) -> float:
-        """The edge with the best F1; where an empty stretch makes a tie, the middle of it."""
+        """The bin edge with the best F1. If empty bins make a tie, the middle edge wins."""
         false, true = self.alerts()
         f1 = true / np.maximum(true + false + true[0], _SMALLEST)
         best = int(np.argmax(f1))
         tied = np.flatnonzero((false == false[best]) & (true == true[best]))
         return float(self.edges[tied[len(tied) // 2]])
 
-    def threshold_for(self, share: float) -> float:
-        """The lowest edge at which at most `share` of the rows are alerts, or else the highest."""
+    def threshold_for(self, fraction: float) -> float:
+        """The lowest edge at which alerts are at most `fraction` of the rows, else the highest."""
         alerts = self.alerts().sum(axis=0)
-        return float(self.edges[np.count_nonzero(alerts[:-1] > share * alerts[0])])
+        return float(self.edges[np.count_nonzero(alerts[:-1] > fraction * alerts[0])])
 
     def ranking(self) -> dict[str, float | None]:
-        """The figures that need no threshold. None stands for one that is undefined."""
+        """The metrics that need no threshold. An undefined metric is None."""
         rows, weights = self.counts.sum(axis=1), self.class_weights()
         legitimate, frauds = self.counts * weights[:, None]
         false, true = self.alerts()
@@ -120,12 +127,13 @@ class ScoreHistogram:
         }
 
     def metrics(self, threshold: float) -> dict[str, Any]:
-        """All figures. A row is an alert if its score is at least `threshold`, a bin's edge."""
+        """All metrics. A row is an alert if its score is at least `threshold`, a bin's edge."""
         alerts = np.pad(self.alerts(), ((0, 0), (0, 1)))
         false, true = alerts[:, np.searchsorted(self.edges, threshold)]
         legitimate, frauds = alerts[:, 0]
         passed, missed = legitimate - false, frauds - true
         recall, specificity = _ratio(true, frauds), _ratio(passed, legitimate)
+        g_mean = None if recall is None or specificity is None else (recall * specificity) ** 0.5
         nothing = 0.0 if legitimate + frauds else None
         spread = np.sqrt((true + false) * (passed + missed) * frauds * legitimate)
         return {
@@ -141,12 +149,10 @@ class ScoreHistogram:
             "f1": _ratio(2 * true, true + false + frauds) or nothing,
             "specificity": specificity,
             "false_positive_rate": _ratio(false, legitimate),
-            "g_mean": None
-            if recall is None or specificity is None
-            else (recall * specificity) ** 0.5,
+            "g_mean": g_mean,
             "mcc": _ratio(true * passed - false * missed, spread) or nothing,
         }
 
 
-def _ratio(part: float, whole: float) -> float | None:
-    return float(part / whole) if whole > 0 else None
+def _ratio(numerator: float, denominator: float) -> float | None:
+    return float(numerator / denominator) if denominator > 0 else None

@@ -1,4 +1,4 @@
-"""How much noise a budget calls for, and what noise has cost: Rényi DP, by dp-accounting."""
+"""Rényi DP accounting with dp-accounting: the ε that noise spends, and the noise an ε needs."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -9,12 +9,12 @@ import numpy as np
 
 from qfraud.core.arrays import Floats
 
-# Whole orders take a closed form; the high ones are for the smallest budgets.
+# Integer orders have a closed form; the high ones are for the smallest budgets.
 _ORDERS = [*range(2, 64), 80, 96, 128, 192, 256, 384, 512, 768, 1024, 2048, 4096, 8192]
 
 
 class Release(NamedTuple):
-    """A sum over a Poisson sample, with Gaussian `noise`, in units of one row's largest effect."""
+    """A noisy sum over a Poisson sample. `noise` is the Gaussian's deviation over sensitivity."""
 
     noise: float
     sampling_rate: float = 1.0
@@ -24,12 +24,12 @@ Releases = Mapping[Release, int]  # how often each was made
 
 
 def epsilon_of(runs: Iterable[Iterable[Releases]], delta: float) -> float:
-    """Each run has releases on each part of the rows, and a row may be in its costliest part."""
+    """The ε of all runs. A run has releases for each split, and its costliest split counts."""
     from dp_accounting.rdp import compute_epsilon
 
     cost = nothing = np.zeros(len(_ORDERS))
-    for parts in runs:
-        each = (sum((n * _cost(one) for one, n in own.items()), nothing) for own in parts)
+    for splits in runs:
+        each = (sum((n * _cost(one) for one, n in split.items()), nothing) for split in splits)
         cost = cost + np.max([nothing, *each], axis=0)
     return float(compute_epsilon(_ORDERS, cost, delta)[0])
 
@@ -52,7 +52,7 @@ def least_noise(
     sampling_rate: float = 1.0,
     beside: Release | None = None,
 ) -> float:
-    """At which `steps` releases, and one `beside` them, stay within the budget."""
+    """The least noise at which `steps` releases, and one `beside` them, stay within budget."""
     from scipy.optimize import brentq
 
     def excess(log_noise: float) -> float:

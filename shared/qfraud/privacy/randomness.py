@@ -12,8 +12,9 @@ _GRID_BITS = 12
 
 
 def with_noise(values: Floats, deviations: Floats | float) -> Floats:
-    """Gaussian noise. The gaps between floating-point numbers could betray `values`, so it is
-    the sum of several draws, and the result is rounded to a grid that depends on the noise alone.
+    """Add Gaussian noise without revealing `values` through the gaps between floats.
+
+    The noise is a sum of several draws, and the result is rounded to a grid set by `deviations`.
     """
     radii, turns = _uniform(2 * _DRAWS * values.size).reshape(2, _DRAWS, *values.shape)
     draws = np.sqrt(-2 * np.log1p(-radii)) * np.cos(2 * np.pi * turns)
@@ -23,7 +24,7 @@ def with_noise(values: Floats, deviations: Floats | float) -> Floats:
 
 
 def poisson_sample(rows: int, rate: float) -> Flags:
-    """Each row is in with a chance of at most `rate`, whatever the others are."""
+    """Pick each row independently, with a probability of at most `rate`."""
     return np.frombuffer(secrets.token_bytes(4 * rows), "<u4") < int(rate * 2**32)
 
 

@@ -1,4 +1,4 @@
-"""The pictures of a run, for the dashboard and the report alike."""
+"""The charts of a run, for the dashboard and the report alike."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -20,11 +20,12 @@ _MOST_POINTS = 600
 _SCORE_BARS = 96
 _CALIBRATION_GROUPS = 24
 _SCORE_TICKS = np.array([1e-6, 1e-4, 0.01, 0.5, 0.99, 0.9999])
-_SHARE_AXIS = {"range": [-0.02, 1.03], "tickformat": ".0%"}
+_PERCENT_AXIS = {"range": [-0.02, 1.03], "tickformat": ".0%"}
+_AXES = {"xaxis": _PERCENT_AXIS, "yaxis": _PERCENT_AXIS, "showlegend": False}
 
 
 def by_round(history: History, kept: int | None) -> list[Figure]:
-    """A chart for each figure that the rounds have."""
+    """A chart for each metric that the rounds have."""
     charts = []
     for key, (title, sense) in _BY_ROUND.items():
         if (trace := _round_line(history, key, "", BLUE)) is not None:
@@ -42,7 +43,7 @@ def compared_by_round(histories: Mapping[str, History]) -> list[Figure]:
         ]
         if traces := list(filter(None, lines)):
             axis = _round_axis(max(histories.values(), key=len))
-            # Each model has a loss of its own, and they lie decades apart.
+            # Different models' losses lie orders of magnitude apart.
             scale = {"type": "log"} if key == "validation_loss" else {}
             layout = {"xaxis": axis, "yaxis": scale, "showlegend": False}
             charts.append(style.figure(title, "Round", sense, traces, **layout))
@@ -54,10 +55,10 @@ def colour_of(place: int) -> str:
 
 
 def _round_line(history: History, key: str, name: str, colour: str) -> Trace | None:
-    rounds = [own for own in history if own.get(key) is not None]
+    rounds = [report for report in history if report.get(key) is not None]
     shown = [rounds[place] for place in _thinned(np.arange(len(rounds)))]
-    line = style.line([own["number"] for own in shown], [own[key] for own in shown], name, colour)
-    return line if shown else None
+    x, y = [report["number"] for report in shown], [report[key] for report in shown]
+    return style.line(x, y, name, colour) if shown else None
 
 
 def _round_axis(history: History) -> dict[str, Any]:
@@ -65,7 +66,7 @@ def _round_axis(history: History) -> dict[str, Any]:
 
 
 def _thinned(places: Integers) -> Integers:
-    """Evenly, with both ends."""
+    """At most `_MOST_POINTS` of the places, evenly spaced and with both ends."""
     count = min(len(places), _MOST_POINTS)
     return places.take(np.linspace(0, len(places) - 1, count).round().astype(np.int64))
 
@@ -100,17 +101,10 @@ def detection(scores: ScoreHistogram, threshold: float) -> list[Figure]:
     curve = _precision_line(points, "", BLUE)
     roc = style.line(np.append(points["false_positive_rate"], 0), np.append(points["recall"], 0))
     chance = style.line([0, 1], [0, 1], "Chance", GREY, dash="dot", width=1)
+    roc_traces = [roc, mark("false_positive_rate", "recall"), chance]
     return [
-        _precision_figure([curve, mark("recall", "precision")]),
-        style.figure(
-            "ROC curve",
-            "Legitimate rows flagged",
-            "Fraud caught",
-            [roc, mark("false_positive_rate", "recall"), chance],
-            xaxis=_SHARE_AXIS,
-            yaxis=_SHARE_AXIS,
-            showlegend=False,
-        ),
+        _precision_chart([curve, mark("recall", "precision")]),
+        style.figure("ROC curve", "Legitimate rows flagged", "Fraud caught", roc_traces, **_AXES),
         style.marked(_scores_by_class(scores), "threshold", x=float(points["position"][at][0])),
     ]
 
@@ -121,50 +115,42 @@ def compared_precision(runs: Sequence[tuple[str, ScoreHistogram | None]]) -> lis
         for place, (name, scores) in enumerate(runs)
         if scores is not None
     ]
-    return [_precision_figure(traces, "Precision and recall on the test rows")] if traces else []
+    return [_precision_chart(traces, "Precision and recall on the test rows")] if traces else []
 
 
 def _precision_line(points: Mapping[str, Any], name: str, colour: str) -> Trace:
     some = points["alert_share"] > 0
-    recall, precision = points["recall"][some], points["precision"][some]
-    return style.line(
-        np.append(recall, 0), np.append(precision, precision[-1:]), name, colour, shape="hv"
-    )
+    recall, precision = np.append(points["recall"][some], 0), points["precision"][some]
+    return style.line(recall, np.append(precision, precision[-1:]), name, colour, shape="hv")
 
 
-def _precision_figure(traces: list[Trace], title: str = "Precision and recall") -> Figure:
-    axes = {"xaxis": _SHARE_AXIS, "yaxis": _SHARE_AXIS, "showlegend": False}
-    return style.figure(title, "Fraud caught (recall)", "Alerts that are fraud", traces, **axes)
+def _precision_chart(traces: list[Trace], title: str = "Precision and recall") -> Figure:
+    return style.figure(title, "Fraud caught (recall)", "Alerts that are fraud", traces, **_AXES)
 
 
 def _scores_by_class(scores: ScoreHistogram) -> Figure:
     starts = _groups(scores, _SCORE_BARS)
     counts = np.add.reduceat(scores.counts, starts, axis=1)
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    fractions = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     positions = _positions(scores, with_end=True)
     end = np.flatnonzero(scores.counts.any(axis=0)).max(initial=0) + 1
     x = positions[[starts[0], *starts, end]]
+    filled = {"fill": "tozeroy", "hoverinfo": "y+name"}
     traces = [
-        style.line(x, np.pad(own, 1), name, colour, shape="hv", width=1.5) | {"fill": "tozeroy"}
-        for own, name, colour in zip(shares, ("Legitimate", "Fraud"), (BLUE, ORANGE), strict=True)
+        style.line(x, np.pad(y, 1), name, colour, shape="hv", width=1.5) | filled
+        for y, name, colour in zip(fractions, ("Legitimate", "Fraud"), (BLUE, ORANGE), strict=True)
     ]
     ticks = _SCORE_TICKS
     if x[-1] - x[0] < 14:  # too narrow to hold three of the usual ticks
         inner = sigmoid(np.linspace(x[0], x[-1], 6)[1:-1])
         ticks = np.array([float(f"{tick:.2g}" if tick < 0.9 else f"{tick:.8f}") for tick in inner])
     axis = {"tickvals": logit(ticks), "ticktext": [f"{tick:.4g}" for tick in ticks]}
-    return style.figure(
-        "Scores by class",
-        "Score",
-        "Share of the class",
-        [trace | {"hoverinfo": "y+name"} for trace in traces],
-        xaxis=axis,
-        yaxis={"tickformat": ".0%"},
-    )
+    layout = {"xaxis": axis, "yaxis": {"tickformat": ".0%"}}
+    return style.figure("Scores by class", "Score", "Fraction of the class", traces, **layout)
 
 
 def calibration(scores: ScoreHistogram) -> Figure:
-    """Groups of like scores. One without fraud has no place on these axes, and joins the next."""
+    """Fraud rate against mean score. A group without fraud joins the next, as the axes are log."""
     starts = _groups(scores, _CALIBRATION_GROUPS)
     has_fraud = np.add.reduceat(scores.counts[1], starts) > 0
     starts = starts[np.append(True, has_fraud[:-1] & (has_fraud[:0:-1].cumsum()[::-1] > 0))]
@@ -172,23 +158,22 @@ def calibration(scores: ScoreHistogram) -> Figure:
     middles = sigmoid((positions[1:] + positions[:-1]) / 2)
     weighted = scores.counts * scores.class_weights()[:, None]
     rows = np.maximum(np.add.reduceat(weighted.sum(axis=0), starts), 1e-300)
-    said = np.add.reduceat(weighted.sum(axis=0) * middles, starts) / rows
+    predicted = np.add.reduceat(weighted.sum(axis=0) * middles, starts) / rows
     counted = np.add.reduceat(scores.counts, starts, axis=1)
-    found = counted[1] / rows
+    observed = counted[1] / rows
     # 95% intervals of the log-odds, with half a row added to each class.
     odds = (counted[1] + 0.5) / ((counted[0] + 0.5) * scores.class_weights()[0])
     reach = np.exp(1.96 * np.sqrt((1 / (counted + 0.5)).sum(axis=0)))
     low, high = 1 / (1 + reach / odds), 1 / (1 + 1 / (odds * reach))
-    bars = style.errors((high - found).clip(0), (found - low).clip(0))
-    least = min(said[said > 0].min(initial=0.01), found[found > 0].min(initial=0.01))
+    bars = style.errors((high - observed).clip(0), (observed - low).clip(0))
+    least = min(rates[rates > 0].min(initial=0.01) for rates in (predicted, observed))
     traces = [
-        style.points(said, found, "Rows of like scores", BLUE) | bars,
+        style.points(predicted, observed, "Rows of like scores", BLUE) | bars,
         style.line([least, 1], [least, 1], "Perfect", GREY, dash="dot", width=1),
     ]
     axis = {"type": "log", "dtick": 1, "exponentformat": "none"}
-    return style.figure(
-        "Calibration", "Mean score", "Share that is fraud", traces, xaxis=axis, yaxis=axis
-    )
+    layout = {"xaxis": axis, "yaxis": axis}
+    return style.figure("Calibration", "Mean score", "Fraction that is fraud", traces, **layout)
 
 
 def _groups(scores: ScoreHistogram, count: int) -> Integers:

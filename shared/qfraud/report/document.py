@@ -16,23 +16,25 @@ ASSETS = files("qfraud.report") / "assets"
 
 @dataclass(frozen=True)
 class Table:
-    """The first column is set to the left, the others to the right. `header` may be empty."""
+    """An HTML table, whose first column is left-aligned. `header` may be empty."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
-    prose: bool = False  # the cells are sentences, which wrap and are all set to the left
+    prose: bool = False  # the cells are sentences, so all are left-aligned
 
 
 @dataclass(frozen=True)
 class Tiles:
-    """Headline figures: a label, a value and a note each."""
+    """Headline numbers, each with a label, a value and a note."""
 
     tiles: Sequence[tuple[str, str, str]]
 
 
 @dataclass(frozen=True)
 class Drawing:
-    svg: str  # not escaped, so it must hold no text of a user's
+    """An inline SVG. It is not escaped, so it must hold no text from a user."""
+
+    svg: str
 
 
 Block = str | Table | Tiles | Drawing | Figure
@@ -40,7 +42,7 @@ Block = str | Table | Tiles | Drawing | Figure
 
 @dataclass(frozen=True)
 class Section:
-    """A str is a paragraph. Figures that follow each other stand side by side."""
+    """A titled card. A str block is a paragraph, and consecutive charts stand side by side."""
 
     title: str
     blocks: Sequence[Block]
@@ -57,7 +59,7 @@ def json_bytes(value: Any) -> bytes:
 
 
 def html_page(title: str, sections: Sequence[Section], lead: str = "") -> bytes:
-    """All text is escaped, but for that inside figures: see `style.literal`."""
+    """Render the page. All text is escaped, except inside charts: use `style.literal` there."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("qfraud.report", "assets"), autoescape=True
     )

@@ -1,4 +1,4 @@
-"""Bootstrap intervals from a score histogram: drawing its counts anew is drawing its rows anew."""
+"""Bootstrap intervals from a score histogram. Resampling its counts resamples its rows."""
 
 import numpy as np
 
@@ -11,9 +11,9 @@ _CONSTANT = {"rows", "k", "threshold"}
 
 
 def bootstrap_intervals(scores: ScoreHistogram, threshold: float) -> dict[str, tuple[float, float]]:
-    """The 2.5th and 97.5th percentiles of each figure. The model and its threshold stay fixed."""
+    """The 2.5th and 97.5th percentiles of each metric. The model and its threshold stay fixed."""
     bins, cut = scores.counts.shape[1], int(np.searchsorted(scores.edges, threshold))
-    # No figure tells apart legitimate rows that have no fraud and no threshold between them.
+    # Merge bins that no fraud and no threshold separates, since no metric tells them apart.
     frauds = np.flatnonzero(scores.counts[1] > 0)
     starts = np.unique([0, *frauds, *(frauds + 1), cut])
     starts = starts[starts < bins]
@@ -23,13 +23,13 @@ def bootstrap_intervals(scores: ScoreHistogram, threshold: float) -> dict[str, t
     threshold = np.append(bin_edges(len(starts)), np.inf)[np.searchsorted(starts, cut)]
     drawn = ScoreHistogram(np.zeros(ScoreHistogram.shape(len(starts))), scores.fraud_rate)
     rng, rows, filled = stream(0, "bootstrap"), counts.sum(), counts > 0
-    figures = []
+    samples = []
     for _ in range(RESAMPLES):
         drawn.counts[filled] = rng.multinomial(round(rows), counts[filled] / rows)
-        figures.append(drawn.figures(threshold))
+        samples.append(drawn.metrics(threshold))
     intervals = {}
-    for name in figures[0].keys() - _NEED_EACH_ROW - _CONSTANT:
-        if values := [own[name] for own in figures if own[name] is not None]:
+    for name in samples[0].keys() - _NEED_EACH_ROW - _CONSTANT:
+        if values := [sample[name] for sample in samples if sample[name] is not None]:
             low, high = np.percentile(values, [2.5, 97.5])
             intervals[name] = float(low), float(high)
     return intervals

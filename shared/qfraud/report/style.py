@@ -1,4 +1,4 @@
-"""The look of every picture. A figure is plotly's JSON as plain dicts, so plotly is not imported.
+"""The look of every chart. A `Figure` is plotly's JSON as plain dicts, so plotly is not imported.
 
 Fonts, grids and backgrounds follow the reader's light or dark theme, in `assets/charts.js`.
 """
@@ -18,14 +18,14 @@ COLOURS = (BLUE, ORANGE, GREEN, PURPLE, PINK, GOLD, CYAN, GREY)
 
 
 def literal(text: str) -> str:
-    """For a user's text in a figure: plotly reads tags and `%{...}` in its labels."""
+    """Escape a user's text for a chart, since plotly reads tags and `%{...}` in its labels."""
     return html.escape(text, quote=False).replace("%{", "&#37;{")
 
 
 def line(
     x: ArrayLike, y: ArrayLike, name: str = "", colour: str | None = None, **style: Any
 ) -> Trace:
-    """`style` is that of plotly's line: `dash`, `shape`, `width`. One point is drawn as a dot."""
+    """A line, or a dot if there is one point. `style` is plotly's: `dash`, `shape`, `width`."""
     mode = "lines" if len(x) > 1 else "markers"  # type: ignore[arg-type]
     drawn = {"color": colour, "width": 2} | style
     return {"x": x, "y": y, "name": literal(name), "mode": mode, "line": drawn}
@@ -34,7 +34,7 @@ def line(
 def points(
     x: ArrayLike, y: ArrayLike, name: str = "", colour: str | None = None, **style: Any
 ) -> Trace:
-    """`style` is that of plotly's marker: `size`, `symbol`."""
+    """A scatter trace. `style` is that of plotly's marker: `size`, `symbol`."""
     marker = {"color": colour, "size": 8} | style
     return {"x": x, "y": y, "name": literal(name), "mode": "markers", "marker": marker}
 
@@ -55,7 +55,7 @@ def heatmap(z: ArrayLike) -> Trace:
 
 
 def figure(title: str, x: str, y: str, traces: list[Trace], **layout: Any) -> Figure:
-    """`layout` is plotly's; an `xaxis` or a `yaxis` in it keeps its title."""
+    """A chart with axis titles `x` and `y`. The rest of plotly's `layout` is merged in."""
     axes = {
         axis: {"title": {"text": text}} | layout.pop(axis, {})
         for axis, text in (("xaxis", x), ("yaxis", y))
@@ -65,29 +65,13 @@ def figure(title: str, x: str, y: str, traces: list[Trace], **layout: Any) -> Fi
 
 
 def marked(chart: Figure, text: str, *, x: float | None = None, y: float | None = None) -> Figure:
-    """With a dotted, labelled line across it at `x`, or else at `y`."""
+    """A copy of the chart with a dotted, labelled line across it at `x`, or else at `y`."""
     at, along, across = (y, "y", "x") if x is None else (x, "x", "y")
-    rule = {
-        "type": "line",
-        f"{along}0": at,
-        f"{along}1": at,
-        f"{across}0": 0,
-        f"{across}1": 1,
-        f"{across}ref": "paper",
-        "line": {"color": GREY, "dash": "dot", "width": 1.5},
-    }
-    label = {
-        along: at,
-        across: 1,
-        f"{across}ref": "paper",
-        "text": literal(text),
-        "showarrow": False,
-        "xanchor": "right" if x is None else "center",
-        "yanchor": "bottom",
-    }
+    on_paper = {f"{across}ref": "paper"}
+    ends = {f"{along}0": at, f"{along}1": at, f"{across}0": 0, f"{across}1": 1, **on_paper}
+    rule = {"type": "line", **ends, "line": {"color": GREY, "dash": "dot", "width": 1.5}}
+    anchors = {"xanchor": "right" if x is None else "center", "yanchor": "bottom"}
+    label = {along: at, across: 1, **on_paper, "text": literal(text), "showarrow": False, **anchors}
     layout = chart["layout"]
-    added = {
-        "shapes": [*layout.get("shapes", ()), rule],
-        "annotations": [*layout.get("annotations", ()), label],
-    }
-    return chart | {"layout": layout | added}
+    shapes, labels = [*layout.get("shapes", ()), rule], [*layout.get("annotations", ()), label]
+    return chart | {"layout": layout | {"shapes": shapes, "annotations": labels}}

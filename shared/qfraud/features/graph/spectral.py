@@ -1,4 +1,4 @@
-"""The spectral sampler: the scored accounts' own cluster, within a ball of accounts around them."""
+"""The spectral sampler, which picks the scored accounts' cluster from a ball around them."""
 
 import numpy as np
 

@@ -1,8 +1,8 @@
 """Compiled walks around an account: its totals, its loops, and two of the samplers.
 
 A walk sees an account's latest `REACH` transfers within a span of time, so a hub costs no more
-than a busy account. No choice depends on an account's number, unless two accounts look the same
-from three steps away.
+than a busy account. Account numbers affect no choice, unless two accounts look the same from three
+steps away. "Seeds" are the accounts of a scored entity, which is an account or a transfer.
 """
 
 import math
@@ -29,19 +29,19 @@ LINKS = ("forward", "backward", "forward_count", "backward_count", "smallest", "
 
 _TOTALS, _LOOPS, _LINKS = len(TOTALS), len(LOOPS), len(LINKS)
 _RESTART, _WALK_STEPS = 0.2, 16
-_FEW = 12  # transfers of an account through which a signature looks further
+_FEW = 12  # a signature follows paths only through accounts with this many transfers or fewer
 _PAYS, _IS_PAID, _BOTH, _AGAIN = 1, 2, 3, 4
-# What a walk notes for each account. All are 0 between two units.
+# What a walk notes for each account. All are reset to 0 after each scored entity.
 _PLACE, _TO_SEEDS, _SHARED, _WAYS, _LISTED, _LINKED, _NOTES = range(7)
 
 
 @kernel
 def _span(events: Adjacency, account: int, times: Floats, reach: int) -> tuple[int, int, int]:
-    """The events in sight, and how many there are in all. Equal ones are cut off together."""
+    """The range of the latest `reach` events, and the count of all. Ties are cut off together."""
     start = events.starts[account]
-    own = events.times[start : events.starts[account + 1]]
-    first = start + np.searchsorted(own, times[0], "right")
-    end = start + np.searchsorted(own, times[1], "right")
+    moments = events.times[start : events.starts[account + 1]]
+    first = start + np.searchsorted(moments, times[0], "right")
+    end = start + np.searchsorted(moments, times[1], "right")
     if end - first <= reach:
         return first, end, end - first
     cut = events.tie_ends[end - reach - 1]
@@ -56,8 +56,8 @@ def _note_ways(events: Adjacency, first: int, end: int, ways: Integers) -> None:
 
 
 @kernel
-def _note_pace(events: Adjacency, first: int, end: int, latest: Floats, found: Floats) -> None:
-    """The last three TOTALS. `latest` is NaN for every account, before and after."""
+def _note_timing(events: Adjacency, first: int, end: int, latest: Floats, found: Floats) -> None:
+    """Fill in the last three TOTALS. `latest` is NaN for every account, before and after."""
     received, largest = np.nan, 0.0
     for event in range(first, end):
         other, time = events.others[event], events.times[event]
@@ -80,8 +80,8 @@ def totals(events: Adjacency, accounts: Integers, times: Floats, reach: int) -> 
     result = np.full((len(accounts), _TOTALS), np.nan)
     ways, latest = np.zeros(len(events.starts), np.int64), np.full(len(events.starts), np.nan)
     for row in range(len(accounts)):
-        own = result[row]
-        own[:8] = own[16:19] = 0
+        stats = result[row]
+        stats[:8] = stats[16:19] = 0
         if accounts[row] < 0:
             continue
         first, end, count = _span(events, accounts[row], times[row], reach)
@@ -91,28 +91,28 @@ def totals(events: Adjacency, accounts: Integers, times: Floats, reach: int) -> 
         logs = squares = 0.0
         for event in range(first, end):
             side, amount = 0 if events.sent[event] else 1, events.amounts[event]
-            own[side] += 1
-            own[2 + side] += amount
+            stats[side] += 1
+            stats[2 + side] += amount
             for smallest, largest in ((8 + side, 10 + side), (12, 13)):
-                own[smallest] = own[smallest] if own[smallest] < amount else amount
-                own[largest] = own[largest] if own[largest] > amount else amount
+                stats[smallest] = stats[smallest] if stats[smallest] < amount else amount
+                stats[largest] = stats[largest] if stats[largest] > amount else amount
             log = math.log1p(amount)
             logs, squares = logs + log, squares + log * log
-            own[17] += event == first or events.times[event] != events.times[event - 1]
+            stats[17] += event == first or events.times[event] != events.times[event - 1]
             way = ways[events.others[event]]
             ways[events.others[event]] = 0
-            own[4] += way & _PAYS != 0
-            own[5] += way & _IS_PAID != 0
-            own[6] += way != 0
-            own[7] += way & _BOTH == _BOTH
-        _note_pace(events, first, end, latest, own[19:])
+            stats[4] += way & _PAYS != 0
+            stats[5] += way & _IS_PAID != 0
+            stats[6] += way != 0
+            stats[7] += way & _BOTH == _BOTH
+        _note_timing(events, first, end, latest, stats[19:])
         seen = end - first
-        own[14] = math.expm1(logs / seen)
-        own[15] = math.sqrt(max(squares / seen - (logs / seen) ** 2, 0))
-        own[16] = events.times[end - 1] - events.times[first]
-        own[18] = seen - own[4] - own[5]
+        stats[14] = math.expm1(logs / seen)
+        stats[15] = math.sqrt(max(squares / seen - (logs / seen) ** 2, 0))
+        stats[16] = events.times[end - 1] - events.times[first]
+        stats[18] = seen - stats[4] - stats[5]
         for column in range(8):
-            own[column] *= count / seen
+            stats[column] *= count / seen
     return result
 
 
@@ -125,7 +125,7 @@ def _look_around(
     touched: Integers,
     found: Floats,
 ) -> int:
-    """Note the seeds' neighbours, and how many of them each account further on deals with.
+    """Note the seeds' neighbours, and how many of them each account further out is linked to.
 
     Adds the LOOPS to `found`, and returns the number of accounts in `touched`.
     """
@@ -174,7 +174,7 @@ def _forget(notes: Integers, accounts: Integers) -> None:
 
 @kernel
 def loops(events: Adjacency, seeds: Integers, times: Floats) -> Floats:
-    """(units, LOOPS): through a unit's own accounts, taken as one."""
+    """(entities, LOOPS): the loops through each scored entity's accounts, taken as one node."""
     result = np.zeros((len(seeds), _LOOPS))
     notes = np.zeros((_NOTES, len(events.starts)), np.int64)
     touched = np.empty(len(events.starts), np.int64)
@@ -225,7 +225,7 @@ def _greedy(
     lists: Integers,
     merits: Floats,
 ) -> None:
-    """Add the account with the most shared neighbours, and the most telling links to members."""
+    """Fill `members`, each time with the account that has the most and strongest ties to them."""
     touched = _look_around(events, seeds, times, notes, lists[0], np.zeros(_LOOPS))
     listed = 0
     for place in range(len(members)):
@@ -241,15 +241,14 @@ def _greedy(
         for event in range(first, end):
             other = events.others[event]
             merits[1, other] = max(merits[1, other], oddness[event])
-            # Of equal merits, the one with the higher rank wins; see `_best`.
+            # Between equal merits, the higher rank wins; see `_best`.
             notes[_LINKED, other] = max(notes[_LINKED, other], _rank(events, event, place))
         for event in range(first, end):
             other = events.others[event]
             if notes[_WAYS, other] and not notes[_LISTED, other]:
                 notes[_LISTED, other], lists[1, listed] = 1, other
-                merits[0, other] = min(notes[_SHARED, other], 2) * (
-                    1.0 if notes[_TO_SEEDS, other] else 0.25
-                )
+                closeness = 1.0 if notes[_TO_SEEDS, other] else 0.25
+                merits[0, other] = min(notes[_SHARED, other], 2) * closeness
                 listed += 1
             if notes[_WAYS, other]:
                 link = 1 + (notes[_WAYS, other] >= _AGAIN) + 2 * merits[1, other]
@@ -276,13 +275,11 @@ def _best(
         if best < 0:
             best = account
             continue
-        own, other = (
-            (merits[account], notes[_LINKED, account]),
-            (merits[best], notes[_LINKED, best]),
-        )
-        if own > other:
+        rank = merits[account], notes[_LINKED, account]
+        best_rank = merits[best], notes[_LINKED, best]
+        if rank > best_rank:
             best, signature = account, -1
-        elif own == other:
+        elif rank == best_rank:
             if signature < 0:
                 signature = _signature(events, best, times, notes[_PLACE])
             rival = _signature(events, account, times, notes[_PLACE])
@@ -302,7 +299,7 @@ def _place_seeds(seeds: Integers, members: Integers, places: Integers) -> None:
 def greedy_members(
     events: Adjacency, seeds: Integers, times: Floats, size: int, oddness: Floats
 ) -> Integers:
-    """(units, size): each subgraph's accounts, in the order of its qubits; -1 for a spare one.
+    """(entities, size): each subgraph's accounts in qubit order, with -1 for a spare qubit.
 
     `oddness` says how unusual each event's amount is, from 0 to 1.
     """
@@ -320,7 +317,7 @@ def greedy_members(
 def walked_members(
     events: Adjacency, seeds: Integers, times: Floats, size: int, seed: int
 ) -> Integers:
-    """As `greedy_members`, by a random walk that now and then starts again."""
+    """Like `greedy_members`, but by a random walk with restarts."""
     members, places = np.full((len(seeds), size), -1), np.zeros(len(events.starts), np.int64)
     for row in range(len(seeds)):
         _place_seeds(seeds[row], members[row], places)
@@ -345,11 +342,11 @@ def walked_members(
 
 @kernel
 def links(events: Adjacency, members: Integers, times: Floats) -> Floats:
-    """(units, pairs, LINKS), for pairs i < j in order; forward is from i to j."""
-    units, size = members.shape
-    result = np.zeros((units, size * (size - 1) // 2, _LINKS))
+    """(entities, pairs, LINKS), for pairs i < j in order; forward is from i to j."""
+    entities, size = members.shape
+    result = np.zeros((entities, size * (size - 1) // 2, _LINKS))
     places, spans = np.zeros(len(events.starts), np.int64), np.zeros((size, 3), np.int64)
-    for row in range(units):
+    for row in range(entities):
         live = [place for place in range(size) if members[row, place] >= 0]
         for place in live:
             places[members[row, place]] = place + 1

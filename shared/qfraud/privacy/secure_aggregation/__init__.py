@@ -1,4 +1,4 @@
-"""Sums whose terms the server never sees.
+"""Secure aggregation: the server learns a sum, but none of its terms.
 
 The protocol is that of "Practical Secure Aggregation for Privacy-Preserving Machine Learning"
 (Bonawitz et al., 2017), on the sparse graph of "Secure Single-Server Aggregation with
@@ -9,6 +9,6 @@ The protocol is that of "Practical Secure Aggregation for Privacy-Preserving Mac
 3. Unmask: it hands in shares of the survivors' seeds, and of the mask keys of those that left.
 """
 
-SMALLEST_GROUP = 3  # of two, each could subtract its own vector from the sum
+SMALLEST_GROUP = 3  # in a group of two, each could subtract its own vector from the sum
 MAX_MEMBERS = 1024
 NUMBER_BYTES = 16

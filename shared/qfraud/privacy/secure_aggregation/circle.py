@@ -1,4 +1,4 @@
-"""Who masks with whom: the members stand in a circle, and each has the nearest as neighbours."""
+"""Which members mask with which."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -12,6 +12,8 @@ _BAD_LUCK = 1e-6  # the chance that a third of the members, leaving at random, s
 
 
 class Circle:
+    """Members in a ring, with the nearest as neighbours. `threshold` shares recover a secret."""
+
     def __init__(self, names: Sequence[str], neighbours: int = MAX_NEIGHBOURS) -> None:
         self.names = list(names)
         self._places = {name: place for place, name in enumerate(names)}
@@ -22,7 +24,7 @@ class Circle:
         self.threshold = _threshold(len(names), min(len(names), neighbours + 1))
 
     def holders(self, name: str) -> list[str]:
-        """Those who hold shares of its secrets: its neighbours, and itself."""
+        """The members who hold shares of `name`'s secrets: its neighbours and itself."""
         if self._complete:
             return self.names
         place, steps = self._places[name], range(-self._reach, self._reach + 1)
@@ -32,7 +34,7 @@ class Circle:
         return [holder for holder in self.holders(name) if holder != name]
 
     def point(self, holder: str, owner: str) -> int:
-        """Where `holder`'s share lies. All owners use the same points, which saves arithmetic."""
+        """The x of `holder`'s share. All owners use the same points, which saves arithmetic."""
         if self._complete:
             return 1 + self._places[holder]
         return 1 + (self._places[holder] - self._places[owner] + self._reach) % len(self.names)
@@ -44,7 +46,7 @@ class Circle:
 
 @cache
 def _threshold(members: int, holders: int) -> int:
-    """The highest that outlasts the loss of a third. If all are neighbours, that is two thirds."""
+    """The highest threshold that survives losing a third: two thirds, in a complete graph."""
     gone = members // 3
     chance, fewest = 0.0, -1
     while members * chance <= _BAD_LUCK:

@@ -1,26 +1,18 @@
-"""The server's side of a secure sum."""
+"""The server's side of secure aggregation."""
 
 import secrets
 from collections.abc import Collection, Mapping
 
 from qfraud.core.arrays import Floats
 from qfraud.core.failures import NumbersError, UnreadableError
-from qfraud.privacy.secure_aggregation import shamir
+from qfraud.privacy.secure_aggregation import shamir, steps
 from qfraud.privacy.secure_aggregation.circle import MAX_NEIGHBOURS, Circle
 from qfraud.privacy.secure_aggregation.fixed_point import FixedPoint
 from qfraud.privacy.secure_aggregation.keys import KeyPair
-from qfraud.privacy.secure_aggregation.steps import (
-    Closing,
-    Dealt,
-    Delivery,
-    Invitation,
-    Revealed,
-    Step,
-)
 
 
 class Collector:
-    """The first two steps. Until it is sealed, it can be dropped at no cost to anyone's privacy."""
+    """Runs the deal and mask steps of one sum. Until sealed, dropping it reveals nothing."""
 
     def __init__(
         self, keys: Mapping[str, bytes], size: int, neighbours: int = MAX_NEIGHBOURS
@@ -30,29 +22,29 @@ class Collector:
         self._keys, self._size = keys, size
         self._sum_id = secrets.token_hex(16)
         self._total = FixedPoint.zeros(size + 1)
-        self._dealt: dict[str, Dealt] = {}
+        self._dealt: dict[str, steps.Dealt] = {}
         self._survivors: list[str] = []
 
-    def invitation(self, name: str) -> Invitation:
+    def invitation(self, name: str) -> steps.Invitation:
         keys = {holder: self._keys[holder] for holder in self._circle.holders(name)}
-        return Invitation(sum_id=self._sum_id, circle=self._circle.names, keys=keys)
+        return steps.Invitation(sum_id=self._sum_id, circle=self._circle.names, keys=keys)
 
-    def take_shares(self, name: str, dealt: Dealt) -> None:
+    def take_shares(self, name: str, dealt: steps.Dealt) -> None:
         if set(dealt.envelopes) != set(self._circle.neighbours(name)):
             raise UnreadableError("its envelopes are not those for its neighbours")
         self._dealt[name] = dealt
 
-    def delivery(self, name: str) -> Delivery:
+    def delivery(self, name: str) -> steps.Delivery:
         senders = [peer for peer in self._circle.neighbours(name) if peer in self._dealt]
         envelopes = {peer: self._dealt[peer].envelopes[name] for peer in senders}
-        return Delivery(sum_id=self._sum_id, envelopes=envelopes)
+        return steps.Delivery(sum_id=self._sum_id, envelopes=envelopes)
 
     def take_vector(self, name: str, masked: bytes) -> None:
         self._total.add(FixedPoint.from_bytes(masked, self._size + 1))
         self._survivors.append(name)
 
     def content(self, present: Collection[str]) -> set[str]:
-        """Those of `present` whose own minimum a group of that size meets."""
+        """The members of `present` whose minimum group size is met."""
         return {name for name in present if self._dealt[name].min_group <= len(present)}
 
     def can_finish(self, present: Collection[str]) -> bool:
@@ -62,7 +54,7 @@ class Collector:
 
     def seal(self) -> "Sealed":
         return Sealed(
-            closing=Closing(sum_id=self._sum_id, survivors=sorted(self._survivors)),
+            closing=steps.Closing(sum_id=self._sum_id, survivors=sorted(self._survivors)),
             circle=self._circle.names,
             neighbours=self._neighbours,
             mask_keys={name: dealt.mask_key for name, dealt in self._dealt.items()},
@@ -71,17 +63,17 @@ class Collector:
         )
 
 
-class Sealed(Step):
-    """A masked sum whose survivors are final. It holds no secret, and no one member's vector."""
+class Sealed(steps.Step):
+    """A masked sum whose survivors are final. It holds no secret and no single vector."""
 
-    closing: Closing
+    closing: steps.Closing
     circle: list[str]
     neighbours: int
     mask_keys: dict[str, bytes]
     total: bytes
     size: int
 
-    def checked(self, name: str, revealed: Revealed) -> Revealed:
+    def checked(self, name: str, revealed: steps.Revealed) -> steps.Revealed:
         owners = self.mask_keys.keys() & Circle(self.circle, self.neighbours).holders(name)
         whole = all(len(share) == shamir.BYTES for share in revealed.shares.values())
         if revealed.shares and not (whole and revealed.shares.keys() == owners):
@@ -91,7 +83,7 @@ class Sealed(Step):
     def can_open(self, holders: Collection[str]) -> bool:
         return Circle(self.circle, self.neighbours).can_recover(self.mask_keys, holders)
 
-    def open(self, revealed: Mapping[str, Revealed]) -> Floats:
+    def open(self, revealed: Mapping[str, steps.Revealed]) -> Floats:
         circle, survivors = Circle(self.circle, self.neighbours), set(self.closing.survivors)
         add: list[bytes] = []
         subtract: list[bytes] = []

@@ -16,8 +16,8 @@ PRECISION = 2.0**-FRACTION_BITS
 LARGEST = 2.0 ** (127 - FRACTION_BITS) / MAX_MEMBERS  # so that no sum can wrap around
 
 _WORD = 2.0**64
-_TILE = 8192  # numbers at a time, so that a mask never leaves the processor's cache
-_ZEROS = memoryview(bytes(NUMBER_BYTES * _TILE))
+_CHUNK = 8192  # numbers at a time, so that a mask never leaves the processor's cache
+_ZEROS = memoryview(bytes(NUMBER_BYTES * _CHUNK))
 
 Words = NDArray[np.uint64]
 
@@ -36,10 +36,10 @@ class FixedPoint:
     def of(cls, values: Floats) -> Self:
         sizes = np.abs(values)
         if not sizes.max(initial=0) < LARGEST:
-            raise NumbersError(f"a secure sum takes finite numbers below {LARGEST:.2g} only")
-        units = np.rint(sizes / PRECISION)
-        high = np.floor(units / _WORD)
-        words = np.stack([units - high * _WORD, high]).astype("<u8")
+            raise NumbersError(f"secure aggregation takes finite numbers below {LARGEST:.2g} only")
+        steps = np.rint(sizes / PRECISION)
+        high = np.floor(steps / _WORD)
+        words = np.stack([steps - high * _WORD, high]).astype("<u8")
         return cls(_negated_where(values < 0, words))
 
     @classmethod
@@ -61,19 +61,19 @@ class FixedPoint:
         _add(self.words, other.words)
 
     def mask(self, *, add: Iterable[bytes] = (), subtract: Iterable[bytes] = ()) -> None:
-        """With the ChaCha20 stream of each key. No key serves two sums, so the nonce is 0."""
+        """Add or subtract each key's ChaCha20 stream. No key is used twice, so the nonce is 0."""
         streams = [
             (operation, Cipher(algorithms.ChaCha20(key, bytes(16)), None).encryptor())
             for operation, keys in ((_add, add), (_subtract, subtract))
             for key in keys
         ]
-        for start in range(0, self.words.shape[1], _TILE):
-            tile = self.words[:, start : start + _TILE]
-            buffer = bytearray(tile.nbytes)
-            mask = np.frombuffer(buffer, "<u8").reshape(tile.shape)
+        for start in range(0, self.words.shape[1], _CHUNK):
+            chunk = self.words[:, start : start + _CHUNK]
+            buffer = bytearray(chunk.nbytes)
+            mask = np.frombuffer(buffer, "<u8").reshape(chunk.shape)
             for operation, stream in streams:
                 stream.update_into(_ZEROS[: len(buffer)], buffer)
-                operation(tile, mask)
+                operation(chunk, mask)
 
 
 def _add(words: Words, other: Words) -> None:

@@ -15,6 +15,8 @@ _NONCE_BYTES = 12
 
 
 class KeyPair:
+    """An X25519 key pair, made from a 32-byte secret."""
+
     def __init__(self, secret: bytes) -> None:
         self._private = X25519PrivateKey.from_private_bytes(secret)
         self.public = self._private.public_key().public_bytes_raw()
@@ -28,10 +30,10 @@ class KeyPair:
 
 
 class Channel:
-    """Between two members. An envelope opens only under the `address` that it was sealed with."""
+    """Encryption between two members. An envelope opens only with its original `address`."""
 
-    def __init__(self, own: KeyPair, public: bytes) -> None:
-        self._cipher = ChaCha20Poly1305(own.shared_with(public))
+    def __init__(self, keys: KeyPair, public: bytes) -> None:
+        self._cipher = ChaCha20Poly1305(keys.shared_with(public))
 
     def seal(self, content: bytes, address: bytes) -> bytes:
         nonce = secrets.token_bytes(_NONCE_BYTES)

@@ -1,4 +1,4 @@
-"""A bank's side of a secure sum. What it refuses, it refuses whatever the server asks."""
+"""A bank's side of secure aggregation."""
 
 import hashlib
 import json
@@ -12,25 +12,16 @@ from pydantic import ConfigDict, Field
 
 from qfraud.core.arrays import Floats
 from qfraud.core.failures import GroupError, UnreadableError
-from qfraud.privacy.secure_aggregation import SMALLEST_GROUP, shamir
+from qfraud.privacy.secure_aggregation import SMALLEST_GROUP, shamir, steps
 from qfraud.privacy.secure_aggregation.circle import MAX_NEIGHBOURS, Circle
 from qfraud.privacy.secure_aggregation.fixed_point import FixedPoint
 from qfraud.privacy.secure_aggregation.keys import Channel, KeyPair
-from qfraud.privacy.secure_aggregation.steps import (
-    Closing,
-    Dealt,
-    Delivery,
-    Greeting,
-    Invitation,
-    Revealed,
-    Step,
-)
 
 _LAYOUT = struct.Struct("<32s32s32sH")
 
 
 class _Contents(NamedTuple):
-    """Of an envelope. It has the owner's minimum, since others decide if its seed comes out."""
+    """An envelope's contents. `min_group` is here because the holders reveal the owner's seed."""
 
     mask_key: bytes
     key_share: bytes
@@ -38,10 +29,10 @@ class _Contents(NamedTuple):
     min_group: int
 
 
-class _Session(Step):
+class _Session(steps.Step):
     model_config = ConfigDict(frozen=False)
 
-    invitation: Invitation
+    invitation: steps.Invitation
     mask_secret: bytes
     seed: bytes
     held: dict[str, bytes]  # the contents of each owner's envelope
@@ -50,7 +41,7 @@ class _Session(Step):
     survivors: list[str] | None = None
 
 
-class Secrets(Step):
+class Secrets(steps.Step):
     """What a member must still know after a restart."""
 
     model_config = ConfigDict(frozen=False)
@@ -63,6 +54,11 @@ class Secrets(Step):
 
 
 class Member:
+    """One bank in the protocol. It checks each step itself, whatever the server asks.
+
+    `keep` stores the secrets, and is called before each reply that depends on them.
+    """
+
     def __init__(
         self,
         name: str,
@@ -71,18 +67,17 @@ class Member:
         keep: Callable[[Secrets], None] = lambda secrets: None,
         neighbours: int = MAX_NEIGHBOURS,
     ) -> None:
-        """`keep` stores the secrets. It is called before each reply that depends on them."""
         self._name, self._min_group, self._keep = name, min_group, keep
         self._secrets = secrets or Secrets()
         self._circle = partial(Circle, neighbours=neighbours)
         self._keys = KeyPair(self._secrets.channel_secret)
         self._channel = lru_cache(maxsize=4 * neighbours)(partial(Channel, self._keys))
 
-    def greet(self) -> Greeting:
+    def greet(self) -> steps.Greeting:
         self._keep(self._secrets)
-        return Greeting(key=self._keys.public)
+        return steps.Greeting(key=self._keys.public)
 
-    def deal(self, invitation: Invitation) -> Dealt:
+    def deal(self, invitation: steps.Invitation) -> steps.Dealt:
         circle, name = self._circle(invitation.circle), self._name
         _require(len(circle.names), self._min_group)
         if name not in circle.names or set(invitation.keys) != set(circle.holders(name)):
@@ -106,9 +101,9 @@ class Member:
             holder: self._channel(invitation.keys[holder]).seal(content, address(name, holder))
             for holder, content in contents.items()
         }
-        return Dealt(mask_key=mask_key, min_group=self._min_group, envelopes=envelopes)
+        return steps.Dealt(mask_key=mask_key, min_group=self._min_group, envelopes=envelopes)
 
-    def mask(self, delivery: Delivery, values: Floats, topic: str | None = None) -> bytes:
+    def mask(self, delivery: steps.Delivery, values: Floats, topic: str | None = None) -> bytes:
         """Two sums in a row with the same `topic` are unmasked only over the same survivors."""
         session, name = self._secrets.session, self._name
         if session is None or session.invitation.sum_id != delivery.sum_id or session.survivors:
@@ -129,8 +124,8 @@ class Member:
         digest.update(vector.words.data)
         if session.masked not in (None, digest.digest()):
             raise GroupError("the server asks for a second vector under the same masks")
-        own = KeyPair(session.mask_secret)
-        keys = {peer: own.shared_with(_contents(held[peer]).mask_key) for peer in peers}
+        mask_keys = KeyPair(session.mask_secret)
+        keys = {peer: mask_keys.shared_with(_contents(held[peer]).mask_key) for peer in peers}
         vector.mask(
             add=[session.seed, *(key for peer, key in keys.items() if name < peer)],
             subtract=[key for peer, key in keys.items() if peer < name],
@@ -139,10 +134,10 @@ class Member:
         self._keep(self._secrets)
         return vector.to_bytes()
 
-    def reveal(self, closing: Closing) -> Revealed:
+    def reveal(self, closing: steps.Closing) -> steps.Revealed:
         secrets, session = self._secrets, self._secrets.session
         if session is None or session.invitation.sum_id != closing.sum_id or not session.masked:
-            return Revealed(shares={})
+            return steps.Revealed(shares={})
         circle = self._circle(session.invitation.circle)
         survivors = set(closing.survivors).intersection(circle.names)
         if session.survivors not in (None, sorted(survivors)):
@@ -151,10 +146,8 @@ class Member:
         if repeated and sorted(survivors) != secrets.last_survivors:
             raise GroupError("the server asks for one round's sum over a second set of banks")
         held = {owner: _contents(content) for owner, content in session.held.items()}
-        if (
-            self._name not in survivors
-            or (survivors - held.keys()) & session.invitation.keys.keys()
-        ):
+        not_masked_with = (survivors - held.keys()) & session.invitation.keys.keys()
+        if self._name not in survivors or not_masked_with:
             raise GroupError("the survivors are not those that this bank masked with")
         near = survivors & held.keys()
         _require(len(near), circle.threshold)
@@ -163,15 +156,15 @@ class Member:
         if session.topic is not None:
             secrets.last_topic, secrets.last_survivors = session.topic, session.survivors
         self._keep(secrets)
-        shares = {o: own.seed_share if o in near else own.key_share for o, own in held.items()}
-        return Revealed(shares=shares)
+        shares = {o: got.seed_share if o in near else got.key_share for o, got in held.items()}
+        return steps.Revealed(shares=shares)
 
 
 def _contents(packed: bytes) -> _Contents:
     return _Contents(*_LAYOUT.unpack(packed))
 
 
-def _addresses(invitation: Invitation) -> Callable[[str, str], bytes]:
+def _addresses(invitation: steps.Invitation) -> Callable[[str, str], bytes]:
     """An envelope opens only for its sum, its sender and its receiver, in the same circle."""
     agreed = hashlib.sha256(json.dumps([invitation.sum_id, invitation.circle]).encode()).digest()
     return lambda sender, receiver: agreed + f"{len(sender)}:{sender}{receiver}".encode()

@@ -15,7 +15,7 @@ def new_secret() -> bytes:
 
 def split(secret: bytes, points: Sequence[int], threshold: int) -> list[bytes]:
     """A share at each of `points`, which are above 0. Fewer than `threshold` tell nothing."""
-    # One call for all: twice the field's width leaves no bias that could be measured.
+    # Drawing twice the field's width leaves no measurable bias after the modulo.
     noise = secrets.token_bytes(2 * BYTES * (threshold - 1))
     coefficients = [
         int.from_bytes(noise[start : start + 2 * BYTES]) % PRIME
@@ -32,7 +32,7 @@ def split(secret: bytes, points: Sequence[int], threshold: int) -> list[bytes]:
 
 
 def combine(shares: Mapping[int, bytes]) -> bytes:
-    """The secret, from at least `threshold` shares by their points."""
+    """Recover the secret from at least `threshold` shares, keyed by their points."""
     terms = zip(_lagrange_at_zero(tuple(shares)), shares.values(), strict=True)
     return _to_bytes(sum(weight * int.from_bytes(share, "little") for weight, share in terms))
 

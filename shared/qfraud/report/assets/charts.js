@@ -1,4 +1,4 @@
-// Draws the figures of `style.py` in the reader's theme.
+// Draws the charts of `style.py` in the reader's theme.
 "use strict";
 
 const drawnCharts = new Map();
@@ -21,7 +21,7 @@ function chartTemplate() {
   }};
 }
 
-// The title is a caption and not plotly's own, which would not wrap on a phone.
+// The title is an HTML caption, because plotly's title would not wrap on a phone.
 function drawChart(element, figure) {
   if (!drawnCharts.has(element)) {
     const plot = Object.assign(document.createElement("div"), {className: "plot"});
