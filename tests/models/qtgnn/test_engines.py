@@ -36,17 +36,17 @@ def with_unit_start(work):
 
 
 def mixture(states):
-    values = torch.view_as_real(torch.cat([own.ravel() for own in states])).ravel()
+    values = torch.view_as_real(torch.cat([state.ravel() for state in states])).ravel()
     return values @ torch.arange(len(values)).double().cos()
 
 
 def slopes(states, work):
     """Of one fixed mixture of all entries, by everything that is trained."""
-    leaves = [own for own in (work.theta, work.phi, work.psi, work.flips) if own is not None]
+    leaves = [leaf for leaf in (work.theta, work.phi, work.psi, work.flips) if leaf is not None]
     loss = mixture(states)
-    by_start, *rest = torch.autograd.grad(loss, [work.start, *leaves], materialize_grads=True)
+    grad_start, *rest = torch.autograd.grad(loss, [work.start, *leaves], materialize_grads=True)
     rest[2] = rest[2] * (work.psi != 0)
-    return [by_start * (work.start != 0), *rest]
+    return [grad_start * (work.start != 0), *rest]
 
 
 def assert_close(ours, theirs, tolerance=1e-9):
@@ -76,13 +76,13 @@ def test_states_and_gradients_agree_with_default_mixed(qubits, layers, channel, 
     ones, twos = SubspaceEngine().reduced_states(with_unit_start(work))
     ours, theirs = [*ones[0], *twos[0]], circuit(with_unit_start(work))
     assert_close(ours, theirs)
-    by_ours = slopes(ours, work)
-    assert_close(by_ours[:4], slopes(theirs, work)[:4])
+    grad_ours = slopes(ours, work)
+    assert_close(grad_ours[:4], slopes(theirs, work)[:4])
     if channel:  # PennyLane does not differentiate a Kraus channel
         step = 1e-5 * work.flips.detach()
         ahead, behind = (circuit(replace(work, flips=work.flips + s)) for s in (step, -step))
         change = (mixture(ahead) - mixture(behind)).item() / 2
-        assert (by_ours[4] * step).sum().item() == pytest.approx(change, rel=1e-6)
+        assert (grad_ours[4] * step).sum().item() == pytest.approx(change, rel=1e-6)
 
     @qml.qnode(qml.device("default.mixed", wires=qubits), interface="torch")
     def whole(work):
@@ -118,8 +118,8 @@ def test_the_gate_list_gives_the_same_states_and_gradients(engine, qubits, spare
     work = peer.random_subgraphs(np.random.default_rng(1), 1, qubits, density=0.8, spare=spare)
     live = work.live[0, subspace(qubits).pairs].all(axis=1)
     results = []
-    for own in (SubspaceEngine(), engine()):
-        ones, twos = own.reduced_states(with_unit_start(work))
+    for tested in (SubspaceEngine(), engine()):
+        ones, twos = tested.reduced_states(with_unit_start(work))
         results.append([ones, twos[:, live], *slopes([ones, twos[:, live]], work)])
     assert_close(*results, 1e-7)
 
@@ -139,7 +139,8 @@ def test_extrapolation_undoes_most_of_aers_noise():
     noisy = {"backend": "aer", "noise": "depolarizing:0.002"}
     with torch.no_grad():
         exact, plain, mitigated = (
-            engine_for(**own).reduced_states(work)[0] for own in ({}, noisy, noisy | {"zne": True})
+            engine_for(**choice).reduced_states(work)[0]
+            for choice in ({}, noisy, noisy | {"zne": True})
         )
     assert 0 < 5 * (mitigated - exact).abs().max() < (plain - exact).abs().max()
 
@@ -184,8 +185,8 @@ def test_the_hamiltonian_is_eq_1_and_vqe_finds_its_lowest_state():
     places = peer.basis_places(5)
     np.testing.assert_allclose(matrices[row], qml.sum(*terms).matrix(range(5))[places][:, places])
 
-    for matrix, state, own in zip(matrices, lowest_states(matrices, live), live, strict=True):
-        allowed = [own[list(excited)].all() for excited in space.states]
+    for matrix, state, is_live in zip(matrices, lowest_states(matrices, live), live, strict=True):
+        allowed = [is_live[list(excited)].all() for excited in space.states]
         assert not state[np.logical_not(allowed)].any()
         lowest = np.linalg.eigvalsh(matrix[allowed][:, allowed])[0]
         assert state @ matrix @ state == pytest.approx(lowest, abs=1e-8)
@@ -201,7 +202,7 @@ def test_entropies_and_distances_follow_their_definitions(weight):
     found = information.correlation_entropy(bloch, twos, torch.ones(1, 6, dtype=torch.bool))
     assert found.item() == pytest.approx(mutual, abs=1e-5)
     root = np.diag([1, weight**0.5])
-    weighted = [root @ own @ root / np.trace(root @ own @ root) for own in ones[0].numpy()]
+    weighted = [root @ rho @ root / np.trace(root @ rho @ root) for rho in ones[0].numpy()]
     expected = [(1 - qml.math.fidelity(weighted[i], weighted[j])) ** 0.5 for i, j in pairs]
     np.testing.assert_allclose(
         information.fidelity_distances(bloch, weight)[0], expected, atol=1e-6

@@ -24,7 +24,7 @@ def points_of(diagram):
 def on_a_sphere(rng, rows, qubits):
     points = rng.normal(size=(rows, qubits, 3))
     points /= np.linalg.norm(points, axis=2, keepdims=True)
-    return torch.tensor(np.array([pdist(own) for own in points]))
+    return torch.tensor(np.array([pdist(cloud) for cloud in points]))
 
 
 @given(seeds, st.integers(2, 12), st.integers(0, 2), st.booleans())
@@ -35,8 +35,8 @@ def test_a_batch_has_the_diagrams_and_curves_of_each_subgraph_alone(seed, qubits
     live = (rng.random((3, qubits)) < rng.choice([0, 0.8, 1])) | (np.arange(qubits) == 0)
     found = topology.diagrams(distances, live, highest)
     betti = topology.betti_curves(found, SCALES)
-    for row, own in enumerate(live):
-        matrix = squareform(distances[row])[own][:, own]
+    for row, is_live in enumerate(live):
+        matrix = squareform(distances[row])[is_live][:, is_live]
         tree = gudhi.RipsComplex(distance_matrix=matrix).create_simplex_tree(highest + 1)
         tree.compute_persistence(persistence_dim_max=True)
         for dimension, diagram in enumerate(found):

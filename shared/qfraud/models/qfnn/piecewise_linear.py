@@ -1,4 +1,4 @@
-"""The front end's first layer. A row touches two slots of each feature, so it is never expanded."""
+"""The piecewise-linear encoding, which is the first layer of the front end."""
 
 from collections.abc import Sequence
 
@@ -9,10 +9,12 @@ from qfraud.core.jit import kernel
 from qfraud.features.feature import Feature
 from qfraud.models.qfnn.piecewise_layout import PINNED, PiecewiseLayout
 
-_RAMPS_AT_FULL_PACE = 4
+_SEGMENTS_AT_FULL_RATE = 4
 
 
 class PiecewiseLinear:
+    """The encoding and its weights in one step, which reads only two slots of each feature."""
+
     def __init__(self, features: Sequence[Feature]) -> None:
         self._layout = PiecewiseLayout(features)
         self._knots = np.zeros(self._layout.size)
@@ -30,8 +32,10 @@ class PiecewiseLinear:
         return _positions(by_feature, starts, self._knots, self._knot_counts, self._levels)
 
     def paces(self) -> Floats:
-        """A step moves all of a feature's ramps at once, so the more it has, the less each may."""
-        return np.sqrt(np.minimum(1, _RAMPS_AT_FULL_PACE / self._layout.chain_lengths()))
+        """Learning-rate multipliers, lower where a step moves many of a feature's segments."""
+        sizes = np.diff([0, *self._layout.starts, self._layout.size])
+        segments = np.where(self._layout.is_ramp, np.repeat(sizes, sizes), 1)
+        return np.sqrt(np.minimum(1, _SEGMENTS_AT_FULL_RATE / segments))
 
     def apply(self, weights: Floats, positions: Floats) -> Floats:
         return _apply(weights, self._layout.parents, self._layout.order, positions)
@@ -40,13 +44,13 @@ class PiecewiseLinear:
         return _gradient(grad_outputs, self._layout.parents, self._layout.order, positions)
 
     def lengths(self, positions: Floats) -> Floats:
-        """Of each row's gradient of one output by the weights."""
+        """The norm of each row's gradient of one output with respect to the weights."""
         slots = positions.astype(np.intp)
         depths = np.append(self._layout.depths, 0)
-        # The ramps nearer the centre than a value are climbed whole, and the next one in part.
+        # Segments between the centre and a value count in full, and its own by a fraction.
         height = depths[slots] + (positions - slots) * (depths[slots + 1] - depths[slots])
-        own_slot = self._layout.has_base[slots]
-        return np.asarray(np.sqrt((height // 1 + (height % 1) ** 2 + own_slot).sum(axis=1)))
+        has_base = self._layout.has_base[slots]
+        return np.asarray(np.sqrt((height // 1 + (height % 1) ** 2 + has_base).sum(axis=1)))
 
 
 @kernel
@@ -55,24 +59,24 @@ def _positions(
 ) -> Floats:
     features, rows = values.shape
     positions = np.empty((rows, features))
-    tile = np.empty(256)
-    for first in range(0, rows, len(tile)):
-        count = min(len(tile), rows - first)
+    chunk = np.empty(256)
+    for first in range(0, rows, len(chunk)):
+        count = min(len(chunk), rows - first)
         for feature in range(features):
-            start, own = starts[feature], values[feature, first : first + count]
+            start, column = starts[feature], values[feature, first : first + count]
             for row in range(count):
-                missing = np.isnan(own[row])
+                missing = np.isnan(column[row])
                 if knot_counts[feature]:
-                    tile[row] = knot_counts[feature] if missing else 0.0
+                    chunk[row] = knot_counts[feature] if missing else 0.0
                 else:
-                    tile[row] = 0.0 if missing else min(max(own[row], 0.0), levels[feature])
+                    chunk[row] = 0.0 if missing else min(max(column[row], 0.0), levels[feature])
             for knot in range(start, start + knot_counts[feature] - 1):
                 low, slope = knots[knot], 1.0 / (knots[knot + 1] - knots[knot])
                 for row in range(count):
-                    ramp = (own[row] - low) * slope
-                    tile[row] += (ramp if ramp < 1.0 else 1.0) if ramp > 0.0 else 0.0
+                    along = (column[row] - low) * slope
+                    chunk[row] += (along if along < 1.0 else 1.0) if along > 0.0 else 0.0
             for row in range(count):
-                positions[first + row, feature] = start + tile[row]
+                positions[first + row, feature] = start + chunk[row]
     return positions
 
 
@@ -83,22 +87,21 @@ def _apply(weights: Floats, parents: Integers, order: Integers, positions: Float
     for slot in order:
         parent = parents[slot]
         if parent != PINNED:
-            for unit in range(width):
-                table[slot, unit] = weights[slot, unit] + (
-                    table[parent, unit] if parent >= 0 else 0
-                )
+            for out in range(width):
+                base = table[parent, out] if parent >= 0 else 0
+                table[slot, out] = weights[slot, out] + base
     outputs = np.zeros((len(positions), width))
     for row in range(len(positions)):
         for feature in range(positions.shape[1]):
             slot = np.uint32(positions[row, feature])
             after = np.uint32(slot + 1)
-            part = positions[row, feature] - slot
-            if part:
-                for unit in range(width):
-                    outputs[row, unit] += (1 - part) * table[slot, unit] + part * table[after, unit]
+            frac = positions[row, feature] - slot
+            if frac:
+                for out in range(width):
+                    outputs[row, out] += (1 - frac) * table[slot, out] + frac * table[after, out]
             elif parents[slot] != PINNED:
-                for unit in range(width):
-                    outputs[row, unit] += table[slot, unit]
+                for out in range(width):
+                    outputs[row, out] += table[slot, out]
     return outputs
 
 
@@ -112,18 +115,18 @@ def _gradient(
         for feature in range(positions.shape[1]):
             slot = np.uint32(positions[row, feature])
             after = np.uint32(slot + 1)
-            part = positions[row, feature] - slot
+            frac = positions[row, feature] - slot
             if parents[slot] != PINNED:
-                for unit in range(width):
-                    gradient[slot, unit] += (1 - part) * grad_outputs[row, unit]
-            if part:
-                for unit in range(width):
-                    gradient[after, unit] += part * grad_outputs[row, unit]
+                for out in range(width):
+                    gradient[slot, out] += (1 - frac) * grad_outputs[row, out]
+            if frac:
+                for out in range(width):
+                    gradient[after, out] += frac * grad_outputs[row, out]
     for slot in order[::-1]:
         parent = parents[slot]
-        for unit in range(width):
+        for out in range(width):
             if parent >= 0:
-                gradient[parent, unit] += gradient[slot, unit]
+                gradient[parent, out] += gradient[slot, out]
             elif parent == PINNED:
-                gradient[slot, unit] = 0.0
+                gradient[slot, out] = 0.0
     return gradient[:-1]

@@ -1,4 +1,4 @@
-"""The pictures of a QTGNN explanation."""
+"""The charts of a QTGNN explanation."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from qfraud.report.style import Figure, literal
 if TYPE_CHECKING:
     from qfraud.models.qtgnn.attribution import GraphExplanation
 
-_STANDINGS = {
+_VERDICTS = {
     "normal": (style.BLUE, "circle"),
     "suspicious": (style.GOLD, "diamond"),
     "fraudulent": (style.RED, "square"),
@@ -25,8 +25,8 @@ _LANDSCAPE_STEPS = 120
 _SUBGRAPH_NOTE = (
     "These are the model's verdicts, not known facts. An account is fraudulent if it, or a "
     "transfer of its own here, is an alert. It is suspicious if it has half the threshold's score, "
-    "or fails the kernel test. An orange arrow speaks for fraud, and a wider one more so. Accounts "
-    "whose qubits are in like states are at a short distance."
+    "or fails the kernel test. An orange arrow raises the score, and a wider one more so. Accounts "
+    "whose qubits are in similar states are at a short distance."
 )
 _TOPOLOGY_NOTE = (
     "As the distance grows, accounts merge into clusters and loops open and close. A point far "
@@ -35,19 +35,13 @@ _TOPOLOGY_NOTE = (
 
 
 def sections(found: "GraphExplanation") -> list[Section]:
+    kernel_test = "abnormal" if found.abnormal else "normal"
+    accounts, transfers = len(found.accounts), len(found.transfers)
     tiles = [
         ("Score", rounded(found.score), "an alert" if found.alert else "no alert"),
         ("Threshold", rounded(found.threshold), "the model's own"),
-        (
-            "Kernel test",
-            "abnormal" if found.abnormal else "normal",
-            f"similarity {found.kernel:.3f}",
-        ),
-        (
-            "Subgraph",
-            counted(len(found.accounts), "account"),
-            counted(len(found.transfers), "transfer"),
-        ),
+        ("Kernel test", kernel_test, f"similarity {found.kernel:.3f}"),
+        ("Subgraph", counted(accounts, "account"), counted(transfers, "transfer")),
     ]
     tables = found.tables()
     bars = effect_bars(found.columns, "", "log-odds")
@@ -63,30 +57,26 @@ def sections(found: "GraphExplanation") -> list[Section]:
 
 
 def _subgraph(found: "GraphExplanation") -> Figure:
-    """On a circle, in the order of the qubits; the scored account is at the top."""
+    """The accounts on a circle in qubit order, with the scored account at the top."""
     accounts = found.accounts.sort_values("qubit")
     angles = 2 * np.pi * np.arange(len(accounts)) / len(accounts)
     spots = np.stack([np.sin(angles), np.cos(angles)], axis=1)
     at = dict(zip(accounts.account, spots, strict=True))
     traces = []
-    for standing, (colour, symbol) in _STANDINGS.items():
-        if (own := (accounts.standing == standing).to_numpy()).any():
-            names = [literal(cell_text(name)) for name in accounts.account[own]]
-            x, y = spots[own].T
-            trace = style.points(x, y, standing.capitalize(), colour, size=22, symbol=symbol)
-            sides = [_outward(*spot) for spot in spots[own]]
+    for verdict, (colour, symbol) in _VERDICTS.items():
+        if (chosen := (accounts.standing == verdict).to_numpy()).any():
+            names = [literal(cell_text(name)) for name in accounts.account[chosen]]
+            x, y = spots[chosen].T
+            trace = style.points(x, y, verdict.capitalize(), colour, size=22, symbol=symbol)
+            sides = [_outward(*spot) for spot in spots[chosen]]
             labels = {"text": names, "textposition": sides, "hoverinfo": "text+name"}
             traces.append(trace | labels | {"mode": "markers+text", "cliponaxis": False})
     flows = found.transfers.groupby(["source", "target"], as_index=False).effect.sum()
     largest = max(flows.effect.abs().max(), 1e-12) if len(flows) else 1.0
     arrows = [_arrow(at[a], at[b], effect / largest) for a, b, effect in flows.to_numpy()]
     axis = {"visible": False, "range": [-1.3, 1.3], "fixedrange": True}
-    layout = {
-        "xaxis": axis | {"range": [-1.6, 1.6]},
-        "yaxis": axis,
-        "annotations": arrows,
-        "showlegend": True,
-    }
+    wide = axis | {"range": [-1.6, 1.6]}
+    layout = {"xaxis": wide, "yaxis": axis, "annotations": arrows, "showlegend": True}
     return style.figure("Accounts and transfers", "", "", traces, height=_HEIGHT, **layout)
 
 
@@ -122,8 +112,8 @@ def _distances(found: "GraphExplanation") -> Figure:
 def _diagram(found: "GraphExplanation") -> Figure:
     end = 1.1 * found.diagram.death.max()
     traces = [
-        style.points(own.birth.tolist(), own.death.tolist(), title, colour, size=10)
-        for title, colour, own in _by_dimension(found)
+        style.points(bars.birth.tolist(), bars.death.tolist(), title, colour, size=10)
+        for title, colour, bars in _by_dimension(found)
     ]
     diagonal = style.line([0, end], [0, end], "", style.GREY, dash="dot", width=1)
     traces.append(diagonal | {"showlegend": False})
@@ -131,10 +121,10 @@ def _diagram(found: "GraphExplanation") -> Figure:
 
 
 def _landscapes(found: "GraphExplanation") -> Figure:
-    """Whole, whereas the model reads them at a few distances."""
+    """The whole landscapes. The model reads them at only a few distances."""
     x, traces = np.linspace(0, 1.1 * found.diagram.death.max(), _LANDSCAPE_STEPS), []
-    for title, colour, own in _by_dimension(found):
-        births, deaths = own.birth.to_numpy()[:, None], own.death.to_numpy()[:, None]
+    for title, colour, bars in _by_dimension(found):
+        births, deaths = bars.birth.to_numpy()[:, None], bars.death.to_numpy()[:, None]
         layers = np.sort(np.minimum(x - births, deaths - x).clip(0), axis=0)[::-1]
         for depth, (layer, dash) in enumerate(zip(layers, ("solid", "dash"), strict=False), 1):
             traces.append(style.line(x, layer, f"{title}, layer {depth}", colour, dash=dash))
@@ -142,5 +132,5 @@ def _landscapes(found: "GraphExplanation") -> Figure:
 
 
 def _by_dimension(found: "GraphExplanation") -> list[tuple[str, str, Any]]:
-    groups = (found.diagram[found.diagram.dimension == own] for own in range(len(_DIMENSIONS)))
-    return [own for own in zip(_DIMENSIONS, style.COLOURS, groups, strict=False) if len(own[2])]
+    groups = (found.diagram[found.diagram.dimension == n] for n in range(len(_DIMENSIONS)))
+    return [row for row in zip(_DIMENSIONS, style.COLOURS, groups, strict=False) if len(row[2])]

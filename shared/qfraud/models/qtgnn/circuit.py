@@ -1,8 +1,8 @@
-"""QTGNN's gate list for one subgraph: prepare its state, convolve, and turn to a measuring basis.
+"""QTGNN's gate list for one subgraph: state preparation, convolution, and a change of basis.
 
-Weights, in order: a turn and a phase for each of `Shape.moves`; then for each layer θ of each
-edge, φ of each qubit and ψ of each triangle. Inputs: for each layer but the last, 0 or π on each
-qubit, which picks a branch of the channel; then two angles for each qubit's measuring basis.
+The weights are an angle and a phase for each of `Shape.moves`, then each layer's θ for the edges,
+φ for the qubits and ψ for the triangles. The inputs are 0 or π for each qubit of each layer but the
+last, which pick a branch of the channel, then two angles for each qubit's measurement basis.
 """
 
 from collections.abc import Iterator
@@ -16,6 +16,8 @@ Basis = tuple[int, ...]  # the qubits that are |1⟩
 
 @dataclass(frozen=True)
 class Shape:
+    """A subgraph's structure, which decides its gates but not their angles."""
+
     qubits: int
     edges: tuple[tuple[int, int], ...]  # i < j, in ascending order
     triangles: tuple[tuple[int, int, int], ...]
@@ -34,7 +36,7 @@ class Shape:
 
 
 def qtgnn_circuit(shape: Shape, layers: int, *, branches: bool, measured: bool = True) -> Circuit:
-    """It reads Z on each qubit and ZZ on each pair; unless `measured`, with no change of basis."""
+    """Reads Z on each qubit and ZZ on each pair, after a change of basis if `measured`."""
     weights, inputs, qubits = count(), count(), range(shape.qubits)
     gates = [gate for move in shape.moves() for gate in _move(*move, next(weights), next(weights))]
     for layer in range(layers):
@@ -42,7 +44,7 @@ def qtgnn_circuit(shape: Shape, layers: int, *, branches: bool, measured: bool =
             angle = weight(next(weights), 2)
             gates += [Gate(f"Ising{axis}{axis}", edge, angle) for axis in "XYZ"]
         gates += [Gate("RZ", (qubit,), weight(next(weights), 2)) for qubit in qubits]
-        gates += [Gate("MultiRZ", own, weight(next(weights), 2)) for own in shape.triangles]
+        gates += [Gate("MultiRZ", trio, weight(next(weights), 2)) for trio in shape.triangles]
         if branches and layer < layers - 1:
             gates += [Gate("RZ", (qubit,), feature(next(inputs))) for qubit in qubits]
     if measured:
@@ -51,21 +53,21 @@ def qtgnn_circuit(shape: Shape, layers: int, *, branches: bool, measured: bool =
     return Circuit(shape.qubits, tuple(gates), tuple(Readout("z", wires) for wires in read))
 
 
-def _move(source: Basis, target: Basis, turn: int, phase: int) -> Iterator[Gate]:
-    """|source⟩ → cos(turn / 2)|source⟩ + exp(i phase) sin(turn / 2)|target⟩."""
+def _move(source: Basis, target: Basis, angle: int, phase: int) -> Iterator[Gate]:
+    """|source⟩ → cos(angle / 2)|source⟩ + exp(i phase) sin(angle / 2)|target⟩."""
     new = target[-1]
     if len(target) == 2:  # on the ladder, the new qubit is still |0⟩ in every basis state
         yield Gate("RZ", (new,), weight(phase, -1))
     if not source:
-        yield Gate("RY", (new,), weight(turn))
+        yield Gate("RY", (new,), weight(angle))
     elif len(source) == 1:
-        yield Gate("CRY", (source[0], new), weight(turn))
+        yield Gate("CRY", (source[0], new), weight(angle))
         if len(target) == 1:
             yield Gate("CNOT", (new, source[0]))
     else:
         yield Gate("CNOT", (new, source[1]))
         for sign, control in zip((1, -1, 1, -1), source * 2, strict=True):
-            yield Gate("RY", (new,), weight(turn, sign / 4))
+            yield Gate("RY", (new,), weight(angle, sign / 4))
             yield Gate("CNOT", (control, new))
         yield Gate("CNOT", (new, source[1]))
     yield Gate("RZ", (new,), weight(phase))

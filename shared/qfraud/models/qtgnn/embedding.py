@@ -15,7 +15,7 @@ LINKED, WEIGHT, NET_FLOW = map(EDGE_FEATURES.index, ("linked", "weight", "net_fl
 
 
 def triangle_weights(edges: Tensor, qubits: int) -> Tensor:
-    """The geometric mean of a triangle's weights, and 0 for a triple that is none."""
+    """The geometric mean of each triangle's edge weights, and 0 for other triples."""
     sides = torch.from_numpy(subspace(qubits).sides)
     roots = (edges[..., WEIGHT] + 1e-6) ** (1 / 3) * edges[..., LINKED]
     return roots[:, sides[:, 0]] * roots[:, sides[:, 1]] * roots[:, sides[:, 2]]
@@ -30,26 +30,26 @@ def convolution(
     paper: bool,
     channel: bool,
 ) -> Convolution:
-    """`start` is the state, if VQE has found it already."""
+    """Compute the circuits' amplitudes and angles. Pass `start` if VQE has found the state."""
     qubits, layers = nodes.shape[1], len(block["triangle_angles"])
     live, linked = nodes[..., LIVE, None], edges[..., LINKED, None]
-    by_node = _shared_function(nodes, block["node_function"], block["node_angles"]) * live
-    by_edge = _shared_function(edges, block["edge_function"], block["edge_angles"]) * linked
-    phi = by_node[..., 1 : 1 + layers]
+    per_node = _shared_function(nodes, block["node_function"], block["node_angles"]) * live
+    per_edge = _shared_function(edges, block["edge_function"], block["edge_angles"]) * linked
+    phi = per_node[..., 1 : 1 + layers]
     if paper:
-        phi, by_edge = phi * nodes[..., CENTRALITY, None], by_edge * edges[..., WEIGHT, None]
+        phi, per_edge = phi * nodes[..., CENTRALITY, None], per_edge * edges[..., WEIGHT, None]
     if start is None:
         direction = edges[..., NET_FLOW] * (0 if paper else math.pi / 4)
-        pairs = by_edge[..., 0] * torch.exp(1j * direction)
-        start = entangled_state(by_node[..., 0], pairs, block["entangling_angle"])
+        pairs = per_edge[..., 0] * torch.exp(1j * direction)
+        start = entangled_state(per_node[..., 0], pairs, block["entangling_angle"])
     return Convolution(
         live=live[..., 0].detach().numpy() > 0,
         edges=linked[..., 0].detach().numpy() > 0,
         start=start + 0j,
-        theta=by_edge[..., 1:].mT,
+        theta=per_edge[..., 1:].mT,
         phi=phi.mT,
         psi=triangle_weights(edges, qubits)[:, None] * block["triangle_angles"][:, None],
-        flips=by_node[..., 1 + layers :].clamp(-15, 15).sigmoid().mT / qubits if channel else None,
+        flips=per_node[..., 1 + layers :].clamp(-15, 15).sigmoid().mT / qubits if channel else None,
     )
 
 
@@ -61,5 +61,5 @@ def entangled_state(singles: Tensor, pairs: Tensor, angle: Tensor) -> Tensor:
 
 
 def _shared_function(features: Tensor, inner: Tensor, outer: Tensor) -> Tensor:
-    """With no hidden units, a constant."""
+    """A network with one tanh layer. With no hidden units, it is a learned constant."""
     return (features @ inner).tanh() @ outer[:-1] + outer[-1]

@@ -1,4 +1,4 @@
-"""Which engine a backend calls for, and how many qubits it takes."""
+"""Picks the engine for a backend, and checks its limit on qubits."""
 
 from qfraud.backends.choice import BackendChoice
 from qfraud.backends.density import MAX_NOISY_WIRES

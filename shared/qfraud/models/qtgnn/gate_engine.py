@@ -17,15 +17,15 @@ from qfraud.models.qtgnn.basis import subspace
 from qfraud.models.qtgnn.circuit import Shape, qtgnn_circuit
 from qfraud.models.qtgnn.engine import Convolution, Engine, branch_chances
 
-MAX_SUMMED_BRANCHES = 128  # of the channel; past this, that many are drawn
+MAX_SUMMED_BRANCHES = 128  # a channel with more branches is sampled this many times
 
 _PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
-_TURNS_TO_Z = np.array([[0, -1], [-1, -1], [0, 0]]) * np.pi / 2  # RZ, then RY, for X, Y and Z
+_ROTATIONS_TO_Z = np.array([[0, -1], [-1, -1], [0, 0]]) * np.pi / 2  # RZ, then RY, for X, Y and Z
 
 
 @dataclass(frozen=True)
 class GateList:
-    """One subgraph, without the spare qubits at its end."""
+    """One subgraph's circuit and its arguments, without the spare qubits at its end."""
 
     shape: Shape
     layers: int
@@ -39,8 +39,8 @@ class GateList:
 
     def measurements(self) -> Floats:
         """The measured circuit's inputs: a row for each branch and each choice of bases."""
-        turns = _TURNS_TO_Z[measuring_bases(self.shape.qubits)].reshape(-1, 2 * self.shape.qubits)
-        return np.array([np.append(*both) for both in product(self.flips, turns)])
+        bases = _ROTATIONS_TO_Z[measuring_bases(self.shape.qubits)]
+        return np.array([np.append(flips, angles) for flips, angles in product(self.flips, bases)])
 
 
 def gate_list(work: Convolution, row: int, rng: np.random.Generator) -> GateList:
@@ -56,9 +56,8 @@ def gate_list(work: Convolution, row: int, rng: np.random.Generator) -> GateList
         tuple(map(tuple, space.pairs[excited].tolist())),
     )
     layers = [work.theta[row][:, edges], work.phi[row, :, :qubits], work.psi[row][:, triples]]
-    angles = torch.cat(
-        [_preparing_angles(shape, start, space.qubits), torch.cat(layers, 1).ravel()]
-    )
+    preparing = _preparing_angles(shape, start, space.qubits)
+    angles = torch.cat([preparing, torch.cat(layers, 1).ravel()])
     flips = work.phi[row, :0, :qubits] if work.flips is None else work.flips[row, :-1, :qubits]
     return GateList(shape, work.phi.shape[1], angles, *_branches(branch_chances(flips), rng))
 
@@ -84,7 +83,7 @@ def _branches(chances: Tensor, rng: np.random.Generator) -> tuple[Floats, Tensor
     if summed:
         picks = np.array([*product(range(ways), repeat=channels)], np.int64)
     else:
-        draws = [rng.choice(ways, MAX_SUMMED_BRANCHES, p=own) for own in chances.detach().numpy()]
+        draws = [rng.choice(ways, MAX_SUMMED_BRANCHES, p=row) for row in chances.detach().numpy()]
         picks = np.stack(draws, 1)
     weights = chances[np.arange(channels), picks].prod(1)
     flips = np.pi * np.eye(ways)[picks][..., 1:].reshape(len(picks), -1)
@@ -93,9 +92,9 @@ def _branches(chances: Tensor, rng: np.random.Generator) -> tuple[Floats, Tensor
 
 @cache
 def measuring_bases(qubits: int) -> Integers:
-    """(choices, qubits) of 0, 1, 2 for X, Y, Z, in which each two qubits meet in all nine ways.
+    """(choices, qubits) of 0, 1, 2 for X, Y, Z, such that every pair gets all nine combinations.
 
-    Nine choices serve four qubits, and nine more each further base-4 digit of a qubit's number.
+    Nine choices serve four qubits. Each further base-4 digit of a qubit's number adds nine.
     """
     nine = np.array([[a, b, (a + b) % 3, (a + 2 * b) % 3] for a in range(3) for b in range(3)])
     shifts = range(0, (qubits - 1).bit_length(), 2)
@@ -103,7 +102,7 @@ def measuring_bases(qubits: int) -> Integers:
 
 
 class GateEngine(Engine):
-    """Pairs with a spare qubit in them may come out as zeros."""
+    """Runs the subgraphs one by one on `backend`. A pair with a spare qubit may be all zeros."""
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
@@ -121,7 +120,7 @@ class GateEngine(Engine):
 
     @abstractmethod
     def run(self, gates: GateList) -> tuple[Tensor, Tensor]:
-        """The states of its qubits and of its pairs."""
+        """The reduced states of one subgraph's qubits and of its pairs."""
 
 
 class MeasuringEngine(GateEngine):
@@ -130,9 +129,8 @@ class MeasuringEngine(GateEngine):
     def run(self, gates: GateList) -> tuple[Tensor, Tensor]:
         qubits, program = gates.shape.qubits, self.backend.compile(gates.circuit(measured=True))
         values = run_circuit(program, gates.angles, torch.from_numpy(gates.measurements()))
-        values = torch.tensordot(
-            gates.chances, torch.unflatten(values, 0, (len(gates.flips), -1)), 1
-        )
+        branches = torch.unflatten(values, 0, (len(gates.flips), -1))
+        values = torch.tensordot(gates.chances, branches, 1)
         first, second = subspace(qubits).pairs.T
         chosen = torch.from_numpy(np.eye(3)[measuring_bases(qubits)])
         both = chosen[:, first, :, None] * chosen[:, second, None, :]

@@ -22,7 +22,7 @@ def hamiltonian(weights: Floats, centralities: Floats, triangles: Floats) -> Flo
 
 
 def lowest_states(matrices: Floats, live: Flags) -> Floats:
-    """Minimise the energy over all that the preparing gates can make, spare qubits staying |0⟩.
+    """Minimise the energy over the states that the gates can prepare. Spare qubits stay |0⟩.
 
     Each step takes the lowest mixture of the state, its gradient and the last step. The start has
     no symmetry, so that it overlaps with the lowest state whichever that is.
@@ -51,5 +51,4 @@ def lowest_states(matrices: Floats, live: Flags) -> Floats:
         mixture = np.linalg.eigh(reduced).eigenvectors[:, :, 0]
         steps[moving] = np.matvec(basis[:, :, 1:], mixture[:, 1:])
         states[moving] = np.matvec(basis, mixture) * allowed[moving]
-    result: Floats = states / np.linalg.norm(states, axis=1, keepdims=True)
-    return result
+    return np.asarray(states / np.linalg.norm(states, axis=1, keepdims=True))

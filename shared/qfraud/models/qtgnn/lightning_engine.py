@@ -18,7 +18,7 @@ from qfraud.models.qtgnn.subspace_engine import partial_traces
 
 
 class LightningEngine(GateEngine):
-    """It reads the state itself, which takes one run where tomography takes up to 27."""
+    """Reads the state vector directly, in one run where tomography takes up to 27."""
 
     def run(self, gates: GateList) -> tuple[Tensor, Tensor]:
         space = subspace(gates.shape.qubits)
@@ -35,7 +35,7 @@ class _Branches:
         circuit, angles = gates.circuit(measured=False), gates.angles.tolist()
         self._wires = range(circuit.wires)
         self._device = qml.device("lightning.qubit", wires=circuit.wires)
-        self._places = np.array([circuit.mask(own) for own in subspace(circuit.wires).states])
+        self._places = np.array([circuit.mask(ones) for ones in subspace(circuit.wires).states])
         shared = [None if g.reads_input else to_operation(g, angles, None) for g in circuit.gates]
         self._operations = [
             [
@@ -47,24 +47,23 @@ class _Branches:
         self._angles = AngleTable(circuit, [gate.angle for gate in circuit.gates if gate.angle])
 
     def ends(self) -> Complexes:
-        """(states of the subspace, branches)."""
-        tapes = (qml.tape.QuantumScript(own, [qml.state()]) for own in self._operations)
+        """The final amplitudes, (states of the subspace, branches)."""
+        tapes = (qml.tape.QuantumScript(branch, [qml.state()]) for branch in self._operations)
         return np.stack([self._device.execute(tape)[self._places] for tape in tapes], 1)
 
-    def gradient(self, ends: Complexes, by_ends: Complexes) -> Floats:
-        """A loss that ignores the global phase has the slopes of ⟨|λ⟩⟨ψ| + |ψ⟩⟨λ|⟩ / 2."""
-        slopes, size = [], 1 << len(self._wires)
+    def gradient(self, ends: Complexes, grad_ends: Complexes) -> Floats:
+        """A loss that ignores the global phase has the gradient of ⟨|λ⟩⟨ψ| + |ψ⟩⟨λ|⟩ / 2."""
+        grad_angles, size = [], 1 << len(self._wires)
         rows, columns = np.meshgrid(self._places, self._places, indexing="ij")
-        for operations, end, by_end in zip(self._operations, ends.T, by_ends.T, strict=True):
-            half = np.outer(by_end, end.conj()) / 2
+        for operations, end, grad_end in zip(self._operations, ends.T, grad_ends.T, strict=True):
+            half = np.outer(grad_end, end.conj()) / 2
             entries = (half + half.conj().T).ravel(), (rows.ravel(), columns.ravel())
-            observable = qml.SparseHamiltonian(
-                sparse.csr_matrix(entries, (size, size)), self._wires
-            )
+            matrix = sparse.csr_matrix(entries, (size, size))
+            observable = qml.SparseHamiltonian(matrix, self._wires)
             tape = qml.tape.QuantumScript(operations, [qml.expval(observable)])
             tape.trainable_params = list(range(len(self._angles.scales)))
-            slopes.append(np.ravel(self._device.compute_derivatives(tape)))
-        return self._angles.gradients(np.array(slopes))[0]
+            grad_angles.append(np.ravel(self._device.compute_derivatives(tape)))
+        return self._angles.gradients(np.array(grad_angles))[0]
 
 
 class _Run(torch.autograd.Function):
@@ -75,5 +74,5 @@ class _Run(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, by_ends: Tensor) -> Any:
-        return torch.from_numpy(ctx.branches.gradient(ctx.ends, by_ends.numpy(force=True))), None
+    def backward(ctx: Any, grad_ends: Tensor) -> Any:
+        return torch.from_numpy(ctx.branches.gradient(ctx.ends, grad_ends.numpy(force=True))), None

@@ -17,6 +17,8 @@ from qfraud.models.qtgnn.engine import Convolution, Engine, branch_chances
 
 
 class SubspaceEngine(Engine):
+    """Simulates a whole batch exactly, in the subspace of at most two excitations."""
+
     def before_last_channel(self, work: Convolution, pairs: bool) -> tuple[Tensor, Tensor]:
         space = subspace(work.live.shape[1])
         kets, bras = self.evolve(work)
@@ -42,9 +44,9 @@ class SubspaceEngine(Engine):
                     kets = (kets @ bras.mH) * ((chances * branch_signs) @ branch_signs.T)
                     bras = torch.eye(space.size, dtype=kets.dtype).expand_as(kets)
             gates = work.theta[:, layer], phases[:, layer], work.edges, space.swaps
-            turned: Tensor = _Layer.apply(kets, *gates)  # type: ignore[no-untyped-call]
-            bras = turned if kets is bras else _Layer.apply(bras, *gates)  # type: ignore[no-untyped-call]
-            kets = turned
+            evolved: Tensor = _Layer.apply(kets, *gates)  # type: ignore[no-untyped-call]
+            bras = evolved if kets is bras else _Layer.apply(bras, *gates)  # type: ignore[no-untyped-call]
+            kets = evolved
         return kets, bras
 
 
@@ -70,10 +72,10 @@ class _Layer(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, by_ends: Tensor) -> Any:
-        adjoints = _array(by_ends).copy()
-        slopes = kernels.rewind_layer(ctx.ends, adjoints, *ctx.gates)
-        return *map(torch.from_numpy, (adjoints, *slopes)), None, None
+    def backward(ctx: Any, grad_ends: Tensor) -> Any:
+        adjoints = _array(grad_ends).copy()
+        gradients = kernels.rewind_layer(ctx.ends, adjoints, *ctx.gates)
+        return *map(torch.from_numpy, (adjoints, *gradients)), None, None
 
 
 class _Trace(torch.autograd.Function):
@@ -84,7 +86,7 @@ class _Trace(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, by_entries: Tensor) -> Any:
+    def backward(ctx: Any, grad_entries: Tensor) -> Any:
         kets, bras, terms = ctx.given
-        slopes = kernels.trace_slopes(kets, bras, terms, _array(by_entries))
-        return *map(torch.from_numpy, slopes), None, None
+        gradients = kernels.trace_gradients(kets, bras, terms, _array(grad_entries))
+        return *map(torch.from_numpy, gradients), None, None

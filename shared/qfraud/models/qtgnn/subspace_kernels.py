@@ -1,7 +1,7 @@
 """The compiled loops of the subspace engine. States are (rows, states of the subspace, columns).
 
-Up to a phase, an edge's gate leaves all alone but the antisymmetric part of each two states that
-its SWAP exchanges, and turns that part by exp(4iθ).
+Up to a global phase, an edge's gate changes only the antisymmetric part of each two states that its
+SWAP exchanges. It multiplies that part by exp(4iθ).
 """
 
 import cmath
@@ -13,7 +13,7 @@ from qfraud.core.jit import summing_kernel
 
 
 @summing_kernel
-def _turn_edge(state: Complexes, swaps: Integers, factor: complex) -> None:
+def _apply_edge(state: Complexes, swaps: Integers, factor: complex) -> None:
     for swap in range(len(swaps)):
         one, other = swaps[swap, 0], swaps[swap, 1]
         for column in range(state.shape[1]):
@@ -23,7 +23,7 @@ def _turn_edge(state: Complexes, swaps: Integers, factor: complex) -> None:
 
 
 @summing_kernel
-def _turn_phases(state: Complexes, phases: Floats, sign: float) -> None:
+def _apply_phases(state: Complexes, phases: Floats, sign: float) -> None:
     for place in range(len(state)):
         factor = cmath.rect(1.0, sign * phases[place])
         for column in range(state.shape[1]):
@@ -38,10 +38,9 @@ def apply_layer(
     for row in range(len(states)):
         for pair in range(edges.shape[1]):
             if edges[row, pair]:
-                _turn_edge(
-                    states[row], swaps[pair], (cmath.rect(1.0, 4 * theta[row, pair]) - 1) / 2
-                )
-        _turn_phases(states[row], phases[row], -1.0)
+                factor = (cmath.rect(1.0, 4 * theta[row, pair]) - 1) / 2
+                _apply_edge(states[row], swaps[pair], factor)
+        _apply_phases(states[row], phases[row], -1.0)
 
 
 @summing_kernel
@@ -53,30 +52,30 @@ def rewind_layer(
     phases: Floats,
     swaps: Integers,
 ) -> tuple[Floats, Floats]:
-    """Take `adjoints` back to the layer's start, and return the slopes by `theta` and `phases`."""
-    by_theta, by_phases = np.zeros(theta.shape), np.zeros(phases.shape)
+    """Pull `adjoints` back through a layer. Returns the gradients of `theta` and `phases`."""
+    grad_theta, grad_phases = np.zeros(theta.shape), np.zeros(phases.shape)
     for row in range(len(ends)):
         state, adjoint = ends[row].copy(), adjoints[row]
         for place in range(len(state)):
             for column in range(state.shape[1]):
                 overlap = adjoint[place, column].conjugate() * state[place, column]
-                by_phases[row, place] += overlap.imag
-        _turn_phases(state, phases[row], 1.0)
-        _turn_phases(adjoint, phases[row], 1.0)
+                grad_phases[row, place] += overlap.imag
+        _apply_phases(state, phases[row], 1.0)
+        _apply_phases(adjoint, phases[row], 1.0)
         for pair in range(edges.shape[1] - 1, -1, -1):
             if not edges[row, pair]:
                 continue
-            slope = 0.0
+            grad = 0.0
             for swap in range(swaps.shape[1]):
                 one, other = swaps[pair, swap, 0], swaps[pair, swap, 1]
                 for column in range(state.shape[1]):
                     pulled = (adjoint[one, column] - adjoint[other, column]).conjugate()
-                    slope += (pulled * (state[one, column] - state[other, column])).imag
-            by_theta[row, pair] = -2 * slope
+                    grad += (pulled * (state[one, column] - state[other, column])).imag
+            grad_theta[row, pair] = -2 * grad
             factor = (cmath.rect(1.0, -4 * theta[row, pair]) - 1) / 2
-            _turn_edge(state, swaps[pair], factor)
-            _turn_edge(adjoint, swaps[pair], factor)
-    return by_theta, by_phases
+            _apply_edge(state, swaps[pair], factor)
+            _apply_edge(adjoint, swaps[pair], factor)
+    return grad_theta, grad_phases
 
 
 @summing_kernel
@@ -94,15 +93,15 @@ def trace(kets: Complexes, bras: Complexes, terms: Integers, entries: int) -> Co
 
 
 @summing_kernel
-def trace_slopes(
-    kets: Complexes, bras: Complexes, terms: Integers, by_entries: Complexes
+def trace_gradients(
+    kets: Complexes, bras: Complexes, terms: Integers, grad_entries: Complexes
 ) -> tuple[Complexes, Complexes]:
-    by_kets, by_bras = np.zeros_like(kets), np.zeros_like(bras)
+    grad_kets, grad_bras = np.zeros_like(kets), np.zeros_like(bras)
     for row in range(len(kets)):
-        ket, bra, by_ket, by_bra = kets[row], bras[row], by_kets[row], by_bras[row]
+        ket, bra, grad_ket, grad_bra = kets[row], bras[row], grad_kets[row], grad_bras[row]
         for term in range(len(terms)):
-            a, b, slope = terms[term, 0], terms[term, 1], by_entries[row, terms[term, 2]]
+            a, b, grad = terms[term, 0], terms[term, 1], grad_entries[row, terms[term, 2]]
             for column in range(ket.shape[1]):
-                by_ket[a, column] += slope * bra[b, column]
-                by_bra[b, column] += slope.conjugate() * ket[a, column]
-    return by_kets, by_bras
+                grad_ket[a, column] += grad * bra[b, column]
+                grad_bra[b, column] += grad.conjugate() * ket[a, column]
+    return grad_kets, grad_bras

@@ -16,14 +16,14 @@ from qfraud.models.qtgnn.basis import subspace
 
 
 def diagrams(distances: Tensor, live: Flags, highest: int) -> list[Tensor]:
-    """For each dimension, (rows, points, 2) births and deaths; points (0, 0) fill the rows up.
+    """For each dimension, (rows, points, 2) births and deaths, padded with points at (0, 0).
 
     The one component that never dies is left out. `distances` is (rows, pairs).
     """
     rows, qubits = live.shape
     space = subspace(qubits)
     row, pair = np.nonzero(live[:, space.pairs].all(axis=2))
-    # One complex for the whole batch: its parts do not touch, and GUDHI is called once.
+    # One complex for the whole batch: its subgraphs do not touch, and GUDHI is called once.
     tree = gudhi.SimplexTree()
     tree.insert_batch(np.arange(rows * qubits)[None], np.zeros(rows * qubits))
     if len(row):
@@ -33,8 +33,8 @@ def diagrams(distances: Tensor, live: Flags, highest: int) -> list[Tensor]:
     merges, holes, _, _ = tree.flag_persistence_generators()
 
     def entries(ends: Integers) -> Integers:
-        own = np.sort(ends % qubits, axis=1)
-        return 1 + space.pair_numbers(own[:, 0], own[:, 1])
+        pairs = np.sort(ends % qubits, axis=1)
+        return 1 + space.pair_numbers(pairs[:, 0], pairs[:, 1])
 
     with_zero = torch.nn.functional.pad(distances, (1, 0))
     result = []
@@ -52,7 +52,7 @@ def diagrams(distances: Tensor, live: Flags, highest: int) -> list[Tensor]:
 
 def betti_curves(found: list[Tensor], scales: Tensor) -> Tensor:
     """(rows, dimensions, scales), by Eq. 14."""
-    curves = [((own[..., :1] <= scales) & (scales < own[..., 1:])).sum(1) for own in found]
+    curves = [((bars[..., :1] <= scales) & (scales < bars[..., 1:])).sum(1) for bars in found]
     return torch.stack([curves[0] + 1, *curves[1:]], 1).double()
 
 
@@ -64,21 +64,20 @@ def euler_curve(betti: Tensor) -> Tensor:
 def landscapes(found: list[Tensor], scales: Tensor, depth: int) -> Tensor:
     """(rows, dimensions, depth, scales): the highest tents (Eq. 25), the second highest, …"""
     result = []
-    for own in found:
-        tents = torch.minimum(scales - own[..., :1], own[..., 1:] - scales).clamp(min=0)
+    for bars in found:
+        tents = torch.minimum(scales - bars[..., :1], bars[..., 1:] - scales).clamp(min=0)
         result.append(torch.nn.functional.pad(tents, (0, 0, 0, depth)).topk(depth, 1).values)
     return torch.stack(result, 1)
 
 
 def squared_wasserstein(diagram: Tensor, normal: Tensor) -> Tensor:
     """W2² from each row's diagram to the one `normal`, (points, 2), in the Euclidean norm."""
-    own, other = ((points[..., 1] - points[..., 0]).square() / 2 for points in (diagram, normal))
+    costs, normal_costs = ((bars[..., 1] - bars[..., 0]).square() / 2 for bars in (diagram, normal))
     # What matching two points saves against sending both to the diagonal.
     moved = (diagram[:, :, None] - normal).square().sum(-1)
-    savings = (own[..., None] + other - moved).clamp(min=0)
+    savings = (costs[..., None] + normal_costs - moved).clamp(min=0)
     matched: Any = np.zeros(savings.shape)
     for chosen, table in zip(matched, savings.detach().numpy(), strict=True):
         chosen[linear_sum_assignment(table, maximize=True)] = 1
-    return (own.sum(1) + other.sum() - (savings * torch.from_numpy(matched)).sum((1, 2))).clamp(
-        min=0
-    )
+    saved = (savings * torch.from_numpy(matched)).sum((1, 2))
+    return (costs.sum(1) + normal_costs.sum() - saved).clamp(min=0)
