@@ -15,7 +15,5 @@ def ensure_kernel_cache(fallback: Path) -> None:
 
 
 def _could_be_written(folder: Path) -> bool:
-    nearest = next(
-        path for path in (folder, *folder.absolute().parents) if os.access(path, os.F_OK)
-    )
-    return os.access(nearest, os.W_OK)
+    existing = (path for path in (folder, *folder.absolute().parents) if os.access(path, os.F_OK))
+    return os.access(next(existing), os.W_OK)

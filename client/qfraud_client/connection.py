@@ -3,6 +3,7 @@
 import secrets
 import ssl
 import time
+from contextlib import closing
 from typing import Any
 
 import httpx
@@ -29,12 +30,16 @@ class UnreachableError(QFraudError):
 
 
 class RefusedError(InputError):
+    """The hub refused the call. `refusal` is the reason, a value of `link.Refusal`."""
+
     def __init__(self, refusal: str, words: str) -> None:
         super().__init__(words)
         self.refusal = refusal
 
 
 class Connection:
+    """Signed calls over TLS to the hub at `address`. Answers are limited to `max_bytes`."""
+
     def __init__(self, kit: kits.ClientKit, address: Address, max_bytes: int) -> None:
         self.address, self._kit, self._max_bytes = address, kit, max_bytes
         tls = ssl.create_default_context(cadata=kit.authority)
@@ -72,7 +77,7 @@ class Connection:
         call = fleet_pb2.PushMessagesRequest(
             node=Node(node_id=self.node), messages_list=[message_to_proto(reply)]
         )
-        # The hub would hang up on it, and that looks like a fault of the network.
+        # The hub would close the connection, which looks like a network fault.
         if (size := call.ByteSize()) > self._server_max_bytes:
             raise LimitError(
                 f"a reply of {size:,} bytes is over the server's --max-message-mb, "
@@ -103,10 +108,8 @@ class Connection:
                 ProtobufRequestContext(path, call, request),
                 lambda context: self._http.send(context.request, stream=True),
             )
-            try:
+            with closing(response):
                 body = self._bounded(response)
-            finally:
-                response.close()
         except httpx.HTTPError as error:
             raise self._explained(error) from None
         if refusal := response.headers.get(link.REFUSAL_HEADER):
@@ -120,9 +123,8 @@ class Connection:
             self._server_max_bytes = int(response.headers[link.LIMIT_HEADER])
             parsed = answer.FromString(body)
         except (httpx.HTTPStatusError, KeyError, ValueError, DecodeError):
-            raise UnreachableError(
-                f"its answer, HTTP {response.status_code}, is not a hub's"
-            ) from None
+            status = response.status_code
+            raise UnreachableError(f"its answer, HTTP {status}, is not a hub's") from None
         self.heard_at = time.monotonic()
         return parsed
 

@@ -22,13 +22,15 @@ _REMINDER_SECONDS = 60.0
 
 
 class Node:
+    """Serves requests until the run ends. It retries a lost hub for `patience` seconds."""
+
     def __init__(self, connection: Connection, patience: float) -> None:
         self._connection, self._patience = connection, patience
         self._joined = False
         self._fatal: Exception | None = None
 
     def on_error(self, error: Exception) -> None:
-        """For the ClientApp. An error that the next request would meet again ends the node."""
+        """The ClientApp's error hook. An error that the next request would repeat ends the node."""
         if isinstance(error, InputError | StorageError):
             self._fatal = error
         elif isinstance(error, QFraudError):
@@ -37,7 +39,8 @@ class Node:
             log.warning("A request failed: %s: %s", type(error).__name__, error, exc_info=error)
 
     def run(self, app: ClientApp, finished: Callable[[], bool]) -> None:
-        with closing(self._connection), every(self._until_beat, self._beat):
+        connection = self._connection
+        with closing(connection), every(lambda: connection.beat_seconds / 2, self._beat):
             try:
                 while not finished():
                     self._with_retries(lambda: self._serve_one(app), finished)
@@ -47,7 +50,7 @@ class Node:
                 if self._joined:
                     self._joined = False
                     with suppress(QFraudError):
-                        self._connection.leave()
+                        connection.leave()
 
     def _serve_one(self, app: ClientApp) -> None:
         connection = self._connection
@@ -65,7 +68,7 @@ class Node:
             connection.push(Message(Error(Failure.OVER_LIMIT.value), reply_to=request))
 
     def _with_retries(self, step: Callable[[], None], finished: Callable[[], bool]) -> None:
-        """A reply that is lost needs no keeping: the hub asks again for what it still wants."""
+        """A lost reply is not kept, because the hub asks again for what it still needs."""
         address, pause = self._connection.address, _FIRST_PAUSE
         failed_at = reminded_at = None
         clock_refused = False
@@ -73,7 +76,7 @@ class Node:
             try:
                 return step()
             except RefusedError as error:
-                # A process that slept between signing a call and sending it has a good clock.
+                # A process that slept between signing a call and sending it may have a good clock.
                 if error.refusal != Refusal.CLOCK or clock_refused:
                     raise
                 clock_refused = True
@@ -92,12 +95,9 @@ class Node:
                 time.sleep(pause * random.uniform(0.5, 1))
                 pause = min(2 * pause, _LONGEST_PAUSE)
 
-    def _until_beat(self) -> float:
-        return self._connection.beat_seconds / 2
-
     def _beat(self) -> None:
-        """While the app computes, this is all that tells the hub a slow node from a dead one."""
+        """Send a heartbeat while the app computes, so the hub knows that the node is alive."""
         silent = time.monotonic() - self._connection.heard_at
         if self._joined and silent > 1.25 * self._connection.beat_seconds:
-            with suppress(QFraudError, RuntimeError):  # the main loop meets the same, and acts
+            with suppress(QFraudError, RuntimeError):  # the main loop will get the same error
                 self._connection.beat()

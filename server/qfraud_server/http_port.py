@@ -4,8 +4,8 @@ import asyncio
 import logging
 import socket
 import ssl
-import threading
 import time
+from threading import Thread
 from typing import Any
 
 import uvicorn
@@ -21,7 +21,7 @@ _STALLED_SECONDS = 30
 
 
 class _Connection(H11Protocol):
-    """h11 bounds a request's headers. This bounds the wait for the first of them."""
+    """Closes a connection that sends no request. h11 limits header size, but not the wait."""
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
@@ -53,7 +53,7 @@ class _Server(uvicorn.Server):
 
 
 class HttpPort:
-    """The port is taken at once, so that a clash shows before anything is written."""
+    """Serves an ASGI app. It binds its port at once, so that a clash shows early."""
 
     def __init__(self, app: ASGIApp, address: Address, **tls: Any) -> None:
         config = uvicorn.Config(
@@ -77,9 +77,7 @@ class HttpPort:
         self._socket = _bind(address)
         self.address = Address(address.host, self._socket.getsockname()[1])
         self._server = _Server(config)
-        self._thread = threading.Thread(
-            target=self._server.run, args=([self._socket],), daemon=True
-        )
+        self._thread = Thread(target=self._server.run, args=([self._socket],), daemon=True)
 
     def start(self) -> None:
         self._server.ticked_at = time.monotonic()

@@ -19,11 +19,13 @@ def node_context(node: int) -> Context:
 
 
 class LocalGrid(Grid):
+    """A Flower grid that adds waiting for replies and withdrawing requests."""
+
     def __init__(self) -> None:
         TaskIdentity.run_id, TaskIdentity.task_id = _RUN_ID, 1
         TaskIdentity.node_id = SUPERLINK_NODE_ID
         self._run = Run.create_empty(_RUN_ID)
-        self.seconds_taken: dict[int, float] = {}  # by each node, for its last reply
+        self.seconds_taken: dict[int, float] = {}  # for each node's last reply
 
     def serve(self, app: ServerApp) -> None:
         # Threads within BLAS would fight the clients for cores, and change a sum's last digits.
@@ -70,5 +72,5 @@ class LocalGrid(Grid):
 
 
 def set_message_id(message: Message, key: str) -> None:
-    """Flower has no setter; its own grids do the same."""
+    """Set the id as Flower's grids do, since there is no setter."""
     message.metadata.__dict__["_message_id"] = key

@@ -1,4 +1,4 @@
-"""Secure sums over the roll call: who is in each, and what happens when some drop out."""
+"""Drives secure aggregation: who takes part in each sum, and what happens when some drop out."""
 
 import logging
 import time
@@ -24,30 +24,34 @@ _PAUSE_SECONDS = 2.0
 
 @dataclass(frozen=True)
 class Sum:
+    """An unmasked sum, and the banks whose vectors are in it."""
+
     values: Floats
     survivors: list[str]
 
 
 class Journal:
-    """Each sum by its request, so that a server which restarts never makes one anew.
+    """Stores each sum under its request, so that a restarted server never makes one twice.
 
-    This one keeps nothing, for a run that cannot be resumed.
+    This base class stores nothing, for a run that cannot be resumed.
     """
 
     def sum_for(self, request: str) -> Sealed | Sum | None:
         return None
 
     def keep_sum(self, request: str, state: Sealed | Sum) -> None:
-        pass
+        """Store the latest state of the sum."""
 
 
 @dataclass(frozen=True)
 class SumRequest:
+    """A request that each bank answers with `size` numbers. `topic` names it in the log."""
+
     topic: str
     kind: str
     content: RecordDict
     size: int
-    check: Callable[[Floats], None]  # raises NumbersError for a sum that cannot be
+    check: Callable[[Floats], None]  # raises NumbersError for an impossible sum
     is_round: bool = False
 
     @cached_property
@@ -56,12 +60,14 @@ class SumRequest:
 
 
 class SecureAggregation:
+    """Runs sums over the banks of a roll call, and keeps each sum's state in `journal`."""
+
     def __init__(self, roll: RollCall, journal: Journal) -> None:
         self._roll, self._journal = roll, journal
         self._keys: dict[str, bytes] = {}
 
     def total(self, request: SumRequest) -> Sum:
-        """A round that is lost has no survivors."""
+        """The sum of the replies. A round that had to be skipped has no survivors."""
         state, again = self._journal.sum_for(request.digest), False
         while not isinstance(state, Sum):
             patience = _Patience(self._roll.patience, request.topic)
@@ -72,7 +78,7 @@ class SecureAggregation:
                 if again or len(self._roll.present() or ()) < self._roll.quorum:
                     raise
                 again = True
-                # Late shares could still open this sum, so a round is never made over others.
+                # Late shares could still open this sum, so never redo a round with other banks.
                 outcome = "is skipped" if request.is_round else "is made again without them"
                 log.warning("The server %s. It %s", error, outcome)
                 state = Sum(np.zeros(request.size), []) if request.is_round else None
@@ -96,7 +102,7 @@ class SecureAggregation:
     def _collect(
         self, request: SumRequest, patience: "_Patience", exactly: Collection[str] = ()
     ) -> Sealed:
-        """A try that fails has unmasked nothing, so the next may be over other banks."""
+        """Deal and mask. A failed try has unmasked nothing, so the next may use other banks."""
         absent: set[str] = set()
         fewest = len(exactly) or max(self._roll.quorum, 2)
         while True:
@@ -125,7 +131,7 @@ class SecureAggregation:
     def _try(
         self, request: SumRequest, group: set[str], fewest: int
     ) -> tuple[Collector | None, set[str]]:
-        """A collector that can be sealed, or else None; and who stayed."""
+        """Returns a collector that can be sealed, or None, and the banks that stayed."""
         collector = Collector({name: self._keys[name] for name in sorted(group)}, request.size)
 
         def stayed(
@@ -159,7 +165,7 @@ class SecureAggregation:
         return None, collector.content(present)
 
     def _present(self) -> set[str]:
-        """Those who are here and whose keys are known. This waits for a quorum."""
+        """The banks that are present and whose keys are known. This waits for a quorum."""
         here = self._roll.present()
         if here is None or len(here) < self._roll.quorum or not here <= self._keys.keys():
             greetings = self._roll.ask(
@@ -173,12 +179,12 @@ class SecureAggregation:
         return here
 
     def _unmask(self, topic: str, sealed: Sealed, patience: "_Patience") -> Floats | None:
-        """None if too many have lost their shares."""
+        """The unmasked sum, or None if too many banks have lost their shares."""
         revealed: dict[str, Revealed] = {}
         waiting = set(sealed.closing.survivors)
         while True:
             if self._roll.present() is None:
-                self._present()  # on stock Flower, only a reply tells a node's name
+                self._present()  # on upstream Flower, only a reply tells a node's name
             replies = self._roll.ask(
                 f"the unmasking of {topic}",
                 wire.query_type(wire.UNMASK_ACTION),
@@ -198,11 +204,11 @@ class SecureAggregation:
 
 
 class _GaveUpError(QFraudError):
-    pass
+    """A sum's time limit has passed."""
 
 
 class _Patience:
-    """One limit for all the waits within a sum. It runs from the first."""
+    """One time limit for all the waits within a sum. It starts at the first wait."""
 
     def __init__(self, seconds: float, topic: str) -> None:
         self._seconds, self._topic = seconds, topic

@@ -19,19 +19,21 @@ from qfraud_server.dashboard.runs import Run, Runs
 
 Stamps = Annotated[list[str], Query(default_factory=list)]
 
-_OWN_ASSETS = files("qfraud_server.dashboard") / "assets"
+_PAGE_ASSETS = files("qfraud_server.dashboard") / "assets"
 # The report's scripts are inline, so it runs in a sandbox, apart from the dashboard's origin.
 _REPORT_POLICY = {"content-security-policy": "sandbox allow-scripts; frame-ancestors 'none'"}
 
 
 @dataclass
 class Visits:
-    last_at: float | None = None  # when a page last asked for news, by the monotonic clock
+    """When a page last polled the dashboard, by the monotonic clock."""
+
+    last_at: float | None = None
 
 
 def build_app(runs: Runs, is_healthy: Callable[[], bool], visits: Visits) -> FastAPI:
     app = FastAPI(openapi_url=None)
-    assets = {own.name: own for folder in (ASSETS, _OWN_ASSETS) for own in folder.iterdir()}
+    assets = {file.name: file for folder in (ASSETS, _PAGE_ASSETS) for file in folder.iterdir()}
     assets["plotly.js"] = plotly_script()
 
     def named(name: str) -> Run:
@@ -55,7 +57,7 @@ def build_app(runs: Runs, is_healthy: Callable[[], bool], visits: Visits) -> Fas
 
     @app.get("/api/view")
     async def view(seen: Stamps, run: str = "") -> Response:
-        """That of `run`, or else of the only run, or else of all side by side."""
+        """The view of `run`, or else of the only run, or else a comparison of all runs."""
         names = list(runs.current())
         if run in names or len(names) == 1:
             shown = named(run if run in names else names[0])
@@ -73,9 +75,9 @@ def build_app(runs: Runs, is_healthy: Callable[[], bool], visits: Visits) -> Fas
 
     @app.get("/files/{name}")
     async def download(name: str, run: str) -> Response:
-        own = named(run)
-        offered = [LOG_FILE_NAME, *([MODEL_FILE_NAME, REPORT_FILE_NAME] if own.results else [])]
-        if name not in offered or not (path := own.folder / name).is_file():
+        shown = named(run)
+        offered = [LOG_FILE_NAME, *([MODEL_FILE_NAME, REPORT_FILE_NAME] if shown.results else [])]
+        if name not in offered or not (path := shown.folder / name).is_file():
             raise HTTPException(404, "the run has no such file")
         if name == REPORT_FILE_NAME:
             return FileResponse(path, headers=_REPORT_POLICY)

@@ -1,4 +1,4 @@
-"""How each client stands."""
+"""The state of each client, for the dashboard's table and for Prometheus."""
 
 import time
 from dataclasses import dataclass
@@ -31,52 +31,53 @@ _NOISE_WORDS = ("noise ", "readout error", " shots")
 
 @dataclass(frozen=True)
 class ClientRow:
+    """One row of the table of clients. Times are in seconds."""
+
     name: str
     state: str
     tone: str
     detail: str
     backend: str
     noise: str
-    description: str  # all that it says of its backend
+    description: str  # the client's full description of its backend
     silence: float | None
-    seconds: float | None  # of a round
+    seconds: float | None  # that a round takes
     recent: list[float | None]
     missed: int
 
 
 def client_rows(live: Live, state: str) -> list[ClientRow]:
-    """Those in trouble come first."""
+    """A row for each client, with those in trouble first."""
     now = time.time() if state == "running" else live.ended_at or live.updated_at
     times = {name: _round_seconds(client) for name, client in live.clients.items()}
     usual = median([seconds for seconds in times.values() if seconds is not None] or [0])
     rows = []
     for name, client in sorted(live.clients.items()):
-        own, detail = _state(client, state, times[name], usual, now)
-        backend, *parts = client.backend.split(", ")
-        noise = [p.removeprefix("noise ") for p in parts if any(w in p for w in _NOISE_WORDS)]
-        backend += "".join(f" + {p[7:]}" for p in parts if p.startswith("device "))
+        client_state, detail = _state(client, state, times[name], usual, now)
+        backend, *options = client.backend.split(", ")
+        noise = [p.removeprefix("noise ") for p in options if any(w in p for w in _NOISE_WORDS)]
+        backend += "".join(f" + {p[7:]}" for p in options if p.startswith("device "))
         silence = None if client.heard_at is None else max(now - client.heard_at, 0)
-        rows.append(
-            ClientRow(
-                name=name,
-                state=own,
-                tone=TONES[own],
-                detail=detail,
-                backend=backend,
-                noise=", ".join(noise),
-                description=client.backend,
-                silence=silence,
-                seconds=times[name],
-                recent=client.recent,
-                missed=client.missed,
-            )
+        row = ClientRow(
+            name=name,
+            state=client_state,
+            tone=TONES[client_state],
+            detail=detail,
+            backend=backend,
+            noise=", ".join(noise),
+            description=client.backend,
+            silence=silence,
+            seconds=times[name],
+            recent=client.recent,
+            missed=client.missed,
         )
-    troubles = [own for own, tone in TONES.items() if tone in ("bad", "warn")]
+        rows.append(row)
+    troubles = [name for name, tone in TONES.items() if tone in ("bad", "warn")]
     return sorted(rows, key=lambda row: [*troubles, row.state].index(row.state))
 
 
 def _round_seconds(client: Client) -> float | None:
-    """The median of its last five, so that one hiccup makes no straggler."""
+    """The median of the client's last five rounds, so that one hiccup makes no straggler."""
     taken = [seconds for seconds in client.recent if seconds is not None]
     return median(taken[-5:]) if taken else None
 

@@ -1,4 +1,4 @@
-"""Who may look: the Host check, the token, and the headers that keep a page to itself."""
+"""Access control for the dashboard."""
 
 import ipaddress
 import secrets
@@ -37,6 +37,8 @@ def _ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | No
 
 
 class Guard:
+    """ASGI middleware that checks the Host header and the token, and adds security headers."""
+
     def __init__(self, app: ASGIApp, token: str | None, names: Collection[str]) -> None:
         self._app, self._token = app, token
         self._names = {name.lower() for name in names}
@@ -58,8 +60,8 @@ class Guard:
         except ValueError:
             return PlainTextResponse(_WRONG_HOST, 400)
         # A foreign site can point its own name at this machine, but it cannot be an IP address.
-        by_number = self._token is not None and _ip_address(host) is not None
-        if not (is_loopback(host) or by_number or host in self._names):
+        is_address = self._token is not None and _ip_address(host) is not None
+        if not (is_loopback(host) or is_address or host in self._names):
             return PlainTextResponse(_WRONG_HOST, 400)
         if request.method not in ("GET", "HEAD"):
             return PlainTextResponse("This dashboard is read-only.", 405, {"allow": "GET, HEAD"})

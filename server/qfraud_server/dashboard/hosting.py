@@ -25,7 +25,7 @@ _FAREWELL_SECONDS = 4.0  # the page asks every two
 
 
 class Dashboard:
-    """The port is taken at once, so that a clash shows before a run begins."""
+    """Serves the runs in `folders`. It binds its port at once, so that a clash shows early."""
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class Dashboard:
         return float("inf") if last is None else time.monotonic() - last
 
     def close(self) -> None:
-        """A page that is open gets a moment to learn how the run ended."""
+        """Stop, after giving an open page a moment to learn how the run ended."""
         if self.seconds_unseen() < _FAREWELL_SECONDS:
             time.sleep(_FAREWELL_SECONDS)
         self._port.close()
@@ -77,7 +77,7 @@ def _token(needed: bool) -> str | None:
 
 
 def show(folders: Sequence[Path], settings: DashboardSettings, linger: float | None) -> None:
-    """Until it is stopped or, with `linger`, for so long after the last run and the last look."""
+    """Serve until stopped, or until `linger` seconds pass with no run and no open page."""
     for folder in folders:
         if not folder.is_dir():
             raise InputError(f"there is no folder {folder}")

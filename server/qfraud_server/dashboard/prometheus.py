@@ -1,4 +1,4 @@
-"""/metrics: the runs' figures for Prometheus, worked out afresh for each scrape."""
+"""/metrics: the runs' metrics for Prometheus, computed afresh for each scrape."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,14 +12,14 @@ _MEANINGS = {
     "rounds_done": "rounds that have ended",
     "rounds_planned": "rounds in all",
     "round_seconds": "the mean length of the latest rounds",
-    "seconds_left": "until the last round ends, at that pace",
-    "validation_loss": "of the latest round",
-    "validation_average_precision": "of the latest round",
-    "test_average_precision": "of a finished run",
+    "seconds_left": "seconds until the last round ends, at that rate",
+    "validation_loss": "the validation loss of the latest round",
+    "validation_average_precision": "the validation average precision of the latest round",
+    "test_average_precision": "the test average precision of a finished run",
     "epsilon_spent": "the most that any client has spent of its privacy budget",
     "quorum": "the fewest clients that make a round",
     "client_up": "1 if the client is taking part",
-    "client_silence_seconds": "since the last contact",
+    "client_silence_seconds": "seconds since the last contact",
     "client_round_seconds": "the median of the client's last five rounds",
     "client_rounds_missed": "rounds that ended without the client",
 }

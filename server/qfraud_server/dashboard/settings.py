@@ -10,6 +10,8 @@ TOKEN_VARIABLE = "QFRAUD_DASHBOARD_TOKEN"
 
 
 class DashboardSettings(Options):
+    """Where a dashboard listens, and the host names that it answers to."""
+
     dashboard_listen: str | None = Field(
         None,
         description=f"HOST:PORT of the dashboard; off loopback it demands a token "
@@ -19,4 +21,6 @@ class DashboardSettings(Options):
 
 
 class ServerDashboardSettings(DashboardSettings):
+    """The same for a server, which may also go without a dashboard."""
+
     dashboard: bool = Field(True, description="show the run in a browser while it goes on")

@@ -1,7 +1,7 @@
 """The five calls of Flower's Fleet API that a resident node needs, with the hub's own guards.
 
-No call serves code, and a message travels whole instead of as a tree of objects. Flower's private
-parts that the hub's wire needs are all imported here.
+No call serves code, and a message travels whole instead of as a tree of objects. All the private
+parts of Flower that the hub's protocol needs are imported here.
 """
 
 import asyncio
@@ -49,7 +49,7 @@ class _RefusedError(Exception):
 
 
 class FleetApi:
-    """An ASGI app."""
+    """An ASGI app that checks each call against `roster`, and serves it from `grid`."""
 
     def __init__(self, grid: HubGrid, roster: Roster, max_bytes: int) -> None:
         self._grid, self._roster, self._max_bytes = grid, roster, max_bytes
@@ -85,7 +85,7 @@ class FleetApi:
         path = request.scope["path"]
         if request.method != "POST" or path not in self._calls:
             return Response(status_code=404, headers={"connection": "close"})
-        # Nothing of a stranger's body is read.
+        # Authenticate first, so that a stranger's body is never read.
         box = self._grid.mailbox(self._authenticate(request))
         if path != link.JOIN:
             self._check_session(box, request)
@@ -99,7 +99,7 @@ class FleetApi:
         return Response(answer.SerializeToString(), 200, self._headers, PROTOBUF_MEDIA_TYPE)
 
     def _authenticate(self, request: Request) -> str:
-        """Flower's scheme, a signed time, but with a reason for each refusal."""
+        """Check Flower's signed timestamp, and return the client's name or say why not."""
         headers, members = request.headers, self._roster.current()
         if headers.get(link.VERSION_HEADER) != link.VERSION:
             words = f"the server speaks qfraud's protocol {link.VERSION}; use the same release"
@@ -140,7 +140,7 @@ class FleetApi:
         return fleet_pb2.ActivateNodeResponse(node_id=box.node)
 
     async def _pull(self, box: Mailbox, call: Any, request: Request) -> Any:
-        """Held open for one beat, so that a request leaves the moment it is written."""
+        """A long poll of up to one heartbeat, so that a request leaves as soon as it exists."""
         arrived, loop = asyncio.Event(), asyncio.get_running_loop()
         box.wake = lambda: loop.call_soon_threadsafe(arrived.set)
         if (message := self._grid.next_request(box)) is None:

@@ -1,4 +1,4 @@
-"""The hub's mailboxes: a Flower grid to the ServerApp, and what the Fleet API serves to nodes.
+"""The hub's mailboxes, which lie between the ServerApp and the Fleet API.
 
 Flower's own LinkState hands a request out once, and locks a restarted node out for a minute. Here
 a request stays in its mailbox until it is answered or withdrawn, and a node may always join again.
@@ -24,6 +24,8 @@ _LONGEST_BEAT_SECONDS = 10.0
 
 @dataclass
 class Mailbox:
+    """One client's session and open requests. Times are by the monotonic clock."""
+
     node: int
     name: str
     session: str | None = None
@@ -36,6 +38,8 @@ class Mailbox:
 
 
 class HubGrid(LocalGrid):
+    """A Flower grid of mailboxes. A node that is silent for `lost_after` seconds is lost."""
+
     def __init__(self, roster: Roster, lost_after: float) -> None:
         super().__init__()
         self._roster, self._lost_after = roster, lost_after
@@ -99,7 +103,7 @@ class HubGrid(LocalGrid):
         return {self.mailbox(name).node: name for name in self._roster.current().names}
 
     def presence(self) -> dict[str, tuple[Presence, float | None]]:
-        """Of each client that may join, with the seconds since it was last heard from."""
+        """Each allowed client's presence, and the seconds since it was last heard from."""
         now = time.monotonic()
 
         def presence_of(box: Mailbox) -> Presence:
@@ -113,7 +117,7 @@ class HubGrid(LocalGrid):
         return {b.name: (presence_of(b), now - b.heard_at if b.heard_at else None) for b in boxes}
 
     def get_node_ids(self) -> list[int]:
-        """Those that could start on a request now: one still busy with a closed step could not."""
+        """The nodes that could start a request now, so none still busy with a closed step."""
         allowed, now = self._roster.current().names, time.monotonic()
         with self._changed:
             boxes = [box for box in self._by_name.values() if box.session and box.name in allowed]

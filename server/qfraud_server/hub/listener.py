@@ -17,6 +17,8 @@ _WARN_BEFORE = timedelta(days=30)
 
 
 class Listener(HttpPort):
+    """An HTTPS port with the certificate in the server's `kit`, which must be valid now."""
+
     def __init__(self, app: ASGIApp, kit: Path, address: Address) -> None:
         _check_certificate(kit)
         tls = {"ssl_certfile": kit / kits.CERTIFICATE, "ssl_keyfile": kit / kits.KEY}

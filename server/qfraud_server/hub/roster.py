@@ -1,4 +1,4 @@
-"""The keys that may join, read afresh whenever the kit changes."""
+"""The keys that may join."""
 
 import logging
 import threading
@@ -11,6 +11,8 @@ log = logging.getLogger(__name__)
 
 
 class Members:
+    """The allowed and the revoked keys, as one reading of the kit gave them."""
+
     def __init__(self, card: kits.ServerCard) -> None:
         self.revoked = card.revoked
         self.by_key = {
@@ -22,6 +24,8 @@ class Members:
 
 
 class Roster:
+    """Gives the current `Members`, and reads them again whenever the server's kit changes."""
+
     def __init__(self, kit: Path) -> None:
         self._path, self._lock = kit / kits.CARD, threading.Lock()
         self._stamp = self._look()

@@ -54,7 +54,7 @@ def hosts_of(certificate: x509.Certificate) -> list[str]:
 
 
 def authority_certificate(key: ec.EllipticCurvePrivateKey) -> x509.Certificate:
-    # Its own name for each authority, so that a wrong one is "unknown" and not "forged".
+    # Each authority has a unique name, so TLS calls a wrong one "unknown" and not "forged".
     name = _name(f"qfraud authority {kits.fingerprint(kits.public_text(key.public_key()))[:9]}")
     builder = _builder(name, name, key.public_key(), AUTHORITY_DAYS, signs_others=True)
     return builder.sign(key, hashes.SHA256())

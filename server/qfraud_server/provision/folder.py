@@ -20,7 +20,7 @@ _LOOPBACK = ("localhost", "127.0.0.1")
 
 
 def kit_folder(root: Path, name: str) -> Path:
-    """A name is text, never a path: what could be read as one is escaped."""
+    """The folder of a client's kit. The name is escaped, so that it cannot act as a path."""
     letters = (c if c.isalnum() or c == " " else quote(c, safe="") for c in kits.check_name(name))
     return root / "clients" / "".join(letters)
 
@@ -48,9 +48,8 @@ def provision(root: Path, wanted: ProvisionSettings) -> kits.ServerCard:
         for offer in offers:
             _admit(offer, clients, revoked)
         known = {*clients, *revoked.values()}
-        fresh = list(
-            dict.fromkeys([*(n for n in wanted.client if n not in known), *wanted.replace])
-        )
+        unknown = [name for name in wanted.client if name not in known]
+        fresh = list(dict.fromkeys([*unknown, *wanted.replace]))
         _check_names([*clients, *fresh])
 
         authority = _certify_server(root, hosts, wanted.renew)
@@ -70,7 +69,7 @@ def provision(root: Path, wanted: ProvisionSettings) -> kits.ServerCard:
 
 
 def make_own_kit(folder: Path, name: str, authority_path: Path) -> kits.ClientCard:
-    """At a bank, whose private key then never leaves it."""
+    """Make a kit at the bank itself, so that its private key never leaves the bank."""
     kits.check_name(name)
     authority = kits.read_certificate(authority_path)
     if authority.issuer != authority.subject:
@@ -97,7 +96,7 @@ def _admit(offer: kits.ClientCard, clients: dict[str, str], revoked: dict[str, s
         raise InputError(f"the key that {name!r} offers is revoked; it needs a new one")
     if clients.get(name, key) != key:
         raise InputError(f"{name!r} has another key already; revoke that one first")
-    if owners := [other for other, own in clients.items() if own == key and other != name]:
+    if owners := [other for other, held in clients.items() if held == key and other != name]:
         raise InputError(f"the key that {name!r} offers belongs to {owners[0]!r}")
     clients[name] = key
 
@@ -112,7 +111,7 @@ def _check_names(names: Sequence[str]) -> None:
 
 
 def _certify_server(root: Path, hosts: Sequence[str], renew: bool) -> x509.Certificate:
-    """Returns the authority's certificate. Its key is read only if there is something to sign."""
+    """Certify the server if needed, and return the authority. Only signing reads its key."""
     server, vault = root / "server", root / "authority"
     path, public_copy = server / kits.CERTIFICATE, server / kits.AUTHORITY
     before = certificates.hosts_of(kits.read_certificate(path)) if path.exists() else []

@@ -1,4 +1,4 @@
-"""What `qfraud provision` is asked to do."""
+"""The options of `qfraud provision`."""
 
 from pydantic import Field
 
@@ -7,6 +7,8 @@ from qfraud.model_api.settings import Names
 
 
 class ProvisionSettings(Options):
+    """The changes to make to a deployment. What is not named stays as it is."""
+
     host: Names = Field((), description="a name or IP address by which clients reach the server")
     client: Names = Field((), description="a bank to make a kit for")
     admit: Names = Field((), description="the kit.json of a bank that has made its own key")

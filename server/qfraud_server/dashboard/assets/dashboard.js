@@ -1,4 +1,4 @@
-// Asks for news every two seconds, and puts them on the page.
+// Polls the dashboard every two seconds, and updates the page.
 import {showClients} from "./clients.js";
 import {byId, element, fill, fillCharts, fillOptions, fillTable, fillTiles, setText} from "./dom.js";
 import {forgetThreshold, showDetection} from "./threshold.js";
@@ -51,9 +51,9 @@ function showStatus(status) {
 
 // A server exits soon after its run, so the page takes a copy of the model while it can.
 async function offerFiles(name, results) {
-  const own = `${results} ${name}`;
-  if (offered === own) return;
-  offered = own;
+  const offer = `${results} ${name}`;
+  if (offered === offer) return;
+  offered = offer;
   for (const link of document.querySelectorAll("[data-file]")) {
     URL.revokeObjectURL(link.href);
     link.removeAttribute("download");
@@ -62,7 +62,7 @@ async function offerFiles(name, results) {
   if (!results) return;
   const link = byId("model");
   const model = await fetch(link.href).then((reply) => reply.ok && reply.blob()).catch(() => null);
-  if (model && own === offered) Object.assign(link, {href: URL.createObjectURL(model), download: link.dataset.file});
+  if (model && offer === offered) Object.assign(link, {href: URL.createObjectURL(model), download: link.dataset.file});
 }
 
 function showRun(name, run) {
@@ -70,7 +70,7 @@ function showRun(name, run) {
   showStatus(run.status);
   byId("run").classList.toggle("has-few-clients", run.clients.length <= FEW_CLIENTS);
   showClients(run.clients, run.status.state === "running");
-  setText("no-rounds", run.is_private ? "Rounds are not judged: that would cost privacy budget." : "No round has been judged yet.");
+  setText("no-rounds", run.is_private ? "Rounds are not evaluated: that would cost privacy budget." : "No round has been evaluated yet.");
   byId("privacy-card").hidden = !run.privacy.length;
   fillTable(byId("privacy"), null, run.privacy);
   byId("jobs-card").hidden = !run.jobs.rows.length;
@@ -114,10 +114,10 @@ function show(view) {
 }
 
 async function showLog() {
-  const own = ++logTurn;
+  const request = ++logTurn;
   const filters = {kind: byId("log-kind").value, client: byId("log-client").value, text: byId("log-text").value};
   const lines = await ask("api/log", {run: shown.name, ...filters}).catch(showOffline);
-  if (!lines || own !== logTurn) return;
+  if (!lines || request !== logTurn) return;
   const items = lines.map((line) => {
     const time = element("time", "", new Date(1000 * line.time).toTimeString().slice(0, 8));
     return element("li", line.level, time, element("span", "", line.message));
@@ -137,9 +137,9 @@ function showOffline(error) {
 
 async function update() {
   clearTimeout(timer);
-  const own = ++turn, seen = Object.values(stamps).map((stamp) => ["seen", stamp]);
+  const request = ++turn, seen = Object.values(stamps).map((stamp) => ["seen", stamp]);
   const view = await ask("api/view", [["run", chosenRun()], ...seen]).catch(showOffline);
-  if (own !== turn) return;
+  if (request !== turn) return;
   timer = setTimeout(update, PAUSE_MS);
   if (view) {
     showOffline(null);

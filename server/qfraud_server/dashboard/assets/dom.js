@@ -41,7 +41,7 @@ export function fillOptions(select, everything, names) {
   select.value = names.includes(chosen) ? chosen : "";
 }
 
-// plotly takes a while to load, so it is fetched once the words are up. A chart is drawn when it
+// plotly takes a while to load, so it is fetched once the text is shown. A chart is drawn when it
 // is in sight, and only in its latest form.
 let plotly;
 const undrawn = new Map(), inSight = new Set();
@@ -54,19 +54,19 @@ async function drawThoseInSight() {
   plotly ??= new Promise((loaded) => document.head.append(
     Object.assign(document.createElement("script"), {src: "assets/plotly.js", onload: loaded})));
   await plotly;
-  for (const [frame, figure] of undrawn) {
+  for (const [frame, chart] of undrawn) {
     if (inSight.has(frame)) {
       undrawn.delete(frame);
-      drawChart(frame, figure);
+      drawChart(frame, chart);
     }
   }
 }
 
-export function fillCharts(parent, figures) {
-  while (parent.children.length < figures.length) sight.observe(parent.appendChild(element("figure", "chart")));
+export function fillCharts(parent, charts) {
+  while (parent.children.length < charts.length) sight.observe(parent.appendChild(element("figure", "chart")));
   [...parent.children].forEach((frame, place) => {
-    frame.hidden = place >= figures.length;
-    if (!frame.hidden) undrawn.set(frame, figures[place]);
+    frame.hidden = place >= charts.length;
+    if (!frame.hidden) undrawn.set(frame, charts[place]);
   });
   if (plotly) drawThoseInSight();
 }

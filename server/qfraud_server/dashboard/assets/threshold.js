@@ -7,7 +7,7 @@ let detection = null;
 let picked = null;  // the reader's threshold, which outlasts new rounds; null for the model's own
 
 const number = (value) => value.toLocaleString("en", {maximumFractionDigits: Math.abs(value) < 100 ? 1 : 0});
-const percent = (share) => `${number(100 * share)}%`;
+const percent = (fraction) => `${number(100 * fraction)}%`;
 
 function benefit(place) {
   const {alert_share: alerts, precision} = detection.points;
@@ -17,7 +17,7 @@ function benefit(place) {
 
 function show() {
   const {points, unit} = detection;
-  const above = picked === null ? points.chosen : points.threshold.findIndex((own) => own >= picked);
+  const above = picked === null ? points.chosen : points.threshold.findIndex((edge) => edge >= picked);
   const place = above < 0 ? points.threshold.length - 1 : above, threshold = points.threshold[place];
   slider.max = points.threshold.length - 1;
   slider.value = place;
