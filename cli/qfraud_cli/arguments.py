@@ -8,6 +8,8 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from qfraud.core.errors import InputError
 from qfraud.core.options import Options
+from qfraud.model_api.registry import installed_models, model_names
+from qfraud.model_api.settings import TrainingSettings
 
 Settings = TypeVar("Settings", bound=Options)
 
@@ -34,12 +36,43 @@ def add_settings(
             number = next((_PLACEHOLDERS[kind] for kind in (int, float) if kind in kinds), None)
             named = "COLUMN" if " column" in text else name.upper()
             named = "FILE" if name == "accounts" else named
+            choices = model_names() if name == "model" else choices
             options["metavar"] = "|".join(choices) or number or named
         if get_origin(field.annotation) is tuple:
             options["action"], text = "append", f"{text} (may be repeated)"
-        elif not field.is_required() and field.default not in (None, False):
-            text = f"{text} (default: {field.default})"
+        elif not field.is_required() and (default := field.get_default(call_default_factory=True)):
+            text = f"{text} (default: {default})"
         group.add_argument(f"--{name.replace('_', '-')}", help=text, **options)
+
+
+def add_model_settings(parser: argparse.ArgumentParser) -> None:
+    """A group for each installed model. An option that several have is listed under the first."""
+    taken = {action.dest for action in parser._actions}
+    for name, spec in installed_models().items():
+        fields = spec.Settings.model_fields.keys()
+        also = "".join(f", also --{field.replace('_', '-')}" for field in sorted(fields & taken))
+        add_settings(parser, f"--model {name}{also}", spec.Settings, only=fields - taken)
+        taken |= fields
+
+
+def shorten_help(parser: argparse.ArgumentParser, common: str) -> None:
+    """--help shows only the options named in `common`, and --help-all every one."""
+    parser.add_argument("--help-all", action="help", help="show every option")
+
+    class ShortHelp(argparse.Action):
+        def __call__(self, *_: Any, **__: Any) -> None:
+            for action in parser._actions:
+                if action.option_strings and action.dest not in (
+                    "help",
+                    "help_all",
+                    *common.split(),
+                ):
+                    action.help = argparse.SUPPRESS
+            parser.print_help()
+            parser.exit()
+
+    parser.conflict_handler = parser._optionals.conflict_handler = "resolve"
+    parser.add_argument("-h", "--help", action=ShortHelp, nargs=0, help="show the common options")
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +86,12 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def read_settings(given: argparse.Namespace, settings: type[Settings], **defaults: Any) -> Settings:
     """From `defaults`, then the --config file, then the options."""
-    options = {name: value for name, value in vars(given).items() if name in settings.model_fields}
+    known = set(settings.model_fields)
+    if issubclass(settings, TrainingSettings):
+        known |= {
+            name for spec in installed_models().values() for name in spec.Settings.model_fields
+        }
+    options = {name: value for name, value in vars(given).items() if name in known}
     config = getattr(given, "config", None)
     return settings.parse(defaults | (_read_toml(config) if config else {}) | options)
 

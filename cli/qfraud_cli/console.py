@@ -4,23 +4,21 @@ import json
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from qfraud.federation.events import log_round
+from qfraud.federation.events import Event, Events, RoundEnded
 from qfraud.report.backends import JOB_COLUMNS, backend_rows, job_notes, job_rows
 from qfraud.report.labels import (
     describe_round,
     describe_rows,
     describe_whole_graph,
+    line_for,
     metric_rows,
     rounded,
     why_no_metrics,
 )
-
-if TYPE_CHECKING:
-    from qfraud.federation.coordinator import RoundReport
 
 log = logging.getLogger("qfraud")
 
@@ -30,50 +28,45 @@ def plain(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-class _Handler(logging.Handler):
-    def __init__(self, timed: bool) -> None:
-        super().__init__()
-        self._timed = timed
+class Console:
+    """Prints events on standard error. A command that runs for long has its lines `timed`."""
 
-    def emit(self, record: logging.LogRecord) -> None:
-        prefix = time.strftime("%H:%M:%S ", time.localtime(record.created)) if self._timed else ""
-        prefix += "warning: " if record.levelno >= logging.WARNING else ""
-        # sys.stderr is looked up each time: a progress bar swaps it to keep lines above itself.
-        print(prefix + plain(record.getMessage()), file=sys.stderr, flush=True)
+    timed = has_bar = False
 
+    def __call__(self, event: Event) -> None:
+        if (line := line_for(event)) and not (self.has_bar and isinstance(event, RoundEnded)):
+            prefix = time.strftime("%H:%M:%S ") * self.timed + "warning: " * (line[0] != "info")
+            # sys.stderr is looked up each time: a progress bar swaps it to keep lines above itself.
+            print(prefix + plain(line[1]), file=sys.stderr, flush=True)
 
-def start_logging(timed: bool = False) -> None:
-    """A command that runs for long has its lines `timed`."""
-    for package in ("qfraud", "qfraud_client", "qfraud_lab", "qfraud_server"):
-        logger = logging.getLogger(package)
-        logger.handlers = [_Handler(timed)]
-        logger.setLevel(logging.INFO)
+    @contextmanager
+    def progress_bar(self, events: Events) -> Iterator[None]:
+        """On a terminal, it takes the place of a line for each round."""
+        if not sys.stderr.isatty():
+            yield
+            return
+        from rich import console, progress
 
+        def advance(event: Event) -> None:
+            if isinstance(event, RoundEnded):
+                report = event.progress.history[-1]
+                bar.update(
+                    task,
+                    completed=report.number,
+                    total=report.rounds,
+                    description=describe_round(vars(report)),
+                )
 
-@contextmanager
-def round_progress() -> Iterator[Callable[["RoundReport"], None]]:
-    """A progress bar on a terminal, and a line for each round anywhere else."""
-    if not sys.stderr.isatty():
-        yield log_round
-        return
-
-    from rich import progress
-    from rich.console import Console
-
-    columns = (
-        progress.BarColumn(20),
-        progress.MofNCompleteColumn(),
-        progress.TimeRemainingColumn(compact=True),
-        progress.TextColumn("{task.description}"),
-    )
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("agreeing on features", total=None)
-        yield lambda report: bar.update(
-            task,
-            completed=report.number,
-            total=report.rounds,
-            description=describe_round(vars(report)),
+        columns = (
+            progress.BarColumn(20),
+            progress.MofNCompleteColumn(),
+            progress.TimeRemainingColumn(compact=True),
+            progress.TextColumn("{task.description}"),
         )
+        bar = progress.Progress(*columns, console=console.Console(stderr=True), transient=True)
+        task, self.has_bar = bar.add_task("agreeing on features", total=None), True
+        with bar, events.heard_by(advance):
+            yield
 
 
 def print_json(result: Mapping[str, Any]) -> None:

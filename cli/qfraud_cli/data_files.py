@@ -2,12 +2,13 @@
 
 import argparse
 
+from qfraud.model_api.registry import default_model
 from qfraud_cli import arguments, console
 from qfraud_lab.settings import SimulationSettings
 
 
 def settings_for_files(given: argparse.Namespace) -> SimulationSettings:
-    """A graph's files call for qtgnn. A bad file is refused here, before the slow imports."""
+    """A graph's files call for a graph model. A bad file is refused here, before the slow imports."""
     settings = arguments.read_settings(given, SimulationSettings)
 
     from qfraud.data.dataset import Dataset
@@ -15,5 +16,8 @@ def settings_for_files(given: argparse.Namespace) -> SimulationSettings:
     transfers = Dataset(given.data, settings.id).transfers
     if transfers is None or "model" in settings.model_fields_set:
         return settings
-    console.log.info("%s lists transfers between accounts, so the model is qtgnn", transfers.name)
-    return arguments.read_settings(given, SimulationSettings, model="qtgnn")
+    model = default_model("graph")
+    console.log.info(
+        "%s lists transfers between accounts, so the model is %s", transfers.name, model
+    )
+    return arguments.read_settings(given, SimulationSettings, model=model)

@@ -3,12 +3,13 @@
 import argparse
 import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib import import_module
 from typing import NoReturn
 
 from qfraud.core.errors import QFraudError
-from qfraud_cli.console import plain, start_logging
+from qfraud.federation.events import Events
+from qfraud_cli.console import Console, plain
 
 COMMANDS = (
     "demo",
@@ -26,7 +27,8 @@ COMMANDS = (
 )
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(only: Collection[str] = COMMANDS) -> argparse.ArgumentParser:
+    """With the options of `only` these commands, since some list the installed models."""
     parser = argparse.ArgumentParser(
         prog="qfraud",
         description="Banks train one quantum fraud detector together, and share no transaction.",
@@ -39,13 +41,15 @@ def build_parser() -> argparse.ArgumentParser:
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )
-        module.add_arguments(command)
+        if name in only:
+            module.add_arguments(command)
         command.set_defaults(run=module.run)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = build_parser()
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = build_parser(arguments[:1])
     given = parser.parse_args(arguments)
     if given.version:
         print("qfraud", import_module("importlib.metadata").version("qfraud"))
@@ -53,9 +57,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if "run" not in given:
         parser.print_help(sys.stderr)
         return 2
-    start_logging()
+    given.console = Console()
+    given.events = Events(given.console)
     try:
-        given.run(given)
+        with given.events.capturing_logs():
+            given.run(given)
     except (QFraudError, OSError) as error:
         print(f"qfraud: error: {plain(str(error))}", file=sys.stderr)
         return error.exit_code if isinstance(error, QFraudError) else 1

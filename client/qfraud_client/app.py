@@ -10,12 +10,13 @@ from flwr.clientapp.typing import ClientAppCallable, Mod
 
 from qfraud.core.arrays import Floats
 from qfraud.core.failures import ColumnsError, UnreadableError, failure_of
-from qfraud.data.names import listed
+from qfraud.data.names import DERIVED, listed
 from qfraud.federation import checks, wire
+from qfraud.federation.messages import RunConfig
 from qfraud.federation.participant import Participant
 from qfraud.privacy.secure_aggregation.member import Member
 from qfraud.privacy.secure_aggregation.steps import Closing, Delivery, Invitation
-from qfraud.statistics.queries import Columns, RunConfig, answer_shape
+from qfraud.statistics.queries import Columns
 from qfraud_client.audit import auditing
 from qfraud_client.settings import Consent, Limits
 from qfraud_client.state import ClientState
@@ -62,14 +63,14 @@ def build_client_app(
 
     @lru_cache(maxsize=1)
     def check_columns(agreed: Columns) -> None:
-        participant.leave_out(_spare_columns(set(participant.columns().names), set(agreed.names)))
+        participant.leave_out(_spare_columns(participant.columns(), agreed))
 
     def accepted(message: Message, *, is_update: bool) -> tuple[RunConfig, wire.Terms]:
         run_config, terms = wire.unpack_run_config(message.content)
         check_columns(terms.columns)
         if not wire.has_step(message.content):
             consent.check_clear(run_config.settings, is_update=is_update)
-        participant.ledger.join(terms.run, run_config.settings, consent.max_epsilon)
+        participant.ledger.join(terms.run, run_config.budget, consent.max_epsilon)
         if limits and run_config.plan:
             limits.check_plan(run_config.plan)
         return run_config, terms
@@ -101,7 +102,7 @@ def build_client_app(
         run_config, _ = accepted(message, is_update=False)
         query, array = wire.unpack_query(message.content)
         if limits:
-            limits.check_answer(answer_shape(run_config.settings, query))
+            limits.check_answer(run_config.answer_shape(query))
         total = participant.total(run_config, query, array)
         checks.check_answer(run_config.settings, query, total)
         if wire.has_step(message.content):
@@ -112,14 +113,14 @@ def build_client_app(
     def train(message: Message, context: Context) -> Message:
         run_config, terms = accepted(message, is_update=True)
         number, weights = wire.unpack_round(message.content), wire.unpack_numbers(message.content)
-        if run_config.plan is None or not 1 <= number <= run_config.plan.recipe.rounds:
+        if run_config.plan is None or not 1 <= number <= run_config.plan.hyperparameters.rounds:
             raise UnreadableError(f"round {number} is not part of the request's plan")
         checks.check_weights(weights)
         if state:
             update = state.train(participant, terms.run, run_config, number, weights)
         else:
             update = participant.train(run_config, number, weights)
-        checks.check_update(update, run_config.plan.recipe.weighting)
+        checks.check_update(update, run_config.plan.hyperparameters.weighting)
         if wire.has_step(message.content):
             return masked(update.terms(weights), message, f"{terms.run} round {number}")
         return reply(wire.pack_update(update), message)
@@ -127,14 +128,20 @@ def build_client_app(
     @app.query(wire.MODEL_ACTION)
     def keep_model(message: Message, context: Context) -> Message:
         if state:
-            state.keep_model(wire.unpack_model(message.content))
+            state.keep_model(wire.unpack_model(message.content), participant.columns().data_schema)
         return reply(RecordDict(), message)
 
     return app
 
 
-def _spare_columns(own: set[str], agreed: set[str]) -> list[str]:
-    missing, spare = sorted(agreed - own), sorted(own - agreed)
+def _spare_columns(offered: Columns, agreed: Columns) -> list[str]:
+    if agreed.data_schema.entity not in ("row", offered.data_schema.entity):
+        raise ColumnsError(
+            f"the other banks score a graph's {agreed.data_schema.entity}s, and this one does not; "
+            "a client reads its data as a graph with --graph or --accounts"
+        )
+    needed = {name for name in agreed.names if not name.startswith(DERIVED)}
+    missing, spare = sorted(needed - {*offered.names}), sorted({*offered.names} - needed)
     if missing:
         instead = f", and has {listed(spare)}, which they lack" if spare else ""
         raise ColumnsError(f"the data lacks the other banks' columns {listed(missing)}{instead}")

@@ -17,10 +17,11 @@ from qfraud.backends.shots import shot_variances
 from qfraud.circuits import Circuit
 from qfraud.circuits.rewriting import prune
 from qfraud.core.arrays import Floats
-from qfraud.federation.inputs import Inputs
+from qfraud.core.errors import InputError
 from qfraud.federation.trainer import Trainer
+from qfraud.model_api.network import CircuitNetwork, Inputs
 from qfraud.model_api.plan import Plan
-from qfraud.models import model_spec
+from qfraud.model_api.spec import model_spec
 
 SPSA_SHIFT = 0.1  # radians, on every weight at once
 
@@ -33,7 +34,6 @@ class _Tap(Program):
         self._exact = make_backend().compile(circuit)
 
     def _run(self, weights: Floats, inputs: Floats) -> Floats:
-        self.inputs = inputs
         return self._exact._run(weights, inputs)
 
     def _differentiate(
@@ -44,8 +44,8 @@ class _Tap(Program):
 
         def pullback(grad_values: Floats) -> tuple[Floats, Floats | None]:
             self.grad_values = grad_values
-            self.grad_weights, by_rows = exact_pullback(grad_values)
-            return self.grad_weights.copy(), by_rows
+            self.grad_weights, grad_inputs = exact_pullback(grad_values)
+            return self.grad_weights.copy(), grad_inputs
 
         return values, pullback
 
@@ -66,11 +66,13 @@ class _BatchDrawer(Trainer):
         weights: Floats,
         inputs: Floats,
         labels: Floats,
-        shares: Floats,
+        row_weights: Floats,
         rate: float,
         rng: np.random.Generator,
     ) -> float:
-        loss, self.gradient = self.network.loss_and_gradient(weights, inputs, labels, shares, rng)
+        loss, self.gradient = self.network.loss_and_gradient(
+            weights, inputs, labels, row_weights, rng
+        )
         return loss
 
 
@@ -78,19 +80,24 @@ class DeviceWork:
     """Makes requests. Their notes hold all that reading the result takes, even after a restart."""
 
     def __init__(self, plan: Plan, choice: BackendChoice) -> None:
-        one_step = plan.recipe.model_copy(update={"local_steps": 1, "batch_size": choice.ibm_rows})
-        backend = _TapBackend(choice)
+        one_step = plan.hyperparameters.changed(local_steps=1, batch_size=choice.ibm_rows)
+        self._choice, self._backend = choice, _TapBackend(BackendChoice())
         self._network = model_spec(plan.model).network(
-            plan.model_copy(update={"recipe": one_step}), backend
+            plan.changed(hyperparameters=one_step), self._backend
         )
-        self._tap, self._choice = backend.tap, choice
-        self.circuit = self._tap.circuit
+        self.circuit = self._network.circuit
+        if choice.ibm_spsa and not isinstance(self._network, CircuitNetwork):
+            raise InputError(
+                f"ibm_spsa shifts a circuit's own weights, and {plan.model}'s circuits have none"
+            )
 
     def check(self, weights: Floats, rows: Inputs, rng: np.random.Generator) -> JobRequest:
         """A sample of `rows` if the client allows it, and random probes otherwise."""
         choice = self._choice
         real_rows = choice.ibm_real_rows and len(rows) > 0
-        circuit, angles, inputs = self._sample(weights, rows if real_rows else None, rng)
+        circuit, angles, inputs = self._network.device_check(
+            weights, rows if real_rows else None, choice.ibm_rows, rng
+        )
         expected = make_backend().compile(circuit).run(angles, inputs)
         gain = np.square(extrapolation_factors(choice.noise_scales)).sum()
         variances = gain * shot_variances(circuit, expected) / choice.ibm_shots
@@ -109,10 +116,13 @@ class DeviceWork:
     ) -> JobRequest | None:
         """One batch at two opposite random shifts of the weights. None if there is no batch."""
         drawer = _BatchDrawer(self._network)
-        if not drawer.round(weights, rows, labels, 1, rng).share:
+        if not drawer.round(weights, rows, labels, 1, rng).aggregation_weight:
             return None
         # A network may scale what the pullback gives it, as a rule by -1.
-        given, used = self._tap.grad_weights, self._network.blocks.split(drawer.gradient)["circuit"]
+        given, used = (
+            self._backend.tap.grad_weights,
+            self._network.blocks.split(drawer.gradient)["circuit"],
+        )
         factor = used @ given / (given @ given or 1)
         angles = self._network.blocks.split(weights)["circuit"]
         direction = rng.choice([-1.0, 1.0], len(angles))
@@ -120,25 +130,11 @@ class DeviceWork:
             "purpose": "spsa",
             "real_rows": True,
             "direction": direction.tolist(),
-            "by_values": (factor * self._tap.grad_values).tolist(),
-            "rate": self._network.plan.recipe.learning_rate,
+            "by_values": (factor * self._backend.tap.grad_values).tolist(),
+            "rate": self._network.plan.hyperparameters.learning_rate,
         }
         shifted = angles + SPSA_SHIFT * np.stack([direction, -direction])
-        return self._request(shifted, self._tap.inputs, notes)
-
-    def _sample(
-        self, weights: Floats, rows: Inputs | None, rng: np.random.Generator
-    ) -> tuple[Circuit, Floats, Floats]:
-        """The circuit to check, its weights, and its inputs for some `rows`, or else for probes."""
-        angles = self._network.blocks.split(weights)["circuit"]
-        if rows is None:
-            return self.circuit, angles, self._probes(rng)
-        sample = rng.choice(len(rows), min(self._choice.ibm_rows, len(rows)), replace=False)
-        self._network.scores(weights, rows[sample])
-        return self.circuit, angles, self._tap.inputs
-
-    def _probes(self, rng: np.random.Generator) -> Floats:
-        return rng.uniform(-math.pi, math.pi, (self._choice.ibm_rows, self.circuit.input_count))
+        return self._request(shifted, self._backend.tap.inputs, notes)
 
     def _request(self, weights: Floats, inputs: Floats, notes: dict[str, Any]) -> JobRequest:
         choice = self._choice
@@ -147,15 +143,6 @@ class DeviceWork:
         return JobRequest(
             self.circuit, weights, inputs, choice.ibm_shots, scales, choice.decoupling, notes=notes
         )
-
-
-def device_work(plan: Plan, choice: BackendChoice) -> DeviceWork:
-    if plan.graph is None:
-        return DeviceWork(plan, choice)
-
-    from qfraud_client.graph_device_work import GraphDeviceWork
-
-    return GraphDeviceWork(plan, choice)
 
 
 def gaps(check: JobEntry) -> dict[str, float]:

@@ -8,17 +8,19 @@ from pathlib import Path
 from qfraud.backends.ibm.ledger import OPEN, JobEntry
 from qfraud.backends.ibm.queue import JobQueue
 from qfraud.backends.ibm.request import JobRequest
+from qfraud.backends.ibm.status import DeviceJob
 from qfraud.backends.ibm.transpiling import check_fits
 from qfraud.backends.program import Backend
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
 from qfraud.core.seeds import stream
 from qfraud.data.rows import Rows
-from qfraud.federation.status import ClientStatus, DeviceJob
-from qfraud.models import model_spec
-from qfraud.statistics.queries import Query, RunConfig, Scores, Update
+from qfraud.federation.messages import RunConfig, Update
+from qfraud.federation.status import ClientStatus
+from qfraud.model_api.spec import model_spec
+from qfraud.statistics.queries import Query, Scores
 from qfraud_client.audit import note_sending
-from qfraud_client.device_work import device_work, gaps, spsa_step
+from qfraud_client.device_work import DeviceWork, gaps, spsa_step
 from qfraud_client.seeded import SeededParticipant
 
 log = logging.getLogger(__name__)
@@ -53,7 +55,7 @@ class IbmParticipant(SeededParticipant):
         # What the ledger has for later rounds is of an earlier run.
         self._keys = {job: key for job, key in self._keys.items() if job[0] < round_number}
         self._run_is_over = False
-        last = work.plan.recipe.rounds
+        last = work.plan.hyperparameters.rounds
         if round_number in (self._choice.ibm_round or (1, (last + 1) // 2, last)):
             self._send(run_config, round_number, work.checked(weights))
         update = super().train(run_config, round_number, weights)
@@ -89,11 +91,11 @@ class IbmParticipant(SeededParticipant):
             return
         if run_config.settings.epsilon and self._choice.ibm_real_rows:
             raise InputError("ibm_real_rows does not go with epsilon: those rows get no noise")
-        self._device_work = device_work(self.work(run_config).plan, self._choice)
+        self._device_work = DeviceWork(self.work(run_config).plan, self._choice)
         if (target := self._queue.device.target) is not None:
             check_fits(self._device_work.circuit, target)
-        facts = self.name, self._choice.device, self._choice.shot_seed, run_config
-        self._run = hashlib.sha256(repr(facts).encode()).hexdigest()
+        facts = f"{self.name!r}, {self._choice.device!r}, {self._choice.shot_seed}"
+        self._run = hashlib.sha256(f"({facts}, {run_config.fingerprint()})".encode()).hexdigest()
         self._run_config, self._keys = run_config, {}
         for entry in {entry.key: entry for entry in self._queue.ledger.read()}.values():
             if entry.notes.get("run") == self._run:
@@ -114,7 +116,7 @@ class IbmParticipant(SeededParticipant):
         rows = self.work(run_config).inputs("train")
         requests: list[JobRequest | None] = [self._device_work.check(weights, rows, rng)]
         if self._choice.ibm_spsa:
-            labels = self.parts(run_config.settings)["train"].labels
+            labels = self.splits(run_config.settings)["train"].labels
             requests.append(self._device_work.spsa(weights, rows, labels, rng))
         for request in filter(None, requests):
             notes = request.notes | {"run": self._run, "round": round_number}

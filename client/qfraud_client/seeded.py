@@ -8,8 +8,9 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as np
 
 from qfraud.core.arrays import Floats
+from qfraud.federation.messages import RunConfig, Update
 from qfraud.federation.participant import Participant
-from qfraud.statistics.queries import Query, RunConfig, Scores, Update
+from qfraud.statistics.queries import Query, Scores
 
 # While one thread records a QNode, PennyLane adds to it the operations that any other makes.
 _PENNYLANE = threading.Lock()

@@ -9,9 +9,9 @@ from qfraud.backends.choice import BackendChoice
 from qfraud.core.failures import ClearError, LimitError
 from qfraud.core.options import Options
 from qfraud.data.limits import MAX_COLUMNS
-from qfraud.features.derivations import MAX_GRAPH_QUBITS
+from qfraud.data.settings import ColumnSettings
 from qfraud.federation.link import DEFAULT_MESSAGE_MEGABYTES, DEFAULT_PORT, MEGABYTE
-from qfraud.model_api.settings import ColumnSettings, TrainingSettings
+from qfraud.model_api.settings import MAX_QUBITS, TrainingSettings
 from qfraud.privacy.secure_aggregation import MAX_MEMBERS, NUMBER_BYTES, SMALLEST_GROUP
 from qfraud.privacy.settings import WHY_NOT_TWO
 
@@ -50,9 +50,7 @@ class Consent(Options):
 class Limits(Options):
     """The most that a server may ask of this bank."""
 
-    max_qubits: int = Field(
-        MAX_GRAPH_QUBITS, ge=2, description="the most qubits that hold the data"
-    )
+    max_qubits: int = Field(MAX_QUBITS, ge=2, description="the most qubits that hold the data")
     max_layers: int = Field(32, ge=1, description="the most repeats of the circuit's layer")
     max_features: int = Field(MAX_COLUMNS, ge=1, description="the most features in a model")
     max_rounds: int = Field(100_000, ge=1, description="the most rounds in a run")
@@ -64,13 +62,13 @@ class Limits(Options):
     )
 
     def check_plan(self, plan: "Plan") -> None:
-        recipe = plan.recipe
+        hyper = plan.hyperparameters
         self._check(
             max_features=len(plan.features),
-            max_qubits=recipe.qubits,
-            max_layers=recipe.layers,
-            max_rounds=recipe.rounds,
-            max_rows_per_round=(recipe.local_steps or 1) * recipe.batch_size,
+            max_qubits=plan.architecture.qubits,
+            max_layers=plan.architecture.layers,
+            max_rounds=hyper.rounds,
+            max_rows_per_round=(hyper.local_steps or 1) * hyper.batch_size,
         )
 
     def check_answer(self, shape: tuple[int, ...]) -> None:
@@ -95,7 +93,7 @@ class NodeSettings(Options):
 
 class DataKind(Options):
     graph: bool = Field(
-        False, description="read DATA as transfers, for qtgnn; --accounts implies it"
+        False, description="read DATA as transfers, for a graph model; --accounts implies it"
     )
 
 

@@ -19,12 +19,13 @@ from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
 from qfraud.core.failures import StorageError, UnreadableError
 from qfraud.core.files import write_atomically
+from qfraud.data.schema import Schema
 from qfraud.federation.checks import check_update
+from qfraud.federation.messages import RunConfig, Update
 from qfraud.federation.participant import Participant
 from qfraud.model_api.model_file import MODEL_FILE_NAME, read_model
 from qfraud.privacy.ledger import LedgerFile, PrivacyLedger
 from qfraud.privacy.secure_aggregation.member import Secrets
-from qfraud.statistics.queries import RunConfig, Update
 
 log = logging.getLogger(__name__)
 
@@ -67,8 +68,7 @@ class ClientState:
     ) -> Update:
         """A round is trained once. Its reply is on disk before it leaves, in case it is lost."""
         assert run_config.plan
-        agreed = run + run_config.settings.model_dump_json() + run_config.plan.model_dump_json()
-        run = hashlib.sha256(agreed.encode()).hexdigest()
+        run = hashlib.sha256("".join((run, *run_config.texts())).encode()).hexdigest()
         request = hashlib.sha256(f"{number}:".encode() + weights.tobytes()).hexdigest()
         last = self._last if self._last and self._last.run == run else None
         if last and last.request == request:
@@ -78,27 +78,34 @@ class ClientState:
         optimiser[:] = last.optimiser if last else 0
         update = participant.train(run_config, number, weights)
         # Before it is stored: an optimiser that has seen NaN would spoil every later round.
-        check_update(update, run_config.plan.recipe.weighting)
+        check_update(update, run_config.plan.hyperparameters.weighting)
         checkpoint = _Checkpoint(run, request, update, optimiser.copy())
         with writing_to(self.folder):
             write_atomically(self._path, _checkpoint_bytes(checkpoint), 0o600)
         self._last = checkpoint
         spent = participant.ledger.spent if run_config.settings.epsilon else None
         news = f"loss {update.loss:.4g}" if spent is None else f"ε spent {spent:.3g}"
-        log.info("Round %d/%d: %s", number, run_config.plan.recipe.rounds, news)
+        log.info("Round %d/%d: %s", number, run_config.plan.hyperparameters.rounds, news)
         return update
 
-    def keep_model(self, model_file: bytes) -> None:
-        """It gets its name only once it has been read back, since that name ends the client."""
+    def keep_model(self, model_file: bytes, schema: Schema) -> None:
+        """It gets its name only once it has been read back, since that name ends the client.
+
+        It records this bank's own label and id, where the other banks name theirs differently.
+        """
         offered = self.folder / f".{MODEL_FILE_NAME}.offered"
         with writing_to(self.folder):
             write_atomically(offered, model_file)
         try:
-            read_model(offered)
+            model = read_model(offered)
         except InputError as error:
             offered.unlink()
             raise UnreadableError(f"the server's model is refused: {error}") from None
+        plan = model.card.plan
         with writing_to(self.folder):
+            if (roles := plan.data_schema.with_roles_of(schema)) != plan.data_schema:
+                model_file = model.changed(plan=plan.changed(data_schema=roles)).to_bytes()
+                write_atomically(offered, model_file)
             if self._model_path.exists() and self._model_path.read_bytes() != model_file:
                 set_model_aside(self.folder)
             offered.replace(self._model_path)
@@ -143,7 +150,7 @@ def _checkpoint_bytes(checkpoint: _Checkpoint) -> bytes:
     update = checkpoint.update
     arrays = {
         "weights": np.ascontiguousarray(update.weights),
-        "share_and_loss": np.array([update.share, update.loss], np.float64),
+        "share_and_loss": np.array([update.aggregation_weight, update.loss], np.float64),
         "optimiser": checkpoint.optimiser,
     }
     card = {"format_version": FORMAT_VERSION, "run": checkpoint.run, "request": checkpoint.request}

@@ -1,16 +1,18 @@
-"""The ClientApp as a stock SuperNode loads it, in a new process for every message."""
+"""The ClientApp as an upstream SuperNode loads it, in a new process for every message."""
 
 import logging
 
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
+from flwr.clientapp.typing import ClientAppCallable
 from threadpoolctl import threadpool_limits
 
 from qfraud.core.errors import QFraudError
 from qfraud.core.process import sole_use_of
 from qfraud.federation import wire
 from qfraud.federation.kits import check_name
-from qfraud.federation.upstream import UpstreamConfig, log_beside_flower
+from qfraud.federation.upstream import UpstreamConfig
+from qfraud.report.flower_log import events_in_flowers_log
 from qfraud_client.app import hiding_errors
 from qfraud_client.bank import bank_app
 from qfraud_client.settings import BankSettings
@@ -20,15 +22,19 @@ log = logging.getLogger(__name__)
 
 def build_upstream_client_app() -> ClientApp:
     # Flower would send the server the text of an error met while reading the data.
-    stock = ClientApp(mods=[hiding_errors(_log_error)])
-    stock.train()(_handle)
+    outer = ClientApp(mods=[_logging, hiding_errors(_log_error)])
+    outer.train()(_handle)
     for action in wire.QUERY_ACTIONS:
-        stock.query(action)(_handle)
-    return stock
+        outer.query(action)(_handle)
+    return outer
+
+
+def _logging(message: Message, context: Context, handle: ClientAppCallable) -> Message:
+    with events_in_flowers_log():
+        return handle(message, context)
 
 
 def _handle(message: Message, context: Context) -> Message:
-    log_beside_flower("qfraud", "qfraud_client")
     config = UpstreamConfig(context.node_config, "--node-config")
     name, folder = check_name(str(config.take("name"))), config.paths("out")[0]
     paths, test_paths = config.paths("data"), config.paths("test", required=False)

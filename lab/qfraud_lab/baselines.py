@@ -12,12 +12,14 @@ from qfraud.data.rows import Rows
 from qfraud.features.encoder import Encoder
 from qfraud.features.feature import Feature
 from qfraud.federation.coordinator import coordinate
+from qfraud.federation.messages import RunConfig
 from qfraud.federation.participant import Participant
+from qfraud.federation.planning import federated_statistics
 from qfraud.metrics.histogram import FINE_BINS, ScoreHistogram
 from qfraud.model_api.settings import TrainingSettings
-from qfraud.models import model_spec
+from qfraud.model_api.spec import model_spec
 from qfraud.statistics.federated import FederatedStatistics
-from qfraud.statistics.queries import SPLITS, ClassCounts, RunConfig, Scores, Split
+from qfraud.statistics.queries import SPLITS, Scores, Split
 from qfraud_lab.sharding import Shard
 
 
@@ -77,7 +79,7 @@ def pooled_boosting(shards: Sequence[Shard], settings: TrainingSettings) -> dict
 
 
 def pooled_parts(shards: Sequence[Shard], settings: TrainingSettings) -> dict[Split, Rows]:
-    banks = [_participant(shard).parts(settings) for shard in shards]
+    banks = [_participant(shard).splits(settings) for shard in shards]
     return {part: Rows.stack([bank[part] for bank in banks]) for part in SPLITS}
 
 
@@ -97,8 +99,7 @@ def _participant(shard: Shard) -> Participant:
 
 def pooled_statistics(rows: Rows, settings: TrainingSettings) -> FederatedStatistics:
     everyone = _participant(Shard("pooled", rows, rows.take(np.arange(0))))
-    counts = everyone.total(RunConfig(settings), ClassCounts())
-    return FederatedStatistics(everyone, RunConfig(settings), counts[0])
+    return federated_statistics(everyone, settings)
 
 
 def every_column(statistics: FederatedStatistics) -> list[Feature]:

@@ -13,12 +13,12 @@ from qfraud.data.rows import Rows
 from qfraud.features.derivations import EDGE_FEATURES, NODE_FEATURES
 from qfraud.features.encoder import Encoder
 from qfraud.model_api.plan import Plan
-from qfraud.models import model_spec
+from qfraud.model_api.spec import model_spec
 from qfraud.models.qtgnn import topology
+from qfraud.models.qtgnn.architecture import LANDSCAPE_DEPTH, SCALES
 from qfraud.models.qtgnn.basis import subspace
 from qfraud.models.qtgnn.embedding import LINKED, LIVE, NET_FLOW, WEIGHT
 from qfraud.models.qtgnn.network import QtgnnNetwork
-from qfraud.models.qtgnn.spec import LANDSCAPE_DEPTH, SCALES
 from qfraud.statistics.queries import SPLITS, Split
 
 _WIDTH, _BATCH, _STEPS_BETWEEN_CHECKS = 16, 128, 50

@@ -8,38 +8,31 @@ from typing import Any
 
 from qfraud.core.errors import InputError
 from qfraud.core.process import sole_use_of
-from qfraud.federation.coordinator import Outcome, Progress
+from qfraud.federation.events import Event, Events, Planned
+from qfraud.federation.progress import Outcome
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.report.run_folder import RECORD_FILE_NAMES, check_run_folder, write_run_folder
 from qfraud_server.record.recorder import Recorder
 
 
-class _SimulationRecorder(Recorder):
-    """It takes the folder only once the features are agreed, by when most input is checked."""
-
-    take_folder: Callable[[], None]
-
-    def planned(self, progress: Progress) -> None:
-        self.take_folder()
-        self.open()
-        super().planned(progress)
-
-
 @contextmanager
 def recorded(
-    folder: Path | None, settings: TrainingSettings, clients: int, overwrite: bool
+    folder: Path | None, settings: TrainingSettings, clients: int, overwrite: bool, events: Events
 ) -> Iterator[Callable[[Outcome, dict[str, Any]], None]]:
     """Gives the function that writes the results. With no `folder`, nothing is kept."""
     if folder is None:
         yield lambda outcome, summary: None
         return
-    recorder = _SimulationRecorder(folder, secrets.token_hex(8), settings, clients, clients)
+    recorder = Recorder(folder, secrets.token_hex(8), settings, clients, clients)
     was_there, held = folder.exists(), ExitStack()
 
-    def take_folder() -> None:
-        held.enter_context(sole_use_of(folder))
-        check_run_folder(folder, overwrite)  # another run may have taken it meanwhile
-        held.push(leave_no_trace_of_bad_input)
+    def take_folder(event: Event) -> None:
+        """Only once the features are agreed, by when most input is checked."""
+        if isinstance(event, Planned):
+            held.enter_context(sole_use_of(folder))
+            check_run_folder(folder, overwrite)  # another run may have taken it meanwhile
+            held.push(leave_no_trace_of_bad_input)
+            recorder.open()
 
     def leave_no_trace_of_bad_input(kind: Any, error: BaseException | None, trace: Any) -> None:
         if isinstance(error, InputError) and not recorder.rounds_done:
@@ -53,6 +46,5 @@ def recorded(
         write_run_folder(folder, outcome, summary)
         recorder.finished(outcome)
 
-    recorder.take_folder = take_folder
-    with held, recorder.recording():
+    with held, recorder.recording(events), events.heard_by(take_folder):
         yield finish

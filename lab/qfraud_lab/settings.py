@@ -7,7 +7,8 @@ from pydantic import Field, field_validator, model_validator
 from qfraud.backends.choice import BackendChoice
 from qfraud.core.errors import InputError
 from qfraud.core.options import Options
-from qfraud.model_api.settings import ColumnSettings, TrainingSettings
+from qfraud.data.settings import ColumnSettings
+from qfraud.model_api.settings import TrainingSettings
 
 MAX_CLIENTS = 1000
 
@@ -15,7 +16,7 @@ MAX_CLIENTS = 1000
 class ShardingSettings(Options):
     clients: int = Field(15, ge=1, le=MAX_CLIENTS, description="how many banks share the rows")
     sharding: Literal["random", "label-skew", "size-skew", "community"] = Field(
-        "random", description="how rows, or a graph's accounts, are dealt to the banks"
+        "random", description="how rows, or a graph's accounts, are partitioned among the banks"
     )
     alpha: float = Field(
         0.5, ge=0.001, le=1e6, description="the Dirichlet parameter of a skew; lower is more uneven"
@@ -23,7 +24,7 @@ class ShardingSettings(Options):
     bank: str | None = Field(None, description="a column: one bank for each of its values")
 
     @model_validator(mode="after")
-    def _one_way_to_deal(self) -> Self:
+    def _one_way_to_partition(self) -> Self:
         if self.bank is not None and {"clients", "sharding"} & self.model_fields_set:
             raise ValueError("bank makes one client for each value; leave out clients and sharding")
         if "alpha" in self.model_fields_set and not self.sharding.endswith("skew"):
@@ -45,7 +46,7 @@ class GroupSettings(Options):
     @field_validator("group", mode="before")
     @classmethod
     def _from_text_or_tables(cls, groups: Any) -> list[Group]:
-        return [_group(own) for own in (groups if isinstance(groups, list | tuple) else [groups])]
+        return [_group(one) for one in (groups if isinstance(groups, list | tuple) else [groups])]
 
 
 def _group(given: Any) -> Group:
@@ -68,7 +69,7 @@ class SimulationSettings(
 
     def choices(self, clients: int) -> list[BackendChoice]:
         """The groups take the first clients. Of the rest, only the last has the IBM role."""
-        grouped = [BackendChoice.pick(own) for own in self.group for _ in range(own.clients)]
+        grouped = [BackendChoice.pick(group) for group in self.group for _ in range(group.clients)]
         rest, choice = clients - len(grouped), BackendChoice.pick(self)
         if rest < choice.has_ibm_role:
             role = ", and ibm_device needs one more" if choice.has_ibm_role else ""

@@ -7,12 +7,11 @@ from pathlib import Path
 from qfraud.core.errors import InputError
 from qfraud.core.files import write_atomically
 from qfraud.core.process import sole_use_of
-from qfraud_client.graph_files import GRAPH_FILE_NAME, graph_bytes
-from qfraud_client.shard_file import shard_bytes
+from qfraud.data.shard_file import FILE_NAMES, shard_files
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.simulation import Banks
 
-DATA, TEST, SERVER_CONFIG = "data.parquet", "test.parquet", "server.toml"
+SERVER_CONFIG = "server.toml"
 
 
 def write_shards(
@@ -27,19 +26,14 @@ def write_shards(
         f"{name} = {json.dumps(value)}\n" for name, value in (for_server | model | rate).items()
     )
     files = {
-        folder / shard.name / name: shard_bytes(rows, banks.roles.label)
-        for shard in banks.shards
-        for name, rows in ((DATA, shard.rows), (TEST, shard.test))
+        folder / shard.name / name: content
+        for shard in (shard.derived(settings) for shard in banks.shards)
+        for name, content in shard_files(shard.rows, shard.test).items()
     }
-    for shard in banks.shards:
-        if shard.rows.graph is not None:
-            files[folder / shard.name / GRAPH_FILE_NAME] = graph_bytes(shard.rows.graph)
     files[folder / SERVER_CONFIG] = "".join(lines).encode()
 
     with sole_use_of(folder):
-        earlier = [
-            path for name in (DATA, TEST, GRAPH_FILE_NAME) for path in folder.glob(f"bank-*/{name}")
-        ]
+        earlier = [path for name in FILE_NAMES for path in folder.glob(f"bank-*/{name}")]
         stale = [path for path in earlier if path not in files]
         kept = {path for path in files if path.is_file() and path.read_bytes() == files[path]}
         if not overwrite and (stale or any(path.exists() for path in files.keys() - kept)):

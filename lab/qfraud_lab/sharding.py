@@ -1,15 +1,22 @@
-"""Dealing one table's rows to banks."""
+"""Partitioning one table's rows, or one graph's accounts, among banks."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from qfraud.core.arrays import Integers
 from qfraud.core.errors import InputError
-from qfraud.data.cells import category_name
+from qfraud.data.cells import ENTITY_INDEX, category_name
+from qfraud.data.graph import TransferGraph
+from qfraud.data.loader import TrainingData
 from qfraud.data.rows import Rows
+from qfraud.features.pipeline import derive
+from qfraud.model_api.settings import TrainingSettings
+from qfraud.model_api.spec import model_spec
 from qfraud_lab.settings import MAX_CLIENTS, ShardingSettings
 
 
@@ -18,6 +25,13 @@ class Shard:
     name: str
     rows: Rows  # for training and validation
     test: Rows
+
+    def derived(self, settings: TrainingSettings) -> Self:
+        """With the columns that a participant would derive for the model."""
+        derivations = model_spec(settings.model).derivations(settings)
+        return replace(
+            self, rows=derive(self.rows, derivations), test=derive(self.test, derivations)
+        )
 
 
 def partition(
@@ -87,3 +101,54 @@ def _bank_key(cell: object) -> str:
 def _split(rows: Rows, banks: Integers, count: int) -> list[Rows]:
     ends = np.cumsum(np.bincount(banks, minlength=count))[:-1]
     return [rows.take(own) for own in np.split(np.argsort(banks, kind="stable"), ends)]
+
+
+def partition_graph(
+    data: TrainingData, settings: ShardingSettings, rng: np.random.Generator
+) -> Iterator[tuple[Shard, Shard]]:
+    """Each bank's entities twice: with the transfers that touch its accounts, and in the whole graph."""
+    graph, whole = data.rows.graph, Rows.stack([data.rows, data.test])
+    assert graph is not None
+    owners = graph.owners(whole.frame.index.to_numpy())
+    accounts = np.arange(graph.accounts if graph.scores_transfers else len(owners))
+    if data.banks is not None:
+        accounts = np.union1d(data.banks.index, owners)
+    frame, column = pd.DataFrame({":account": accounts}, index=accounts), None
+    if data.banks is not None:
+        frame[column := str(data.banks.name)] = data.banks
+    elif settings.sharding == "community" and settings.clients <= len(accounts):
+        frame[column := "community"] = by_community(graph, len(accounts), settings.clients, rng)
+    # For a skew, an account counts as fraud if it sends one.
+    table = Rows(frame, np.isin(accounts, owners[whole.labels == 1]).astype(np.int8))
+    for bank in partition(table, table.take(np.arange(0)), settings, column, rng):
+        is_its = np.zeros(graph.accounts, bool)
+        is_its[bank.rows.frame.index] = True
+        view, numbers = graph.seen_by(is_its)
+        pooled = [
+            r.take(is_its[graph.owners(r.frame.index.to_numpy())])
+            for r in (data.rows, data.test.labelled())
+        ]
+        seen = (
+            replace(
+                r,
+                frame=r.frame.set_axis(pd.Index(numbers[r.frame.index], name=ENTITY_INDEX)),
+                graph=view,
+            )
+            for r in pooled
+        )
+        yield Shard(bank.name, *seen), Shard(bank.name, *pooled)
+
+
+def by_community(
+    graph: TransferGraph, accounts: int, banks: int, rng: np.random.Generator
+) -> Integers:
+    """Banks of equal size for the first `accounts`, filled with one Louvain community at a time."""
+    import networkx
+
+    linked = networkx.empty_graph(graph.accounts)
+    linked.add_edges_from(zip(graph.sources.tolist(), graph.targets.tolist(), strict=True))
+    found = networkx.community.louvain_communities(linked, seed=int(rng.integers(2**31)))
+    order = np.concatenate([sorted(own) for own in sorted(found, key=len, reverse=True)])
+    result = np.empty(accounts, np.int64)
+    result[order[order < accounts]] = np.arange(accounts) * banks // accounts
+    return result

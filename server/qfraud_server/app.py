@@ -8,9 +8,11 @@ from flwr.serverapp import Grid, ServerApp
 
 from qfraud.core.errors import InputError
 from qfraud.federation import wire
-from qfraud.federation.coordinator import Outcome, RoundReport, coordinate
+from qfraud.federation.coordinator import coordinate
+from qfraud.federation.events import Event, Events, Planned, RoundEnded
+from qfraud.federation.progress import Outcome
 from qfraud.model_api.settings import TrainingSettings
-from qfraud_server.federation import GridFederation
+from qfraud_server.federation import FederationState, GridFederation
 from qfraud_server.roll_call import RollCall
 from qfraud_server.settings import Attendance
 from qfraud_server.store import RunStore
@@ -20,7 +22,7 @@ log = logging.getLogger(__name__)
 
 def build_server_app(
     settings: TrainingSettings,
-    on_round: Callable[[RoundReport], None],
+    events: Events,
     on_finish: Callable[[Outcome], None],
     *,
     attendance: Attendance | None = None,
@@ -34,17 +36,17 @@ def build_server_app(
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        roll = RollCall(grid, attendance or _everyone(grid))
+        roll = RollCall(grid, attendance or _everyone(grid), events)
         if clear := settings.needs_in_the_clear(roll.clients):
             what, why = clear
             seen = "update" if what == "updates" else "statistics and updates"
             needed = f"; each client needs --allow-clear {what}" if store else ""
             log.warning("The server will see each bank's %s, as %s%s", seen, why, needed)
         if store is None:
-            on_finish(coordinate(GridFederation(roll), settings, on_round))
+            on_finish(coordinate(GridFederation(roll), settings, events))
             return
         if store.model() is None:
-            outcome = _train(roll, store, settings, on_round)
+            outcome = _train(roll, store, settings, events)
             on_finish(outcome)
             store.finish(outcome.model.to_bytes())
         else:
@@ -59,25 +61,20 @@ def _everyone(grid: Grid) -> Attendance:
     return Attendance(clients=count, quorum=count, round_deadline=7 * 86_400, patience=0)
 
 
-def _train(
-    roll: RollCall,
-    store: RunStore,
-    settings: TrainingSettings,
-    on_round: Callable[[RoundReport], None],
-) -> Outcome:
-    saved = store.load()
-    if saved:
-        log.info("Resuming run %s after round %d", store.run, len(saved.progress.history))
-    roll.gather(saved.standing.present if saved else ())
-    federation = GridFederation(roll, store.run, saved.standing if saved else None, store)
+def _train(roll: RollCall, store: RunStore, settings: TrainingSettings, events: Events) -> Outcome:
+    progress, state = store.load() or (None, FederationState())
+    if progress:
+        log.info("Resuming run %s after round %d", store.run, len(progress.history))
+    roll.gather(state.present)
+
+    def save(event: Event) -> None:
+        if isinstance(event, RoundEnded) or (isinstance(event, Planned) and not progress):
+            store.save(event.progress, state)
+
+    federation = GridFederation(roll, store.run, state, store, store.as_stored)
     try:
-        return coordinate(
-            federation,
-            settings,
-            on_round,
-            resume=saved.progress if saved else None,
-            on_progress=lambda progress: store.save(progress, federation.standing),
-        )
+        with events.heard_by(save):
+            return coordinate(federation, settings, events, resume=progress)
     except InputError:
         store.forget_the_statistics()
         raise

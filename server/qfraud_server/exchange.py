@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
-from flwr.app import Message, RecordDict
+from flwr.app import Message, MessageType, RecordDict
 from flwr.serverapp import Grid
 
 from qfraud.core.failures import NumbersError, UnreadableError, explain_failure
 from qfraud.federation import wire
-from qfraud.federation.events import watcher
+from qfraud.federation.events import Asked, Events, Replied, StepClosed
 from qfraud_server.local_grid import LocalGrid
 
 log = logging.getLogger(__name__)
@@ -27,8 +27,8 @@ _TIME_TO_LIVE = 30 * 86_400.0  # longer than any deadline: the server closes a s
 class Directory:
     """The nodes' names: those that the grid vouches for, or else those that replies give."""
 
-    def __init__(self, grid: Grid) -> None:
-        self.grid = grid
+    def __init__(self, grid: Grid, events: Events) -> None:
+        self.grid, self.events = grid, events
         self._claimed: dict[int, str] = {}
 
     def vouched(self) -> dict[int, str]:
@@ -82,13 +82,13 @@ class Exchange(Generic[Answer]):
         ]
         if fresh:
             content, names = self._content, self._directory.known()
-            own = [content(names[node]) if callable(content) else content for node in fresh]
+            contents = [content(names[node]) if callable(content) else content for node in fresh]
             requests = [
                 Message(records, node, self._kind, ttl=_TIME_TO_LIVE)
-                for node, records in zip(fresh, own, strict=True)
+                for node, records in zip(fresh, contents, strict=True)
             ]
             self._asked_at |= dict.fromkeys(fresh, now)
-            watcher().asked(self._directory.names(fresh), self._topic)
+            self._directory.events.emit(Asked(self._directory.names(fresh)))
             keys = self._grid.push_messages(requests)
             # SuperLink gives no key for a node that has just gone.
             self._pending |= {key: node for key, node in zip(keys, fresh, strict=False) if key}
@@ -108,7 +108,8 @@ class Exchange(Generic[Answer]):
                 continue
             problem = self._take(node, reply)
             name = self._directory.name(node)
-            watcher().replied(name, self._kind, self._seconds_taken(node), problem)
+            is_update, seconds = self._kind == MessageType.TRAIN, self._seconds_taken(node)
+            self._directory.events.emit(Replied(name, is_update, seconds, problem))
             if problem:
                 log.warning("%s is left out of %s: %s", name, self._topic, problem)
                 self._retry_at[node] = time.monotonic() + _RETRY_SECONDS
@@ -134,6 +135,6 @@ class Exchange(Generic[Answer]):
 
     def close(self) -> None:
         """A reply that comes after this matches no request, and is dropped."""
-        watcher().step_closed()
+        self._directory.events.emit(StepClosed())
         if isinstance(self._grid, LocalGrid):
             self._grid.withdraw(self._pending)

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,8 +12,9 @@ from flwr.app import ConfigRecord, MessageType, RecordDict
 from qfraud.core.arrays import Floats
 from qfraud.data.names import listed
 from qfraud.federation import checks, wire
+from qfraud.federation.messages import RunConfig, Update
 from qfraud.federation.status import ClientStatus
-from qfraud.statistics.queries import Columns, Query, RunConfig, Update, answer_shape
+from qfraud.statistics.queries import Columns, Query
 from qfraud_server.roll_call import RollCall
 from qfraud_server.secure_aggregation import Journal, SecureAggregation, Sum, SumRequest
 from qfraud_server.strategies import Aggregator
@@ -25,7 +27,7 @@ class FederationState:
     """What a federation must remember from one round to the next."""
 
     columns: Columns | None = None
-    present: list[str] = field(default_factory=list)  # in the last round, or else in the survey
+    present: list[str] = field(default_factory=list)  # in the last round, or else in the statistics
     momenta: Floats = field(default_factory=lambda: np.empty(0))  # of the strategy
 
 
@@ -34,23 +36,24 @@ class GridFederation:
         self,
         roll: RollCall,
         run: str = "",
-        standing: FederationState | None = None,
+        state: FederationState | None = None,
         journal: Journal | None = None,
+        as_stored: Callable[[str], str] = str,
     ) -> None:
         self._roll, self._run, self._journal = roll, run, journal or Journal()
         self._secure = SecureAggregation(roll, self._journal)
-        self.standing = standing or FederationState()
+        self.state, self._as_stored = state or FederationState(), as_stored
 
     def columns(self) -> Columns:
-        if self.standing.columns is None:
+        if self.state.columns is None:
             offers = self._roll.ask(
                 "the list of columns",
                 wire.query_type(wire.COLUMNS_ACTION),
                 RecordDict(),
                 lambda content: wire.unpack_facts(content, Columns),
             )
-            self.standing.columns = _most_common(offers)
-        return self.standing.columns
+            self.state.columns = _most_common(offers)
+        return self.state.columns
 
     def statuses(self) -> list[ClientStatus]:
         def read(content: RecordDict) -> ClientStatus:
@@ -61,7 +64,7 @@ class GridFederation:
         return list(self._roll.ask("the status report", kind, RecordDict(), read).values())
 
     def total(self, run_config: RunConfig, query: Query, array: Floats | None = None) -> Floats:
-        settings, shape = run_config.settings, answer_shape(run_config.settings, query)
+        settings, shape = run_config.settings, run_config.answer_shape(query)
 
         def check(values: Floats) -> None:
             checks.check_answer(settings, query, values.reshape(shape))
@@ -88,15 +91,15 @@ class GridFederation:
             check(total.values)
             self._journal.keep_sum(request.digest, total)
         if run_config.plan is None:
-            self.standing.present = total.survivors
+            self.state.present = total.survivors
         return total.values.reshape(shape)
 
     def train(self, run_config: RunConfig, round_number: int, weights: Floats) -> Update:
         assert run_config.plan
-        settings, weighting = run_config.settings, run_config.plan.recipe.weighting
-        standing, topic = self.standing, f"round {round_number}"
+        settings, weighting = run_config.settings, run_config.plan.hyperparameters.weighting
+        state, topic = self.state, f"round {round_number}"
         aggregator = Aggregator(
-            settings, round_number, weights, self._config(run_config), standing.momenta
+            settings, round_number, weights, self._config(run_config), state.momenta
         )
         content = aggregator.request.content
 
@@ -114,25 +117,29 @@ class GridFederation:
                 SumRequest(topic, MessageType.TRAIN, content, size, check, is_round=True)
             )
             if not total.survivors:
-                return Update(weights, 0.0, 0.0, lost=True)
-            updates, standing.present = [Update.mean_of(total.values, weights)], total.survivors
+                return Update(weights, 0.0, 0.0, lost=True, clients=0)
+            updates, state.present = [Update.mean_of(total.values, weights)], total.survivors
         else:
             answers = self._roll.ask(topic, MessageType.TRAIN, content, read)
-            updates, standing.present = list(answers.values()), list(answers)
-        if not (share := sum(update.share for update in updates)):
+            updates, state.present = list(answers.values()), list(answers)
+        if not (total_weight := sum(update.aggregation_weight for update in updates)):
             return Update(weights, 0.0, 0.0)
         combined, loss = aggregator.combine(updates)
-        standing.momenta = aggregator.momenta()
-        return Update(combined, share, loss)
+        state.momenta = aggregator.momenta()
+        return Update(combined, total_weight, loss, clients=len(state.present))
 
     def _config(self, run_config: RunConfig) -> ConfigRecord:
-        return wire.pack_run_config(run_config, wire.Terms(self._run, self.columns()))
+        return wire.pack_run_config(
+            run_config, wire.Terms(self._run, self.columns()), self._as_stored
+        )
 
 
 def _most_common(offers: dict[str, Columns]) -> Columns:
     """In a tie the shorter list wins, since a bank with columns to spare can still take part."""
-    votes = Counter(offers.values())
-    agreed = max(votes, key=lambda columns: (votes[columns], -len(columns.names)))
+    kinds = Counter((c.names, c.time, c.data_schema.entity) for c in offers.values())
+    kind = max(kinds, key=lambda kind: (kinds[kind], -len(kind[0])))
+    alike = Counter(c for c in offers.values() if (c.names, c.time, c.data_schema.entity) == kind)
+    agreed = max(alike, key=lambda columns: (bool(columns.data_schema.label), alike[columns]))
     for name, offer in offers.items():
         if missing := sorted(set(agreed.names) - set(offer.names)):
             log.warning("%s lacks the columns %s", name, listed(missing))

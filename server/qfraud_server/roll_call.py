@@ -11,6 +11,7 @@ from flwr.serverapp import Grid
 
 from qfraud.core.errors import QFraudError
 from qfraud.data.names import listed
+from qfraud.federation.events import Events
 from qfraud_server.exchange import TICK_SECONDS, Answer, Content, Directory, Exchange
 from qfraud_server.settings import Attendance
 
@@ -21,10 +22,10 @@ _NAMES_SHOWN = 20
 
 
 class RollCall:
-    def __init__(self, grid: Grid, attendance: Attendance) -> None:
+    def __init__(self, grid: Grid, attendance: Attendance, events: Events) -> None:
         assert attendance.clients
         assert attendance.quorum
-        self._grid, self._directory, self._rules = grid, Directory(grid), attendance
+        self._grid, self._directory, self._rules = grid, Directory(grid, events), attendance
         self.clients, self.quorum = attendance.clients, attendance.quorum
         self.patience = attendance.patience
 

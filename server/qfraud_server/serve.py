@@ -6,8 +6,9 @@ from pathlib import Path
 
 from qfraud.core.errors import InputError
 from qfraud.core.process import heartbeat_file
+from qfraud.federation.events import Events
 from qfraud.federation.link import MEGABYTE, Address
-from qfraud.federation.retraining import start_model
+from qfraud.federation.planning import start_model
 from qfraud.model_api.settings import TrainingSettings
 from qfraud_server.hub.fleet_api import FleetApi
 from qfraud_server.hub.grid import HubGrid
@@ -23,6 +24,7 @@ def serve(
     kit: Path,
     folder: Path,
     settings: ServerSettings,
+    events: Events,
     overwrite: bool = False,
 ) -> None:
     start_model(TrainingSettings.pick(settings))  # refused before any client has waited
@@ -43,7 +45,7 @@ def serve(
             dashboard = Dashboard([folder], settings, listener.is_healthy, depth=0)
             stack.callback(dashboard.close)
         app = stack.enter_context(
-            stored_run(folder, training, attendance, overwrite, grid.presence)
+            stored_run(folder, training, attendance, overwrite, events, grid.presence)
         )
         listener.start()
         log.info(

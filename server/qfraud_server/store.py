@@ -4,18 +4,19 @@ import json
 import secrets
 import sqlite3
 import time
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from qfraud.core.arrays import Floats
-from qfraud.core.errors import InputError
+from qfraud.core.errors import InputError, QFraudError
 from qfraud.core.failures import StorageError
-from qfraud.federation.coordinator import Best, Progress, RoundReport
+from qfraud.federation.events import Event, Logged
+from qfraud.federation.progress import Best, Progress, RoundReport
 from qfraud.model_api.model_file import MODEL_FILE_NAME
 from qfraud.model_api.plan import Plan
 from qfraud.model_api.settings import TrainingSettings
@@ -25,7 +26,7 @@ from qfraud_server.federation import FederationState
 from qfraud_server.secure_aggregation import Journal, Sum
 
 STORE_FILE_NAME = "run.sqlite"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _TABLES = {
     "facts": "name TEXT PRIMARY KEY, value NOT NULL",
@@ -33,13 +34,8 @@ _TABLES = {
     "clients": "name TEXT PRIMARY KEY, has_model INTEGER NOT NULL DEFAULT 0",
     # Those since the last checkpoint: sealed, and later with their values.
     "sums": "request TEXT PRIMARY KEY, survivors TEXT NOT NULL, sealed TEXT, total BLOB",
+    "warnings": "time TEXT NOT NULL, message TEXT NOT NULL",  # since format 2
 }
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    progress: Progress
-    standing: FederationState
 
 
 class RunStore(Journal):
@@ -49,7 +45,7 @@ class RunStore(Journal):
         `overwrite` replaces a run that is finished or has other settings. One that could go on
         always does, so that a server which is restarted with the same command loses nothing.
         """
-        self._path = folder / STORE_FILE_NAME
+        self._path, self._unsaved = folder / STORE_FILE_NAME, deque[tuple[str, str]]()
         if (folder / MODEL_FILE_NAME).exists() and not (overwrite or self._path.exists()):
             raise InputError(
                 f"{folder} holds a model already; choose another --out, or add --overwrite"
@@ -62,6 +58,7 @@ class RunStore(Journal):
             self.close()
             raise
         self.run = str(self._fact("run"))
+        self._spellings = {settings.model_dump_json(): self._fact("settings")}
 
     def _take_up(self, settings: TrainingSettings, overwrite: bool) -> None:
         ((version,),) = self._rows("PRAGMA user_version")
@@ -70,7 +67,7 @@ class RunStore(Journal):
         # With a write-ahead log, a reader never holds up a round.
         self._rows("PRAGMA journal_mode = WAL")
         self._rows("PRAGMA synchronous = FULL")
-        if version:
+        if goes_on := version > 0:
             changes = _changes(json.loads(self._fact("settings")), settings)
             # Until features are agreed there is nothing to lose, and a setting may be the cause.
             if changes and not overwrite and self._fact("plan") is not None:
@@ -79,18 +76,19 @@ class RunStore(Journal):
                     "give the same ones, choose another --out, or add --overwrite"
                 )
             under_way = self._fact("plan") is not None and self.model() is None
-            if not changes and (under_way or not overwrite):
-                return
+            goes_on = not changes and (under_way or not overwrite)
         with self._transaction() as database:
             for table, columns in _TABLES.items():
-                database.execute(f"DROP TABLE IF EXISTS {table}")
-                database.execute(f"CREATE TABLE {table} ({columns})")
+                if not goes_on:
+                    database.execute(f"DROP TABLE IF EXISTS {table}")
+                database.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
             database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-            self._set(run=secrets.token_hex(8), settings=settings.model_dump_json())
+            if not goes_on:
+                self._set(run=secrets.token_hex(8), settings=settings.model_dump_json())
 
-    def save(self, progress: Progress, standing: FederationState) -> None:
+    def save(self, progress: Progress, state: FederationState) -> None:
         """One transaction: a round is in the store whole, or not at all."""
-        best, columns, clients = progress.best, standing.columns, standing.present
+        best, columns, clients = progress.best, state.columns, state.present
         assert columns
         with self._transaction() as database:
             database.execute("DELETE FROM sums")
@@ -110,12 +108,12 @@ class RunStore(Journal):
                 best_weights=_to_bytes(best.weights),
                 best=json.dumps([best.number, best.loss, best.rows]),
                 present=json.dumps(clients),
-                momenta=_to_bytes(standing.momenta),
+                momenta=_to_bytes(state.momenta),
             )
             names = [(name,) for name in clients]
             database.executemany("INSERT OR IGNORE INTO clients (name) VALUES (?)", names)
 
-    def load(self) -> Checkpoint | None:
+    def load(self) -> tuple[Progress, FederationState] | None:
         facts = dict(self._rows("SELECT name, value FROM facts"))
         if "plan" not in facts:
             return None
@@ -132,9 +130,25 @@ class RunStore(Journal):
             )
             columns = Columns.model_validate_json(facts["columns"])
             momenta = _from_bytes(facts["momenta"])
-            return Checkpoint(
-                progress, FederationState(columns, json.loads(facts["present"]), momenta)
-            )
+            self._spellings[progress.plan.model_dump_json()] = facts["plan"]
+            self._spellings[columns.model_dump_json()] = facts["columns"]
+            return progress, FederationState(columns, json.loads(facts["present"]), momenta)
+
+    def as_stored(self, text: str) -> str:
+        """The settings, plan or columns as this run first spelled them, perhaps in format 1."""
+        return str(self._spellings.get(text, text))
+
+    def hear(self, event: Event) -> None:
+        """Any thread may log, so a warning waits for the run's next transaction."""
+        if isinstance(event, Logged) and event.level != "info" and not event.console_only:
+            self._unsaved.append((event.time.isoformat(), event.message))
+
+    def warnings(self) -> list[str]:
+        """The run's first ones, each once, also from before a restart."""
+        with self._transaction():
+            pass
+        first = "SELECT message FROM warnings GROUP BY message ORDER BY min(rowid) LIMIT 200"
+        return [message for (message,) in self._rows(first)]
 
     def sum_for(self, request: str) -> Sealed | Sum | None:
         for _, survivors, sealed, total in self._rows(
@@ -177,6 +191,9 @@ class RunStore(Journal):
         self._rows("REPLACE INTO clients VALUES (?, 1)", name)
 
     def close(self) -> None:
+        if self._unsaved:
+            with suppress(QFraudError):  # the log has them, and this error would hide the run's
+                self.warnings()
         self._database.close()
 
     def _fact(self, name: str) -> Any:
@@ -195,6 +212,10 @@ class RunStore(Journal):
         with self._errors_named(), self._database:
             self._database.execute("BEGIN IMMEDIATE")
             yield self._database
+            while self._unsaved:
+                self._database.execute(
+                    "INSERT INTO warnings VALUES (?, ?)", self._unsaved.popleft()
+                )
 
     @contextmanager
     def _errors_named(self) -> Iterator[None]:
@@ -213,11 +234,15 @@ class RunStore(Journal):
 
 def _changes(stored: dict[str, Any], settings: TrainingSettings) -> str:
     """A setting that the stored run did not know counts as having had its default."""
-    before = TrainingSettings().model_dump(mode="json") | stored
+    before, now = (
+        TrainingSettings().model_dump(mode="json") | stored,
+        settings.model_dump(mode="json"),
+    )
+    pairs = ((name, before.get(name), now.get(name)) for name in now | before)
     return "; ".join(
-        f"{name} was {before[name]!r} and is now {value!r}"
-        for name, value in settings.model_dump(mode="json").items()
-        if value != before[name]
+        f"{name} was {old!r} and is now {new!r}"
+        for name, old, new in pairs
+        if old != new and (old, new) != ([], None)
     )
 
 

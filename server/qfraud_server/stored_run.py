@@ -1,4 +1,4 @@
-"""The ServerApp with a run folder around it, for the hub and for stock Flower alike."""
+"""The ServerApp with a run folder around it, for the hub and for upstream Flower alike."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -8,8 +8,8 @@ from flwr.serverapp import ServerApp
 
 from qfraud.core.failures import StorageError
 from qfraud.core.process import sole_use_of
-from qfraud.federation.coordinator import Outcome
-from qfraud.federation.events import log_round
+from qfraud.federation.events import Events
+from qfraud.federation.progress import Outcome
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.report.run_folder import summarise, write_run_folder
 from qfraud_server.app import build_server_app
@@ -24,10 +24,13 @@ def stored_run(
     settings: TrainingSettings,
     attendance: Attendance,
     overwrite: bool,
+    events: Events,
     roll: Roll = dict,
 ) -> Iterator[ServerApp]:
     def write(outcome: Outcome) -> None:
-        summary = summarise(outcome, "the clients' own test rows", attendance.clients)
+        summary = summarise(
+            outcome, "the clients' own test rows", store.warnings(), attendance.clients
+        )
         try:
             write_run_folder(folder, outcome, summary)
         except OSError as error:
@@ -44,5 +47,5 @@ def stored_run(
         if store.model() is not None:
             recorder.finished(None)
         recorder.open(roll)
-        with recorder.recording():
-            yield build_server_app(settings, log_round, write, attendance=attendance, store=store)
+        with events.heard_by(store.hear), recorder.recording(events):
+            yield build_server_app(settings, events, write, attendance=attendance, store=store)

@@ -1,4 +1,4 @@
-"""Flower's strategies by name. Those that begin with a mean take it from the secure sum."""
+"""Flower's strategies by name. Those that begin with a mean take it from secure aggregation."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -14,8 +14,8 @@ from flwr.serverapp.strategy.fedopt import FedOpt
 
 from qfraud.core.arrays import Floats
 from qfraud.federation import wire
+from qfraud.federation.messages import Update
 from qfraud.privacy.settings import ROBUST_STRATEGIES, PrivacySettings, Strategy
-from qfraud.statistics.queries import Update
 
 logging.getLogger("flwr").setLevel(logging.WARNING)
 
@@ -36,7 +36,7 @@ def _adaptive(settings: PrivacySettings) -> dict[str, Any]:
 
 _STRATEGIES: dict[Strategy, Callable[[PrivacySettings], flower.FedAvg]] = {
     "fedavg": lambda s: flower.FedAvg(**_ANY),
-    "fedprox": lambda s: flower.FedProx(proximal_mu=s.pull, **_ANY),
+    "fedprox": lambda s: flower.FedProx(proximal_mu=s.proximal_weight, **_ANY),
     "fedavgm": lambda s: flower.FedAvgM(
         server_learning_rate=_or(s.server_learning_rate, 1.0),
         server_momentum=_or(s.server_momentum, 0.5),
@@ -77,7 +77,11 @@ class Aggregator:
         strategy = self._strategy
         if self._settings.strategy in ROBUST_STRATEGIES:
             # A client that lies would lie about its rows too.
-            updates = [replace(update, share=1.0) for update in updates if update.share]
+            updates = [
+                replace(update, aggregation_weight=1.0)
+                for update in updates
+                if update.aggregation_weight
+            ]
         if isinstance(strategy, flower.MultiKrum):
             strategy.num_malicious_nodes = int(self._settings.distrusted * len(updates))
             if not isinstance(strategy, flower.Krum):

@@ -11,9 +11,8 @@ if TYPE_CHECKING:
     from qfraud.circuits.qnode import to_qnode as to_qnode
     from qfraud.inference.detector import Detector as Detector
     from qfraud.inference.detector import load as load
-    from qfraud.inference.estimator import QAEClassifier as QAEClassifier
-    from qfraud.inference.estimator import QFNNClassifier as QFNNClassifier
-    from qfraud.models.qtgnn.detector import GraphDetector as GraphDetector
+    from qfraud.models.qae.estimator import QAEClassifier as QAEClassifier
+    from qfraud.models.qfnn.estimator import QFNNClassifier as QFNNClassifier
 
 # Flower reads these when it is imported, and would otherwise call home.
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
@@ -21,9 +20,8 @@ os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"
 
 _HOMES = {
     "Detector": "inference.detector",
-    "GraphDetector": "models.qtgnn.detector",
-    "QAEClassifier": "inference.estimator",
-    "QFNNClassifier": "inference.estimator",
+    "QAEClassifier": "models.qae.estimator",
+    "QFNNClassifier": "models.qfnn.estimator",
     "QuantumLayer": "backends.torch_layer",
     "load": "inference.detector",
     "to_qnode": "circuits.qnode",

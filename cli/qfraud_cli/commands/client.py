@@ -5,8 +5,8 @@ from pathlib import Path
 
 from qfraud.backends import BackendChoice
 from qfraud.core.process import stopping_on_sigterm
-from qfraud.model_api.settings import ColumnSettings
-from qfraud_cli import arguments, console
+from qfraud.data.settings import ColumnSettings
+from qfraud_cli import arguments
 from qfraud_client.settings import ClientSettings, Consent, DataKind, Limits, NodeSettings
 
 
@@ -26,11 +26,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_settings(parser, "columns", ColumnSettings)
     arguments.add_settings(parser, "privacy", Consent)
     arguments.add_settings(parser, "what the server may ask", Limits)
+    arguments.shorten_help(
+        parser, "kit out server config label positive test accounts backend max_epsilon"
+    )
 
 
 def run(given: argparse.Namespace) -> None:
     settings = arguments.read_settings(given, ClientSettings)
-    console.start_logging(timed=True)
+    given.console.timed = True
     with stopping_on_sigterm():
         from qfraud_client.take_part import take_part
 

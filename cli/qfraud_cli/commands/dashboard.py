@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import Field
 
 from qfraud.core.process import stopping_on_sigterm
-from qfraud_cli import arguments, console
+from qfraud_cli import arguments
 from qfraud_server.dashboard.settings import DashboardSettings
 
 
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(given: argparse.Namespace) -> None:
     settings = arguments.read_settings(given, _Settings)
-    console.start_logging(timed=True)
+    given.console.timed = True
     with stopping_on_sigterm():
         from qfraud_server.dashboard.hosting import show
 

@@ -3,7 +3,6 @@
 import argparse
 
 from qfraud.backends import BackendChoice
-from qfraud.federation.events import Watcher, watching
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.report.labels import METRIC_NAMES, describe_rows, rounded
 from qfraud_cli import arguments, console
@@ -23,8 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(given: argparse.Namespace) -> None:
     settings = sample_settings(given)
 
-    from qfraud.models import model_spec
-    from qfraud.report.run_folder import check_run_folder, summarise
+    from qfraud.model_api.spec import model_spec
+    from qfraud.report.run_folder import check_run_folder
     from qfraud_lab.baselines import one_bank_alone, pooled_boosting, pooled_gnn
     from qfraud_lab.recorded import recorded
     from qfraud_lab.simulation import simulate
@@ -32,23 +31,21 @@ def run(given: argparse.Namespace) -> None:
     if given.out:
         check_run_folder(given.out, given.overwrite)
     banks = sample_banks(settings, [])
-    with recorded(given.out, settings, len(banks.shards), given.overwrite) as finish:
-        with console.round_progress() as on_round:
-            outcome = simulate(banks.shards, settings, on_round, banks.titles)
-        summary = summarise(outcome, banks.test_rows) | banks.other_figures(outcome.model)
+    with recorded(given.out, settings, len(banks.shards), given.overwrite, given.events) as finish:
+        with given.console.progress_bar(given.events):
+            outcome = simulate(banks.shards, settings, given.events)
+        summary = banks.summary(outcome, given.events)
         if settings.reads_graph:
             summary |= {"synthetic": True, "test_rows": f"a synthetic graph: {banks.test_rows}"}
         console.log.info("Training the alternatives")
         training = TrainingSettings.pick(settings)
-        together = banks.pooled()
-        with watching(Watcher()):  # these rounds are no part of the run's record
-            alone, pooled = (
-                one_bank_alone(banks.shards, training),
-                pooled_boosting(together, training),
-            )
-            summary["baselines"] = {"one_bank_alone": alone, "pooled_gradient_boosting": pooled}
-            if settings.reads_graph:
-                summary["baselines"]["pooled_classical_gnn"] = pooled_gnn(together, training)
+        alone, pooled = (
+            one_bank_alone(banks.shards, training),
+            pooled_boosting(banks.pooled, training),
+        )
+        summary["baselines"] = {"one_bank_alone": alone, "pooled_gradient_boosting": pooled}
+        if settings.reads_graph:
+            summary["baselines"]["pooled_classical_gnn"] = pooled_gnn(banks.pooled, training)
         finish(outcome, summary)
     if given.json:
         console.print_json(summary)

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from qfraud.model_api.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings
+from qfraud.data.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings
 from qfraud_cli import arguments, console
 
 
@@ -22,12 +22,11 @@ def run(given: argparse.Namespace) -> None:
     columns = arguments.read_settings(given, ColumnSettings)
     out = given.out and arguments.page_path(given.out)
 
-    from qfraud.data.dataset import Dataset
+    from qfraud.data.sources import open_files
     from qfraud.inference.detector import load
-    from qfraud.inference.score_file import Files
 
-    data = Dataset(given.data, columns.id)
-    found = Files.of(load(given.model_path), data, columns).explain(given.row)
+    data = open_files(given.data, columns)
+    found = load(given.model_path).explain_in(data, columns, given.row)
     if out:
         found.save(out)
     if given.json:

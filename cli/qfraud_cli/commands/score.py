@@ -8,7 +8,7 @@ from pydantic import Field
 from qfraud.backends import BackendChoice
 from qfraud.core.errors import InputError
 from qfraud.core.options import Options
-from qfraud.model_api.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings
+from qfraud.data.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings
 from qfraud_cli import arguments, console, device
 
 
@@ -32,12 +32,12 @@ def run(given: argparse.Namespace) -> None:
     columns = arguments.read_settings(given, ColumnSettings)
     reasons = arguments.read_settings(given, _Reasons).reasons
 
-    from qfraud.data.dataset import Dataset
+    from qfraud.data.sources import open_files
     from qfraud.inference.detector import load
-    from qfraud.inference.score_file import Files
+    from qfraud.inference.score_file import write_scores
     from qfraud.model_api.model_file import model_path
 
-    data = Dataset(given.data, columns.id)
+    data = open_files(given.data, columns)
     detector = load(given.model_path, backend)
     inputs = [model_path(given.model_path), *given.data]
     inputs += [path for path in [Path(columns.accounts or "")] if path.is_file()]
@@ -45,11 +45,15 @@ def run(given: argparse.Namespace) -> None:
         raise InputError(f"--out {given.out} is one of the inputs; choose another file")
     if not given.out.resolve().parent.is_dir():
         raise InputError(f"cannot write {given.out}: there is no folder {given.out.parent}")
-    files = Files.of(detector, data, columns)
-    if not device.send_jobs(detector.backend, files.rehearse, given.json):
+
+    def rehearse() -> None:
+        for _, batch in detector.read(data, columns, with_ids=True):
+            detector.score_rows(batch)
+
+    if not device.send_jobs(detector.backend, rehearse, given.json):
         return
     device.warn_of_other_noise(detector)
-    rows, alerts = files.write_scores(given.out, reasons)
+    rows, alerts = write_scores(detector, data, columns, given.out, reasons)
     if given.json:
         result = {"rows": rows, "alerts": alerts, "threshold": detector.threshold}
         console.print_json(result | device.backend_facts(detector.backend))

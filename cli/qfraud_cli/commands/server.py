@@ -22,16 +22,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_settings(parser, "dashboard", ServerDashboardSettings)
     arguments.add_settings(parser, "waiting", Attendance)
     arguments.add_settings(parser, "training", TrainingSettings)
+    arguments.add_model_settings(parser)
+    arguments.shorten_help(parser, "kit out config listen clients model rounds quorum epsilon json")
 
 
 def run(given: argparse.Namespace) -> None:
     settings = arguments.read_settings(given, ServerSettings)
-    console.start_logging(timed=True)
+    given.console.timed = True
     with stopping_on_sigterm():
         from qfraud.report.run_folder import read_results
         from qfraud_server.serve import serve
 
-        serve(given.kit, given.out, settings, given.overwrite)
+        serve(given.kit, given.out, settings, given.events, given.overwrite)
         summary = read_results(given.out).summary
         if given.json:
             console.print_json(summary)

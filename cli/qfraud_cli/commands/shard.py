@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from qfraud.core.errors import InputError
-from qfraud.model_api.settings import ColumnSettings, TrainingSettings
+from qfraud.data.settings import ColumnSettings
+from qfraud.model_api.settings import TrainingSettings
 from qfraud_cli import arguments, console
 from qfraud_cli.data_files import settings_for_files
 from qfraud_cli.samples import sample_banks, sample_settings

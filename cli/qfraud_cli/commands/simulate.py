@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from qfraud.backends import BackendChoice
-from qfraud.model_api.settings import ColumnSettings, TrainingSettings
+from qfraud.data.settings import ColumnSettings
+from qfraud.model_api.settings import TrainingSettings
 from qfraud_cli import arguments, console
 from qfraud_cli.data_files import settings_for_files
 from qfraud_lab.settings import GroupSettings, ShardingSettings
@@ -28,21 +29,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_settings(parser, "backend", BackendChoice)
     arguments.add_settings(parser, "mixed backends", GroupSettings)
     arguments.add_settings(parser, "columns", ColumnSettings)
+    arguments.add_model_settings(parser)
+    arguments.shorten_help(
+        parser, "out test model rounds epsilon clients bank backend label positive"
+    )
 
 
 def run(given: argparse.Namespace) -> None:
     settings = settings_for_files(given)
 
-    from qfraud.report.run_folder import check_run_folder, summarise
+    from qfraud.report.run_folder import check_run_folder
     from qfraud_lab.recorded import recorded
     from qfraud_lab.simulation import load_banks, simulate
 
     check_run_folder(given.out, given.overwrite)
     banks = load_banks(given.data, given.test, settings)
-    with recorded(given.out, settings, len(banks.shards), given.overwrite) as finish:
-        with console.round_progress() as on_round:
-            outcome = simulate(banks.shards, settings, on_round, banks.titles)
-        summary = summarise(outcome, banks.test_rows) | banks.other_figures(outcome.model)
+    with recorded(given.out, settings, len(banks.shards), given.overwrite, given.events) as finish:
+        with given.console.progress_bar(given.events):
+            outcome = simulate(banks.shards, settings, given.events)
+        summary = banks.summary(outcome, given.events)
         finish(outcome, summary)
     if given.json:
         console.print_json(summary)

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from qfraud.model_api.settings import ColumnSettings, TrainingSettings
+from qfraud.data.settings import ColumnSettings
+from qfraud.model_api.settings import TrainingSettings
 from qfraud_cli import arguments, console
 from qfraud_lab.settings import ShardingSettings, SimulationSettings
 from qfraud_lab.studies import STUDIES

@@ -10,14 +10,15 @@ import numpy as np
 
 from qfraud.backends.program import Backend
 from qfraud.core.errors import InputError
+from qfraud.data.names import DERIVED
 from qfraud.data.rows import Rows
-from qfraud.features.derivations import DERIVED
-from qfraud.federation.coordinator import Progress
+from qfraud.federation.messages import RunConfig
+from qfraud.federation.progress import Progress
 from qfraud.metrics.histogram import ScoreHistogram
 from qfraud.model_api.network import Network
 from qfraud.model_api.plan import Plan
-from qfraud.models import model_spec
-from qfraud.statistics.queries import RunConfig, Split
+from qfraud.model_api.spec import model_spec
+from qfraud.statistics.queries import Split
 from qfraud_lab.sharding import Shard
 from qfraud_lab.studies.contest import Contender, Fitted, Setting
 from qfraud_lab.studies.rivals import Pool

@@ -8,10 +8,11 @@ from qfraud.backends import BackendChoice, make_backend
 from qfraud.circuits import Circuit, Gate, Readout, feature
 from qfraud.core.arrays import Floats
 from qfraud.core.seeds import stream
+from qfraud.federation.messages import RunConfig
 from qfraud.metrics.histogram import ScoreHistogram
 from qfraud.model_api.plan import Plan
-from qfraud.models import model_spec
-from qfraud.statistics.queries import RunConfig, Split
+from qfraud.model_api.spec import model_spec
+from qfraud.statistics.queries import Split
 from qfraud_lab.studies.training import PlainFederation
 
 ONCE, EACH_GATE = PLACES = ("once", "after each gate")

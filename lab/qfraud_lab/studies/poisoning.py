@@ -10,11 +10,11 @@ from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
 from qfraud.core.failures import NumbersError
 from qfraud.core.seeds import stream
+from qfraud.federation.messages import RunConfig, Update
 from qfraud.federation.participant import Participant
 from qfraud.metrics.histogram import ScoreHistogram
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.privacy.settings import ROBUST_STRATEGIES
-from qfraud.statistics.queries import RunConfig, Update
 from qfraud_lab.simulation import federate
 from qfraud_lab.studies import charts
 from qfraud_lab.studies.findings import Findings

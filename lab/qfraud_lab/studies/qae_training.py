@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from qfraud.federation.coordinator import Progress
+from qfraud.federation.messages import RunConfig
+from qfraud.federation.progress import Progress
 from qfraud.report import style
-from qfraud.statistics.queries import RunConfig
 from qfraud_lab.studies import charts
 from qfraud_lab.studies.findings import Findings
 from qfraud_lab.studies.measurements import Measurements

@@ -3,7 +3,7 @@
 from itertools import product
 
 from qfraud.circuits.noise import CHANNELS
-from qfraud.federation.coordinator import Progress
+from qfraud.federation.progress import Progress
 from qfraud_lab.studies import charts
 from qfraud_lab.studies.findings import Findings, label
 from qfraud_lab.studies.measurements import Measurements

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from qfraud.federation.coordinator import Progress
+from qfraud.federation.progress import Progress
 from qfraud.metrics.histogram import ScoreHistogram, legitimate_weight
 from qfraud_lab.studies.training import PlainFederation, with_recipe
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from qfraud.federation.coordinator import Progress
+from qfraud.federation.progress import Progress
 from qfraud.metrics.histogram import COARSE_BINS
 from qfraud.report import style
 from qfraud_lab.studies import charts

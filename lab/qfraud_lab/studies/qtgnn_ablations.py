@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from qfraud.core.arrays import Floats
-from qfraud.federation.coordinator import Progress
+from qfraud.federation.progress import Progress
 from qfraud.report import style
 from qfraud.report.style import Figure, Trace
 from qfraud_lab.studies import charts

@@ -11,7 +11,7 @@ from qfraud.backends import make_backend
 from qfraud.core.errors import InputError
 from qfraud.core.seeds import stream
 from qfraud.features.encoder import Encoder
-from qfraud.models import model_spec
+from qfraud.model_api.spec import model_spec
 from qfraud.models.qtgnn.embedding import CENTRALITY, LINKED, WEIGHT, triangle_weights
 from qfraud.models.qtgnn.engine import Convolution, bloch_vectors
 from qfraud.models.qtgnn.network import QtgnnNetwork

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from qfraud.federation.coordinator import Progress
+from qfraud.federation.progress import Progress
 from qfraud_lab.studies.study import Study
 from qfraud_lab.studies.training import PlainFederation
 

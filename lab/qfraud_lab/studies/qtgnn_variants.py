@@ -11,10 +11,10 @@ from qfraud.backends import make_backend
 from qfraud.core.arrays import Floats, Integers
 from qfraud.core.seeds import stream
 from qfraud.data.graph import TransferGraph
-from qfraud.federation.coordinator import Progress
+from qfraud.federation.progress import Progress
+from qfraud.model_api.network import Blocks
 from qfraud.model_api.plan import Plan
-from qfraud.model_api.spec import Blocks
-from qfraud.models import model_spec
+from qfraud.model_api.spec import model_spec
 from qfraud.models.qtgnn.engine import Convolution
 from qfraud.models.qtgnn.network import QtgnnNetwork
 from qfraud.models.qtgnn.signature import Signature

@@ -22,7 +22,7 @@ from qfraud.data.times import times
 from qfraud.features.encoder import Encoder
 from qfraud.metrics.histogram import ScoreHistogram
 from qfraud.model_api.settings import TrainingSettings
-from qfraud.models import model_spec
+from qfraud.model_api.spec import model_spec
 from qfraud.statistics.queries import Split
 from qfraud_lab.baselines import boosting, every_column, pooled_parts, pooled_statistics
 from qfraud_lab.studies.contest import Contender, Fitted, Setting

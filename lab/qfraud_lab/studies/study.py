@@ -12,7 +12,8 @@ import numpy as np
 from qfraud.core.errors import InputError
 from qfraud.core.seeds import stream
 from qfraud.data.names import find_column
-from qfraud.data.rows import TEST_SHARE, Rows, hold_out_at_random
+from qfraud.data.rows import Rows
+from qfraud.data.splits import TEST_FRACTION, hold_out_at_random
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.sharding import Shard, partition
 from qfraud_lab.simulation import Banks, load_banks
@@ -132,7 +133,7 @@ class Study:
 def _held_out(rows: Rows, rng: np.random.Generator) -> Any:
     if rows.graph is not None:  # accounts with equal totals are no copies of each other
         rows = replace(rows, frame=rows.frame.index.to_frame(name="unit"))
-    return hold_out_at_random(rows, TEST_SHARE, rng)
+    return hold_out_at_random(rows, TEST_FRACTION, rng)
 
 
 def _require_both_classes(labels: Any) -> None:

@@ -8,16 +8,19 @@ import numpy as np
 
 from qfraud.backends import make_backend
 from qfraud.core.arrays import Floats
-from qfraud.federation.coordinator import Outcome, Progress, agree_on_a_plan, coordinate
+from qfraud.federation.coordinator import coordinate
 from qfraud.federation.inputs import inputs_of
+from qfraud.federation.messages import RunConfig, Update
 from qfraud.federation.participant import Participant
+from qfraud.federation.planning import agree_on_a_plan
+from qfraud.federation.progress import Outcome, Progress
 from qfraud.federation.status import ClientStatus
 from qfraud.federation.trainer import Trainer
 from qfraud.metrics.histogram import FINE_BINS, ScoreHistogram
 from qfraud.model_api.network import Network
 from qfraud.model_api.plan import Plan
 from qfraud.model_api.settings import TrainingSettings
-from qfraud.statistics.queries import Columns, Query, RunConfig, Scores, Split, Update
+from qfraud.statistics.queries import Columns, Query, Scores, Split
 from qfraud_lab.sharding import Shard
 from qfraud_lab.studies.study import Trial
 

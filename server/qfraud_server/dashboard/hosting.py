@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from qfraud.core.errors import InputError
-from qfraud.core.process import CONSOLE_ONLY
+from qfraud.federation.events import CONSOLE_ONLY
 from qfraud.federation.link import Address
 from qfraud_server.dashboard.app import Visits, build_app
 from qfraud_server.dashboard.guard import Guard, is_loopback

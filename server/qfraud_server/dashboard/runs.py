@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from qfraud.backends.ibm.status import DeviceJob
 from qfraud.core.errors import InputError
-from qfraud.federation.status import DeviceJob
 from qfraud.model_api.plan import Plan
 from qfraud.report.results import Results
 from qfraud.report.run_folder import (

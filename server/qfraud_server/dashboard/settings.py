@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from qfraud.core.options import Options
-from qfraud.model_api.settings import Names
+from qfraud.data.settings import Names
 
 DEFAULT_PORT = 8050
 TOKEN_VARIABLE = "QFRAUD_DASHBOARD_TOKEN"

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any, get_args
 
 from qfraud.metrics.histogram import ScoreHistogram
-from qfraud.models import model_spec
+from qfraud.model_api.registry import installed_models
 from qfraud.report.labels import counted, duration, rounded
 from qfraud_server.dashboard.clients import MISSING, ClientRow
 from qfraud_server.dashboard.runs import Run
@@ -27,7 +27,9 @@ _NOT_YET = "–"  # noqa: RUF001
 
 
 def model_title(live: Live) -> str:
-    return model_spec(live.model).title + " (paper preset)" * (live.preset == "paper")
+    """A run may be of a model that is not installed beside the dashboard."""
+    title = getattr(installed_models().get(live.model), "title", live.model)
+    return title + " (paper preset)" * (live.preset == "paper")
 
 
 def round_seconds(run: Run) -> float | None:
@@ -52,7 +54,7 @@ def best_scores(run: Run) -> tuple[ScoreHistogram, float] | None:
         return run.results.test, run.results.card.threshold
     if run.live is None or run.live.kept_scores is None or run.plan is None:
         return None
-    scores, share = run.live.kept_scores.histogram(), run.plan.recipe.alert_share
+    scores, share = run.live.kept_scores.histogram(), run.plan.hyperparameters.alert_share
     return scores, scores.best_threshold() if share is None else scores.threshold_for(share)
 
 

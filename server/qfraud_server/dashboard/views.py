@@ -56,14 +56,15 @@ def _detection(run: Run) -> dict[str, Any] | None:
     if (best := best_scores(run)) is None or not best[0].counts.any(axis=1).all():
         return None
     scores, threshold = best
-    rows, graph = describe_rows(scores.metrics(threshold)), run.plan and run.plan.graph
+    rows = describe_rows(scores.metrics(threshold))
+    entity = run.plan.data_schema.entity if run.plan else "row"
     caution = " A threshold that is picked on them will do a little worse on new rows."
     if run.results and run.results.is_noisy:
         caution = f" {NOISY_NOTE}"
     which = "the test rows" if run.results else "the best round's validation rows"
     return {
         "note": f"On {which}: {rows}.{caution}",
-        "unit": f"{graph.scored}s" if graph else "transactions",
+        "unit": "transactions" if entity == "row" else f"{entity}s",
         "points": charts.operating_points(scores, threshold),
         "charts": charts.detection(scores, threshold),
     }

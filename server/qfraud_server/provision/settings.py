@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from qfraud.core.options import Options
-from qfraud.model_api.settings import Names
+from qfraud.data.settings import Names
 
 
 class ProvisionSettings(Options):

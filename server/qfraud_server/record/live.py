@@ -7,9 +7,8 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
+from qfraud.backends.ibm.status import DeviceJob
 from qfraud.core.errors import InputError
-from qfraud.federation.status import DeviceJob
-from qfraud.models import MODELS
 from qfraud.report.results import StoredScores
 
 FORMAT_VERSION = 1
@@ -66,7 +65,7 @@ _FORM = TypeAdapter(Live)
 def read_live(path: Path) -> Live:
     try:
         fields = json.loads(path.read_bytes())
-        if fields["format_version"] <= FORMAT_VERSION and fields["model"] in MODELS:
+        if fields["format_version"] <= FORMAT_VERSION:
             return _FORM.validate_python(fields)
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged") from None

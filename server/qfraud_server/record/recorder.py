@@ -4,22 +4,30 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-
-from flwr.app import MessageType
+from typing import Any
 
 from qfraud.core.errors import InputError, QFraudError
 from qfraud.core.files import write_atomically
-from qfraud.core.process import CONSOLE_ONLY, every
-from qfraud.federation.coordinator import Outcome, Progress
-from qfraud.federation.events import Watcher, watching
-from qfraud.federation.status import ClientStatus
-from qfraud.metrics.histogram import ScoreHistogram
+from qfraud.core.process import every
+from qfraud.federation.events import (
+    Asked,
+    Event,
+    Events,
+    Logged,
+    Planned,
+    Replied,
+    RoundEnded,
+    StatusesReported,
+    StepClosed,
+    TrainingEnded,
+)
+from qfraud.federation.progress import Outcome
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.privacy.statement import privacy_in_force
-from qfraud.report.labels import counted, duration, round_line, rounded
+from qfraud.report.labels import line_for, rounded
 from qfraud.report.results import StoredScores
 from qfraud.report.run_folder import LIVE_FILE_NAME, LOG_FILE_NAME, PLAN_FILE_NAME, epsilon_spent
 from qfraud_server.record import log_file
@@ -31,13 +39,10 @@ log = logging.getLogger(__name__)
 Roll = Callable[[], Mapping[str, tuple[Presence, float | None]]]
 
 _WRITE_SECONDS, _IDLE_WRITE_SECONDS = 0.5, 4.0
-_STATUS_SECONDS = 5.0
-_STATUS_SHARE = 0.01  # of the run's time that asking for statuses may take
-_LOGGERS = ("qfraud", "qfraud_server", "qfraud_lab", "qfraud_client")
 
 
-class Recorder(Watcher):
-    """Nothing is written before `open`."""
+class Recorder:
+    """Listens to a run's events. Nothing is written before `open`."""
 
     def __init__(
         self, folder: Path, run: str, settings: TrainingSettings, clients: int, quorum: int
@@ -52,9 +57,6 @@ class Recorder(Watcher):
         self._changed = True
         self._spent: dict[str, float] = defaultdict(float)  # seconds, by each client in this round
         self._trained: set[str] = set()
-        self._judged: dict[int, ScoreHistogram] = {}
-        self._round_began = self._status_asked = self._status_due = 0.0
-        self._pace = ""
 
     @property
     def rounds_done(self) -> int:
@@ -81,19 +83,14 @@ class Recorder(Watcher):
         self.write()
 
     @contextmanager
-    def recording(self) -> Iterator[None]:
-        handler = _Handler(self)
-        for name in _LOGGERS:
-            logging.getLogger(name).addHandler(handler)
+    def recording(self, events: Events) -> Iterator[None]:
         try:
-            with watching(self), every(lambda: _WRITE_SECONDS, self.write):
+            with events.heard_by(self.hear), every(lambda: _WRITE_SECONDS, self.write):
                 yield
         except BaseException as error:
             self._break_off(error)
             raise
         finally:
-            for name in _LOGGERS:
-                logging.getLogger(name).removeHandler(handler)
             self._changed = True
             self.write()
 
@@ -103,7 +100,7 @@ class Recorder(Watcher):
             live.stage = "finished"
             if outcome is not None:
                 live.ended_at = time.time()
-                self.statuses(outcome.clients)
+                self.hear(StatusesReported(outcome.clients))
         if outcome is not None:
             precision = outcome.test.ranking()["average_precision"]
             tested = f", whose average precision on the test rows is {rounded(precision)}"
@@ -116,118 +113,91 @@ class Recorder(Watcher):
             live.ended_at = time.time()
             if not isinstance(error, Exception):
                 live.broke_off = "stopped"
-                self.note("warning", "The run was stopped")
+                self.hear(Logged("warning", "The run was stopped"))
                 return
             live.broke_off = "failed"
             live.error = str(error) if isinstance(error, QFraudError | OSError) else repr(error)
-            self.note("error", f"The run failed: {live.error}")
+            self.hear(Logged("error", f"The run failed: {live.error}"))
 
-    # What the run tells.
-
-    def planned(self, progress: Progress) -> None:
+    def hear(self, event: Event) -> None:
         with self._changing() as live:
-            live.stage, live.ended_at, live.kept = "training", None, progress.best.number
-            live.round, live.rounds = len(progress.history), progress.plan.recipe.rounds
-        with self._carrying_on():
-            write_atomically(
-                self._folder / PLAN_FILE_NAME, progress.plan.model_dump_json().encode()
+            match event:
+                case Logged(console_only=False):
+                    client = next(
+                        (a for a in event.arguments if isinstance(a, str) and a in live.clients),
+                        None,
+                    )
+                    self._add_line(
+                        event,
+                        live.round + 1 if live.stage == "training" else None,
+                        time=event.time,
+                        client=client,
+                    )
+                case Planned(progress):
+                    live.stage, live.ended_at, live.kept = "training", None, progress.best.number
+                    live.round, live.rounds = (
+                        len(progress.history),
+                        progress.plan.hyperparameters.rounds,
+                    )
+                    with self._carrying_on():
+                        write_atomically(
+                            self._folder / PLAN_FILE_NAME, progress.plan.model_dump_json().encode()
+                        )
+                case StatusesReported(statuses):
+                    self._spend(epsilon_spent(statuses))
+                    self._spent.clear()
+                    for status in statuses:
+                        known = self._client(status.name)
+                        known.backend, known.jobs = status.backend, status.device_jobs
+                case RoundEnded():
+                    self._round_ended(event, live)
+                case TrainingEnded():
+                    live.stage = "testing"
+                case Asked(names):
+                    live.stage = "surveying" if live.stage == "waiting" else live.stage
+                    for name in live.clients.keys() & names:
+                        live.clients[name].asked_at = time.time()
+                case Replied() if not event.problem or event.client in live.clients:
+                    self._replied(event, live)
+                case StepClosed():
+                    for late in (c for c in live.clients.values() if c.asked_at is not None):
+                        late.asked_at, late.problem = None, "its reply did not come in time"
+
+    def _round_ended(self, event: RoundEnded, live: Live) -> None:
+        for name, client in live.clients.items():
+            took = round(self._spent[name], 4) if name in self._trained else None
+            client.recent = [*client.recent[1 - RECENT_ROUNDS :], took]
+            client.missed += took is None
+        self._spent, self._trained = defaultdict(float), set()
+        live.round, live.kept = len(event.progress.history), event.progress.best.number
+        if live.kept == live.round and event.validation is not None:
+            live.kept_scores = StoredScores.of(event.validation)
+        pace = {"clients": event.clients, "seconds": round(event.seconds, 4)}
+        self._add_line(event, live.round, figures=vars(event.progress.history[-1]) | pace)
+
+    def _replied(self, event: Replied, live: Live) -> None:
+        client = self._client(event.client)
+        client.heard_at, client.asked_at = time.time(), None
+        # Only training clears a problem, or the next easy query would hide it.
+        if event.problem or event.is_update or live.stage != "training":
+            client.problem = event.problem
+        self._spent[event.client] += event.seconds
+        if event.is_update and not event.problem:
+            self._trained.add(event.client)
+
+    def _add_line(self, event: Logged | RoundEnded, number: int | None, **facts: Any) -> None:
+        level, message = line_for(event) or ("", "")
+        self._entries.append(
+            log_file.LogEntry(
+                level=level, run=self._live.run, round=number, message=message, **facts
             )
-        self._begin_round()
-
-    def wants_statuses(self) -> bool:
-        self._status_asked = time.monotonic()
-        return self._status_asked >= self._status_due
-
-    def statuses(self, statuses: Sequence[ClientStatus]) -> None:
-        with self._changing():
-            self._spend(epsilon_spent(statuses))
-            for status in statuses:
-                client = self._client(status.name)
-                client.backend, client.jobs = status.backend, status.device_jobs
-        took = time.monotonic() - self._status_asked
-        self._status_due = time.monotonic() + max(_STATUS_SECONDS, took / _STATUS_SHARE)
-        self._spent.clear()
-
-    def judged(self, number: int, scores: ScoreHistogram) -> None:
-        self._judged[number] = scores
-
-    def round_ended(self, progress: Progress) -> None:
-        report, seconds = vars(progress.history[-1]), time.monotonic() - self._round_began
-        with self._changing() as live:
-            for name, client in live.clients.items():
-                took = round(self._spent[name], 4) if name in self._trained else None
-                client.recent = [*client.recent[1 - RECENT_ROUNDS :], took]
-                client.missed += took is None
-            live.round, live.kept = len(progress.history), progress.best.number
-            if live.kept in self._judged:
-                live.kept_scores = StoredScores.of(self._judged[live.kept])
-            self._pace = f"{counted(len(self._trained), 'client')}, {duration(seconds)}"
-            figures = report | {"clients": len(self._trained), "seconds": round(seconds, 4)}
-            text = round_line(report, self._pace)
-            self._entries.append(
-                log_file.LogEntry(
-                    level="info", run=live.run, round=live.round, message=text, figures=figures
-                )
-            )
-        self._begin_round()
-
-    def pace(self) -> str:
-        return self._pace
-
-    def rounds_ended(self) -> None:
-        with self._changing() as live:
-            live.stage = "testing"
-
-    def asked(self, names: Collection[str], topic: str) -> None:
-        with self._changing() as live:
-            if live.stage == "waiting":
-                live.stage = "surveying"
-            for name in live.clients.keys() & names:
-                live.clients[name].asked_at = time.time()
-
-    def replied(self, name: str, kind: str, seconds: float, problem: str | None) -> None:
-        with self._changing() as live:
-            if problem and name not in live.clients:
-                return  # a node that has never given its name
-            client, is_training = self._client(name), kind == MessageType.TRAIN
-            client.heard_at, client.asked_at = time.time(), None
-            # Only training clears a problem, or the next easy question would hide it.
-            if problem or is_training or live.stage != "training":
-                client.problem = problem
-            self._spent[name] += seconds
-            if is_training and not problem:
-                self._trained.add(name)
-
-    def step_closed(self) -> None:
-        with self._changing() as live:
-            for client in live.clients.values():
-                if client.asked_at is not None:
-                    client.asked_at, client.problem = None, "its reply did not come in time"
-
-    def note(self, level: str, message: str, about: Collection[object] = ()) -> None:
-        """The entry's client is the first of `about` that names one."""
-        with self._changing() as live:
-            client = next((n for n in about if isinstance(n, str) and n in live.clients), None)
-            number = live.round + 1 if live.stage == "training" else None
-            self._entries.append(
-                log_file.LogEntry(
-                    level=level,
-                    run=live.run,
-                    round=number,
-                    client=client,
-                    message=message.encode(errors="backslashreplace").decode(),
-                )
-            )
+        )
 
     def _spend(self, epsilon: float | None) -> None:
         if epsilon is not None:
             live = self._live
             live.epsilon_spent = max(epsilon, live.epsilon_spent or 0)
             live.privacy = privacy_in_force(self._settings, live.expected, live.epsilon_spent)
-
-    def _begin_round(self) -> None:
-        self._spent, self._trained, self._judged = defaultdict(float), set(), {}
-        self._round_began = time.monotonic()
 
     def _client(self, name: str) -> Client:
         return self._live.clients.setdefault(name, Client())
@@ -277,13 +247,3 @@ class Recorder(Watcher):
             if not self._has_warned:
                 self._has_warned = True
                 log.warning("The log file and the dashboard are falling behind: %s", error)
-
-
-class _Handler(logging.Handler):
-    def __init__(self, recorder: Recorder) -> None:
-        super().__init__()
-        self._recorder = recorder
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.name != CONSOLE_ONLY:
-            self._recorder.note(record.levelname.lower(), record.getMessage(), record.args or ())

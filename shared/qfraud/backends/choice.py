@@ -46,7 +46,10 @@ class BackendChoice(Options):
         "all", description="where noise and shots apply; validation and test may go without"
     )
     subgraphs: int = Field(
-        8, ge=2, le=65_536, description="subgraphs that qtgnn trains on in a round, gate by gate"
+        8,
+        ge=2,
+        le=65_536,
+        description="subgraphs that a graph model trains on in a round, gate by gate",
     )
 
     zne: bool = Field(False, description="extrapolate to zero noise from folded gates")
@@ -198,7 +201,7 @@ class BackendChoice(Options):
             self.noise and f"noise {self.noise}{every}",
             self.readout_error and f"readout error {self.readout_error:g}",
             self.shots and f"{self.shots} shots",
-            self.noise_in == "training" and "judged without noise",
+            self.noise_in == "training" and "evaluated without noise",
             self.zne and "ZNE",
             self.decoupling and "decoupling",
             self.prune and f"pruned at {self.prune:g}",

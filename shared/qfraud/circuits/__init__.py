@@ -1,18 +1,17 @@
 """Circuits as plain gate lists. Every backend runs the same lists."""
 
-from qfraud.circuits.gates import Angle, Circuit, Gate, Readout, feature, fixed, weight
-from qfraud.models.qae.circuit import qae_circuit, qae_swap_test_circuit
-from qfraud.models.qfnn.circuit import qfnn_circuit
+from typing import Any
 
-__all__ = [
-    "Angle",
-    "Circuit",
-    "Gate",
-    "Readout",
-    "feature",
-    "fixed",
-    "qae_circuit",
-    "qae_swap_test_circuit",
-    "qfnn_circuit",
-    "weight",
-]
+from qfraud.circuits.gates import Angle, Circuit, Gate, Readout, feature, fixed, weight
+
+__all__ = ["Angle", "Circuit", "Gate", "Readout", "feature", "fixed", "weight"]
+
+
+def __getattr__(name: str) -> Any:
+    """A model's package offers its circuits here through the entry point `qfraud.circuits`."""
+    if name.endswith("_circuit"):
+        from importlib.metadata import entry_points
+
+        for point in entry_points(group="qfraud.circuits", name=name):
+            return point.load()
+    raise AttributeError(f"module 'qfraud.circuits' has no attribute {name!r}")

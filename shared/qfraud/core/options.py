@@ -1,6 +1,6 @@
 """The base of all settings: frozen, strict about names, and with every problem told at once."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from typing import Any, Self
 
@@ -10,6 +10,8 @@ from qfraud.core.errors import InputError
 
 
 class Options(BaseModel):
+    """Frozen, validated fields. A field's `description` is its text in `--help`."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
@@ -22,25 +24,31 @@ class Options(BaseModel):
 
     @classmethod
     def pick(cls, options: "Options") -> Self:
-        """This class's share of a wider set of settings."""
-        return cls.model_validate({name: getattr(options, name) for name in cls.model_fields})
+        """Those of a wider set of settings that are this class's."""
+        extra = options.model_extra if cls.model_config.get("extra") == "allow" else None
+        fields = {name: value for name, value in options if name in cls.model_fields}
+        return cls.model_validate(fields | (extra or {}))
+
+    def changed(self, **changes: Any) -> Self:
+        """A copy with other values, which are not validated."""
+        return self.model_copy(update=changes)
+
+    def overridden_by(self, settings: "Options") -> Self:
+        """A copy with the values that the user gave to settings of the same names."""
+        given = settings.model_dump(include=set(type(self).model_fields), exclude_none=True)
+        return self.changed(**given)
 
     @classmethod
     def _explain(cls, problem: Mapping[str, Any]) -> str:
         name = ".".join(map(str, problem["loc"]))
         if problem["type"] == "extra_forbidden":
-            close = get_close_matches(name, cls.model_fields, n=1)
-            return f"unknown setting {name!r}" + (f" (did you mean {close[0]!r}?)" if close else "")
+            return unknown_setting(name, cls.model_fields)
         reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         if problem["type"] == "missing":
             return f"setting {name} is missing"
         return f"setting {name} is {problem['input']!r}, but {reason}" if name else reason
 
 
-def one_of(names: Collection[str]) -> Callable[[str], str]:
-    def check(name: str) -> str:
-        if name not in names:
-            raise ValueError(f"it should be one of {', '.join(names)}")
-        return name
-
-    return check
+def unknown_setting(name: str, known: Collection[str]) -> str:
+    close = get_close_matches(name, known, n=1)
+    return f"unknown setting {name!r}" + (f" (did you mean {close[0]!r}?)" if close else "")

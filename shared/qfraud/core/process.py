@@ -14,7 +14,6 @@ from qfraud.core.errors import InputError
 
 log = logging.getLogger(__name__)
 
-CONSOLE_ONLY = "qfraud.console"  # the logger whose lines stay out of a run's log file
 HEARTBEAT_FILE_NAME = "heartbeat"
 HEARTBEAT_SECONDS = 2.0
 

@@ -6,7 +6,7 @@ cells that are numbers are spelled in the plain way.
 
 import hashlib
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,13 @@ import pyarrow.compute as pc
 
 from qfraud.core.arrays import Floats, Integers
 from qfraud.core.errors import InputError
-from qfraud.data.limits import MAX_CELL_CHARACTERS, cell_too_long
+from qfraud.data.limits import CATEGORY_BUCKETS, MAX_CELL_CHARACTERS, cell_too_long
 from qfraud.data.names import column_keys
-from qfraud.features.feature import CATEGORY_BUCKETS
 
-ENTITY_INDEX = "unit"  # names an index that numbers a graph's units, and no file's rows
+ENTITY_INDEX = "entity"  # names an index that numbers a graph's entities, and no file's rows
 _MISSING = pa.array(["", "-", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null"])
 _DECORATION = r"[\s\x{a0}\x{202f}'\x{2019}$€£¥₹%]"
+_DATE = r"\d{4}-\d\d-\d\d"
 _NUMBER = {
     mark: rf"^[+-]?(inf|infinity|((\d+|[1-9]\d{{0,2}}(\{group}\d{{2,3}})*\{group}\d{{3}})"
     rf"(\{mark}\d*)?|\{mark}\d+)(e[+-]?\d+)?)$"
@@ -42,13 +42,13 @@ def tidy_text(cells: Any, decimal_mark: str = ".") -> Any:
     text = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(distinct, "NFKC")))
     text = pc.if_else(pc.is_in(text, _MISSING), None, text)
     plain = text
-    spellings = [
+    replacements = [
         (_DECORATION, ""),
         (r"\x{2212}", "-"),
         (r"^\((.*)\)$", r"-\1"),
         (r"^(.*\d)-$", r"-\1"),
     ]
-    for pattern, replacement in [*spellings, ("^true$", "1"), ("^false$", "0")]:
+    for pattern, replacement in [*replacements, ("^true$", "1"), ("^false$", "0")]:
         plain = pc.replace_substring_regex(plain, pattern, replacement)
     is_number = pc.match_substring_regex(plain, _NUMBER[decimal_mark])
     plain = pc.replace_substring(plain, "," if decimal_mark == "." else ".", "")
@@ -68,26 +68,42 @@ def check_cell_sizes(cells: Any, where: str) -> Any:
     return sizes
 
 
-def tidy_frame(frame: pd.DataFrame, wanted: Collection[str] | None = None) -> pd.DataFrame:
+def tidy_frame(
+    frame: pd.DataFrame, wanted: Collection[str] | None = None, timestamps: Collection[str] = ()
+) -> pd.DataFrame:
     """A user's DataFrame as if it had been read from a file; with `wanted`, those columns only."""
     keys = column_keys(frame.columns.tolist(), "the table")
     places = [place for place, key in enumerate(keys) if wanted is None or key in wanted]
-    names, dtypes = (
-        pd.Index([keys[place] for place in places], dtype="object"),
-        frame.dtypes.tolist(),
-    )
+    names, dtypes = pd.Index([keys[at] for at in places], dtype="object"), frame.dtypes.tolist()
     if len(places) < len(keys):
         frame = frame.take(places, axis=1)
     if all(dtypes[place].kind in "fiub" for place in places):
         return pd.DataFrame(frame.to_numpy(np.float64, na_value=np.nan), frame.index, names)
-    columns = [_tidy_series(series) for _, series in frame.items()]
-    return pd.DataFrame(dict(zip(names, columns, strict=True)), frame.index, copy=False)
+    pairs = zip(names, frame.items(), strict=True)
+    columns = {key: tidy_series(series, key in timestamps) for key, (_, series) in pairs}
+    return pd.DataFrame(columns, frame.index, copy=False)
 
 
-def _tidy_series(series: pd.Series) -> Any:
+def tidy_series(series: pd.Series, has_time_of_day: bool = False) -> Any:
+    """pandas drops the time of day if all of a column is at midnight, as one row may be."""
     if series.dtype.kind in "fiub":
         return series.to_numpy(np.float64, na_value=np.nan)
-    return tidy_text(pa.array(series.astype("str"), pa.string())).to_pandas().array
+    text = series.astype("str")
+    if has_time_of_day and series.dtype.kind == "M":
+        text = text.str.replace(f"^({_DATE})$", r"\1 00:00:00", regex=True)
+    return tidy_text(pa.array(text, pa.string())).to_pandas().array
+
+
+def spellings(frame: pd.DataFrame, titles: Mapping[str, str]) -> dict[str, Any]:
+    """A schema's `titles` and `timestamps`, for the tidy columns of `frame`."""
+    keys = sorted(frame.columns)
+    text = (key for key in keys if frame[key].dtype.kind != "f")
+    return {
+        "titles": tuple(titles[key] for key in keys if titles[key] != key),
+        "timestamps": tuple(
+            key for key in text if frame[key].dropna()[:100].str.match(rf"{_DATE} \d\d:").any()
+        ),
+    }
 
 
 def numbers_or_nan(column: pd.Series) -> Floats:

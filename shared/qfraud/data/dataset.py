@@ -24,7 +24,7 @@ class Dataset:
     """
 
     def __init__(self, paths: Sequence[Path | TableFile], id_title: str | None = None) -> None:
-        files = [f for own in paths for f in (table_files(own) if isinstance(own, Path) else [own])]
+        files = [f for one in paths for f in (table_files(one) if isinstance(one, Path) else [one])]
         if len({(file.stored.path.resolve(), file.stored.member) for file in files}) < len(files):
             raise InputError("the same data file is named twice")
         alike = defaultdict(list)
@@ -55,7 +55,9 @@ class Dataset:
         self.columns = list(self.titles)
 
     def extended(self, paths: Sequence[Path]) -> "Dataset":
-        return Dataset([*self.files, *paths], self._named_id)
+        extended = Dataset([*self.files, *paths], self._named_id)
+        extended.transfers = self.transfers
+        return extended
 
     def batches(
         self, wanted: Collection[str], verbatim: Collection[str] = ()
@@ -145,9 +147,9 @@ class _Side:
     def joined_on(self, frame: pd.DataFrame) -> pd.DataFrame:
         ids = pd.Index(frame[self._key].str.strip())
         if not self._rows:
-            own = self._cells.index
-            unmatched = ids[own.get_indexer(ids) < 0].dropna()
-            refuse_respelled(unmatched, own.difference(ids), f"the table and {self._name}")
+            known = self._cells.index
+            unmatched = ids[known.get_indexer(ids) < 0].dropna()
+            refuse_respelled(unmatched, known.difference(ids), f"the table and {self._name}")
         self._rows += len(ids)
         self._matches = self._matches or int((self._cells.index.get_indexer(ids) >= 0).sum())
         return pd.concat([frame, self._cells.reindex(ids).set_axis(frame.index)], axis=1)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Adjacency(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TransferGraph:
-    """Accounts are numbered from 0. What is scored, a unit, is an account or else a transfer."""
+    """Accounts are numbered from 0. The scored entities are the accounts, or else the transfers."""
 
     accounts: int
     sources: Integers
@@ -33,15 +33,16 @@ class TransferGraph:
     amounts: Floats
     times: Floats
     scores_transfers: bool
+    names: Any = None  # of the accounts, as a pandas Index; a bank's view has none
 
     @property
-    def units(self) -> int:
+    def entities(self) -> int:
         return len(self.sources) if self.scores_transfers else self.accounts
 
-    def seen_by(self, own: Flags) -> tuple[Self, Integers]:
-        """The transfers that touch the `own` accounts, and each unit's number among them."""
-        kept = own[self.sources] | own[self.targets]
-        present = own.copy()
+    def seen_by(self, accounts: Flags) -> tuple[Self, Integers]:
+        """The transfers that touch a bank's `accounts`, and each entity's number among them."""
+        kept = accounts[self.sources] | accounts[self.targets]
+        present = accounts.copy()
         present[self.sources[kept]] = present[self.targets[kept]] = True
         numbers = np.cumsum(present) - 1
         view = type(self)(
@@ -54,23 +55,23 @@ class TransferGraph:
         )
         return view, np.cumsum(kept) - 1 if self.scores_transfers else numbers
 
-    def owners(self, units: Integers) -> Integers:
-        """The account whose bank scores each unit."""
-        return self.sources[units] if self.scores_transfers else units
+    def owners(self, entities: Integers) -> Integers:
+        """The account whose bank scores each entity."""
+        return self.sources[entities] if self.scores_transfers else entities
 
-    def horizons(self, units: Integers, window: float | None) -> tuple[Integers, Floats]:
-        """Each unit's own accounts, and the times (after, until] of the transfers that it sees."""
+    def horizons(self, entities: Integers, window: float | None) -> tuple[Integers, Floats]:
+        """Each entity's accounts, and the times (after, until] of the transfers that it sees."""
         if self.scores_transfers:
             seeds, until = (
-                np.stack([self.sources[units], self.targets[units]], 1),
-                self.times[units],
+                np.stack([self.sources[entities], self.targets[entities]], 1),
+                self.times[entities],
             )
         elif window is None:
-            seeds, until = units[:, None], np.full(len(units), np.inf)
+            seeds, until = entities[:, None], np.full(len(entities), np.inf)
         else:
-            last = np.append(0.0, self.events.times)[self.events.starts[units + 1]]
-            seeds, until = units[:, None], last
-        after = np.full(len(units), -np.inf) if window is None else until - window
+            last = np.append(0.0, self.events.times)[self.events.starts[entities + 1]]
+            seeds, until = entities[:, None], last
+        after = np.full(len(entities), -np.inf) if window is None else until - window
         return np.array(seeds, np.int64), np.stack([after, until], 1)
 
     @cached_property

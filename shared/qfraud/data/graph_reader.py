@@ -1,4 +1,4 @@
-"""A table of transfers, and perhaps one of accounts, read as a graph with units to score."""
+"""A table of transfers, and perhaps one of accounts, read as a graph with entities to score."""
 
 import logging
 from collections.abc import Collection, Sequence
@@ -6,159 +6,117 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from numpy.typing import NDArray
 
 from qfraud.core.arrays import Flags, Floats, Integers
 from qfraud.core.errors import InputError
-from qfraud.data.cells import numbers_or_nan, tidy_frame, tidy_text
+from qfraud.data.cells import ENTITY_INDEX, numbers_or_nan, spellings, tidy_series
 from qfraud.data.graph import TransferGraph
-from qfraud.data.graph_roles import GraphColumns, Source, find_graph_columns, left_out_by_name
+from qfraud.data.graph_roles import GraphColumns, find_graph_columns, left_out_by_name
 from qfraud.data.ids import refuse_respelled
-from qfraud.data.labels import LabelReader
 from qfraud.data.leaks import row_names
-from qfraud.data.names import column_keys, find_column, listed, log_left_out
+from qfraud.data.names import find_column, log_left_out, require_columns
 from qfraud.data.rows import Rows
+from qfraud.data.schema import Entity
+from qfraud.data.settings import ColumnSettings
+from qfraud.data.sources import Source
+from qfraud.data.table_reader import read_labels
 from qfraud.data.times import in_seconds, times
-from qfraud.features.graph.totals import own_features
-from qfraud.model_api.settings import ColumnSettings
 
 log = logging.getLogger(__name__)
 
 _LARGEST_AMOUNT = 1e15
 
 
-class FrameTable:
-    """A user's DataFrame as a `Source`."""
-
-    def __init__(self, frame: pd.DataFrame, name: str) -> None:
-        if not isinstance(frame, pd.DataFrame):
-            raise InputError(f"columns are matched by name: pass a DataFrame, not {type(frame)}")
-        if frame.empty:
-            raise InputError(f"{name} has no rows")
-        self.name, self.columns = name, column_keys(frame.columns.tolist(), name)
-        self.titles = dict(zip(self.columns, map(str, frame.columns), strict=True))
-        self._frame = frame.set_axis(self.columns, axis=1).set_axis(range(1, len(frame) + 1))
-
-    def read(self, wanted: Collection[str], verbatim: Collection[str] = ()) -> pd.DataFrame:
-        frame = tidy_frame(self._frame, wanted)
-        for key in verbatim:  # through Arrow, which spells 7.0 as 7
-            cells = self._frame[key]
-            cells = cells if cells.dtype.kind in "fiu" else cells.astype("str")
-            frame[key] = pa.array(cells).cast(pa.string()).to_pandas().array
-        return frame
-
-
 @dataclass(frozen=True)
-class Books:
-    """Units are the first accounts of the graph, or else its transfers, in their table's order."""
+class GraphDataset:
+    """The scored entities are the graph's first accounts, or its transfers, in their table's order."""
 
-    graph: TransferGraph
-    names: pd.Index  # of the graph's accounts
-    cells: pd.DataFrame  # the units' own columns
-    label: str | None  # the column
-    labels: NDArray[np.int8]  # of the units; -1 for none
-    ids: pd.Series | None  # of the units, named by its column's title
+    rows: Rows
+    ids: pd.Series | None  # of the entities, named by its column's title
     banks: pd.Series | None  # indexed by account
-    times: Floats | None  # of the units, if the latest of them make the fair test
+    times: Floats | None  # of the entities, if the latest of them make the fair test
 
     def require_both_classes(self, hint: str = "") -> None:
-        if self.label is None:
+        if (label := self.rows.schema.label) is None:
             raise InputError(
                 "found no label column; name it with --label, or a table of labelled accounts "
                 f"with --accounts{hint}"
             )
-        if len(np.unique(self.labels[self.labels >= 0])) < 2:
-            raise InputError(f"the label column {self.label!r} needs both classes{hint}")
-
-    def rows(self, units: Integers | None = None) -> Rows:
-        """The units as the one who holds the whole graph sees them."""
-        units = np.arange(len(self.cells)) if units is None else units
-        return self.rows_in(self.graph, units, units)
-
-    def rows_in(self, view: TransferGraph, units: Integers, numbers: Integers) -> Rows:
-        """`numbers` are those of the units in `view`."""
-        frame = own_features(view, numbers)
-        frame = pd.concat([self.cells.iloc[units].set_axis(frame.index), frame], axis=1)
-        return Rows(frame, self.labels[units], graph=view)
+        if len(np.unique(self.rows.labelled().labels)) < 2:
+            raise InputError(f"the label column {label!r} needs both classes{hint}")
 
 
-def read_books(
-    transfers: Source,
-    accounts: Source | None,
+def read_graph(
+    data: Source,
     settings: ColumnSettings,
     *,
-    scored: str | None = None,
+    entity: Entity | None = None,
     features: Collection[str] | None = None,
     labelled: bool = True,
     bank: str | None = None,
-) -> Books:
-    """A model says what is `scored`, and its `features`; otherwise both are found."""
-    found = find_graph_columns(transfers, accounts, settings, scored, labelled)
-    table = accounts if accounts is not None and found.scores_accounts else transfers
-    bank_table = accounts or transfers
-    bank = bank and find_column(bank, bank_table.columns, "bank")
-    left_out = None
+) -> GraphDataset:
+    """A trained model gives the scored `entity` and its `features`; otherwise both are found."""
+    transfers, accounts = data.transfers or data, data if data.transfers else None
+    found = find_graph_columns(transfers, accounts, settings, entity, labelled)
+    table = data if found.scores_accounts else transfers
+    bank, left_out = bank and find_column(bank, data.columns, "bank"), None
     if features is None:
         others = [column for column in found.others if column != bank]
         left_out = left_out_by_name(others, table, settings.keep)
         features = [column for column in others if column not in left_out]
-    elif missing := [column for column in features if column not in table.columns]:
-        raise InputError(f"{table.name} lacks the model's feature columns {listed(missing)}")
+    require_columns(features, table.columns, table.name, {})
 
-    def read(own: Source, named: Sequence[str | None], ids: Sequence[str | None]) -> pd.DataFrame:
-        if own is table:
+    def read(
+        source: Source, named: Sequence[str | None], ids: Sequence[str | None]
+    ) -> pd.DataFrame:
+        if source is table:
             named, ids = [*named, *features, found.label], [*ids, found.id]
-        verbatim = {column for column in (*ids, bank if own is bank_table else None) if column}
-        return own.read({column for column in named if column} | verbatim, verbatim)
+        verbatim = {column for column in (*ids, bank if source is data else None) if column}
+        if (frame := source.read({*filter(None, named), *verbatim}, verbatim)).empty:
+            raise InputError(f"{source.name} has no rows")
+        return frame
 
     moves = read(transfers, [found.amount, found.time], [*found.ends, *found.ends_banks])
-    listing = known = None
+    listing = known = banks = None
     if accounts is not None:
         listing = read(accounts, [found.account_time], [found.account])
         known = _ids(listing[found.account], accounts.name)
-    names, graph = _graph(moves, known, found, transfers.name)
-
-    units = listing if listing is not None and found.scores_accounts else moves
-    ids = None if found.id is None else units[found.id].rename(table.titles[found.id])
+    graph = _graph(moves, known, found, transfers.name)
+    scored = listing if listing is not None and found.scores_accounts else moves
+    ids = None if found.id is None else scored[found.id].rename(table.titles[found.id])
     if found.id in features:
-        units[found.id] = tidy_text(pa.array(units[found.id], pa.string())).to_pandas().array
-    banks = None
+        scored[found.id] = tidy_series(scored[found.id])
     if bank is not None:
-        banks = _senders_banks(moves[bank], graph) if listing is None else listing[bank]
-        banks = banks if listing is None else banks.reset_index(drop=True)
-    cells = units[list(features)]
+        banks = (
+            _senders_banks(moves[bank], graph)
+            if listing is None
+            else listing[bank].reset_index(drop=True)
+        )
+    cells, described = scored[list(features)], {}
     if left_out is not None:
         serial = row_names(cells, settings.keep)
         cells = cells.drop(columns=list(serial))
         log_left_out(left_out | serial, table.titles)
+        described = spellings(cells, table.titles)
     moments = graph.times if graph.scores_transfers else None
     if found.account_time is not None:
-        moments = times(units[found.account_time])
-    labels = _labels(units, found.label, settings.positive)
-    return Books(graph, names, cells, found.label, labels, ids, banks, moments)
+        moments = times(scored[found.account_time])
+    labels = read_labels(scored, table, found.label, settings.positive, both_classes=False)
+    schema = found.schema().changed(positive=settings.positive, **described)
+    cells = cells.set_axis(pd.RangeIndex(len(cells), name=ENTITY_INDEX))
+    return GraphDataset(Rows(cells, labels, None, graph, schema), ids, banks, moments)
 
 
 def _graph(
     moves: pd.DataFrame, known: pd.Series | None, found: GraphColumns, source: str
-) -> tuple[pd.Index, TransferGraph]:
-    """With the names of its accounts, of which those `known` come first."""
+) -> TransferGraph:
+    """The accounts that are `known` get the first numbers."""
     ends = zip(found.ends, found.ends_banks, strict=True)
     names, sources, targets = _numbered(known, *(_parties(moves, *end, source) for end in ends))
     amounts, moments = _amounts(moves, found.amount, source), _moments(moves, found.time, source)
-    return names, TransferGraph(
-        len(names), sources, targets, amounts, moments, not found.scores_accounts
+    return TransferGraph(
+        len(names), sources, targets, amounts, moments, not found.scores_accounts, names
     )
-
-
-def _labels(units: pd.DataFrame, column: str | None, positive: str | None) -> NDArray[np.int8]:
-    if column is None:
-        return np.full(len(units), -1, np.int8)
-    reader = LabelReader(column, positive)
-    labels = reader.read(units)
-    if (labels >= 0).any():
-        reader.check(both_classes=False)
-    return labels
 
 
 def _refuse(bad: pd.Series | Flags, cells: pd.Series, problem: str) -> None:

@@ -2,9 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Protocol
-
-import pandas as pd
 
 from qfraud.core.errors import InputError
 from qfraud.data.names import column_key, find_column, listed
@@ -15,23 +12,17 @@ from qfraud.data.roles import (
     IDS,
     LABELS,
     TIMES,
+    candidates,
     find_role,
     published_ids,
     why_no_feature,
 )
-from qfraud.model_api.settings import ColumnSettings
+from qfraud.data.schema import Entity, Schema
+from qfraud.data.settings import ColumnSettings
+from qfraud.data.sources import Source
 
 _AMOUNTS = ["(transaction|tx|base)?(amount|amt)", "value|weight"]
-
-
-class Source(Protocol):
-    """As `Dataset`."""
-
-    name: str
-    columns: list[str]
-    titles: dict[str, str]
-
-    def read(self, wanted: Collection[str], verbatim: Collection[str] = ()) -> pd.DataFrame: ...
+_ANY_ROLE = [*_AMOUNTS, *TIMES, *LABELS, *ACCOUNTS, *ENDS["source"], *ENDS["target"]]
 
 
 @dataclass(frozen=True)
@@ -47,19 +38,31 @@ class GraphColumns:
     label: str | None
     account_time: str | None  # in a layout whose latest accounts make the fair test
     others: list[str]
+    ignored: list[str]  # those that would have a role otherwise
+
+    def schema(self) -> Schema:
+        return Schema(
+            entity="account" if self.scores_accounts else "transfer",
+            **dict(zip(ENDS, self.ends, strict=True)),
+            **{role: getattr(self, role) for role in ("label", "time", "amount")},
+            id=self.account or self.id,
+            ignore=tuple(self.ignored),
+        )
 
 
 def find_graph_columns(
     transfers: Source,
     accounts: Source | None,
     settings: ColumnSettings,
-    scored: str | None,
+    entity: Entity | None,
     labelled: bool,
 ) -> GraphColumns:
-    """Unless a model says what is `scored`, that is accounts if only transfers have no label."""
-    own = [] if accounts is None else accounts.columns
-    ignored = [find_column(t, [*transfers.columns, *own], "ignored") for t in settings.ignore]
-    moves, own = ([c for c in table if c not in ignored] for table in (transfers.columns, own))
+    """Without an `entity`, accounts are scored, unless only the transfers have a label."""
+    listing = [] if accounts is None else accounts.columns
+    ignored = [find_column(t, [*transfers.columns, *listing], "ignored") for t in settings.ignore]
+    moves, listing = (
+        [c for c in table if c not in ignored] for table in (transfers.columns, listing)
+    )
     ends = [_end(moves, getattr(settings, role), role) for role in ENDS]
     amount = find_role(moves, settings.amount, _AMOUNTS, "amount")
     time = find_role(moves, settings.time, TIMES, "time")
@@ -68,32 +71,34 @@ def find_graph_columns(
         raise InputError("source, target, amount and time need a column each")
     spare = [column for column in moves if column not in taken]
 
-    account = None if accounts is None else find_role(own, settings.id, ACCOUNTS, "id")
+    account = None if accounts is None else find_role(listing, settings.id, ACCOUNTS, "id")
     if accounts is not None and account is None:
         raise InputError(f"found no id column in {accounts.name}; name it with --id")
-    if scored is None:
-        on_transfers = _label(spare, settings) and not _label(own, settings)
-        scored = "transfer" if accounts is None or on_transfers else "account"
-    if scored == "account" and accounts is None:
+    if entity is None:
+        on_transfers = _label(spare, settings) and not _label(listing, settings)
+        entity = "transfer" if accounts is None or on_transfers else "account"
+    if entity == "account" and accounts is None:
         raise InputError("the model scores accounts; name their table with --accounts")
 
-    if of_accounts := scored == "account":
-        row_id, columns = account, [column for column in own if column != account]
+    if scores_accounts := entity == "account":
+        row_id, columns = account, [column for column in listing if column != account]
     else:
         row_id, columns = find_role(spare, None if account else settings.id, IDS, "id"), spare
     label = find_role(columns, settings.label, LABELS, "label") if labelled else None
-    account_time = published(own).roles.get("time") if of_accounts else None
+    account_time = published(listing).roles.get("time") if scores_accounts else None
+    published_roles = published(transfers.columns).roles.values()
     return GraphColumns(
         ends=ends,
         ends_banks=_banks_of(ends, transfers) if accounts is None else (None, None),
         amount=amount,
         time=time,
         account=account,
-        scores_accounts=of_accounts,
+        scores_accounts=scores_accounts,
         id=row_id,
         label=label,
-        account_time=account_time if account_time in own else None,
+        account_time=account_time if account_time in listing else None,
         others=[column for column in columns if column not in (label, row_id)],
+        ignored=[c for c in ignored if candidates([c], _ANY_ROLE, "") or c in published_roles],
     )
 
 

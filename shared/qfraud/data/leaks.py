@@ -1,7 +1,8 @@
 """Columns that would flatter a model, found by their cells. A bank checks this alone."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,8 @@ import pandas as pd
 from qfraud.core.arrays import Flags, Floats, Integers
 from qfraud.core.seeds import stream
 from qfraud.data.cells import numbers_or_nan, text_cells
-from qfraud.data.names import column_key
+from qfraud.data.names import DERIVED, TRANSFER_AMOUNT, column_key
 from qfraud.data.rows import Rows
-from qfraud.features.derivations import DERIVED, TRANSFER_AMOUNT
 
 log = logging.getLogger(__name__)
 
@@ -51,25 +51,26 @@ def _are_serial_numbers(values: Floats, rows: int) -> bool:
     return bool(in_order or dense or one_length or (even and high >= 1e8))
 
 
-def warn_of_target_leakage(
-    rows: Rows, spared: Collection[str] = (), titles: Mapping[str, str] | None = None
-) -> list[str]:
+def warn_of_target_leakage(rows: Rows, spared: Collection[str] = ()) -> list[str]:
     """Name each column by which alone the training `rows` can be told apart.
 
     It stays a feature: only its owner can say whether it is known before the label is.
     """
     keys = {*map(column_key, spared), rows.time}
-    keys |= {c for c in rows.frame.columns if c.startswith(DERIVED) and c != TRANSFER_AMOUNT}
+    rows = rows.without([column for column in rows.frame.columns if column.startswith(DERIVED)])
+    if rows.graph is not None and rows.graph.scores_transfers:
+        amounts = {TRANSFER_AMOUNT: rows.graph.amounts[rows.frame.index]}
+        rows = replace(rows, frame=rows.frame.assign(**amounts))
     sample, shares = _sample(rows)
     frauds = sample.labels == 1
-    if min(frauds.sum(), (~frauds).sum()) < _FEWEST_OF_A_CLASS:
+    if sample.frame.empty or min(frauds.sum(), (~frauds).sum()) < _FEWEST_OF_A_CLASS:
         return []
     # Copies of a row stay in one half, or they would be learnt by heart; unless nearly all are.
     twins, found = sample.twins(), []
     halves = (twins if twins.max() >= _FEWEST_ROWS else np.arange(len(twins))) % 2 == 0
     for name in (name for name in sample.frame.columns if name not in keys):
         if rule := _telling_rule(sample.frame[name], frauds, shares, halves):
-            found.append((titles or {}).get(name, name))
+            found.append(rows.schema.titles_by_key().get(name, name))
             log.warning(
                 "The column %r gives the label away: by itself it finds %.1f%% of the frauds, and "
                 "flags %.2g%% of the other rows. If it is filled in after the fact, leave it out "

@@ -3,6 +3,7 @@
 from qfraud.core.errors import InputError
 
 MAX_COLUMNS = 4096
+CATEGORY_BUCKETS = 8192  # a category is known by the bucket of its hash
 MAX_CELL_CHARACTERS = 1 << 17  # also the limit of Python's csv module
 MAX_LINE_BYTES = 1 << 22
 MAX_PACKING = 200  # real tables pack 3 to 30 times smaller, and a bomb about 1,000 times

@@ -4,7 +4,7 @@ import logging
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
 from functools import lru_cache
 
@@ -12,6 +12,9 @@ from qfraud.core.errors import InputError
 from qfraud.data.limits import MAX_COLUMNS, check_columns
 
 log = logging.getLogger(__name__)
+
+DERIVED = "graph:"  # begins a derived column's name; the colon keeps it apart from a file's own
+TRANSFER_AMOUNT = f"{DERIVED}amount"
 
 
 @lru_cache(maxsize=2 * MAX_COLUMNS)
@@ -64,3 +67,10 @@ def log_left_out(reasons: Mapping[str, str], titles: Mapping[str, str] | None = 
         columns[reason].append((titles or {}).get(column, column))
     for reason, names in columns.items():
         log.info("Not a feature (%s): %s", reason, listed(names))
+
+
+def require_columns(
+    needed: Iterable[str], columns: Collection[str], source: str, titles: Mapping[str, str]
+) -> None:
+    if missing := [titles.get(column, column) for column in needed if column not in columns]:
+        raise InputError(f"{source} lacks the model's feature columns {listed(missing)}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from qfraud.core.errors import InputError
 from qfraud.data.names import find_column, listed
 from qfraud.data.published import LEAKS, published
-from qfraud.model_api.settings import ColumnSettings
+from qfraud.data.settings import ColumnSettings
 
 # Names are compared without their underscores. An earlier pattern wins over a later one.
 LABELS = ["(is)?(fraud|fraudulent|laundering)|fraud(bool|flag|label)", "class|label|target"]

@@ -1,63 +1,67 @@
-"""The settings of QTGNN alone, and the part of a plan that they turn into."""
+"""Derivations: what a bank works out from its rows before they are encoded.
 
-from typing import Annotated, Literal
+These classes only declare a derivation, so a server can plan one and a model file can store it.
+`pipeline.py` carries it out.
+"""
 
-from pydantic import BeforeValidator, Field
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NamedTuple
 
+from numpy.typing import NDArray
+from pydantic import Field
+
+from qfraud.core.arrays import Floats
 from qfraud.core.options import Options
+from qfraud.data.names import DERIVED, TRANSFER_AMOUNT
+from qfraud.data.schema import Schema
+from qfraud.features.feature import Feature
 
-MAX_GRAPH_QUBITS = 20
-
-Sampler = Literal["greedy", "random-walk", "spectral"]
-Embedding = Literal["entangled", "vqe"]
-Learning = Literal["hybrid", "supervised", "unsupervised"]
-Share = Annotated[float, Field(gt=0, le=1)]
-Shares = Annotated[
-    tuple[Share, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else (v,))
-]
-
-# Columns that a bank works out from its transfers. The colon keeps them apart from a file's own.
-DERIVED = "graph:"
-TRANSFER_AMOUNT = f"{DERIVED}amount"
+MAX_SUBGRAPH_ACCOUNTS = 20
 RECEIVER = f"{DERIVED}receiver_"
-# What a subgraph holds for each qubit and for each pair of qubits.
+TOTALS = (
+    *("sent", "received", "sent_sum", "received_sum", "payees", "payers", "counterparties"),
+    *("mutual", "smallest_sent", "smallest_received", "largest_sent", "largest_received"),
+    *("smallest", "largest", "typical", "spread", "active_for", "moments", "repeats"),
+    *("quickest_repeat", "largest_repeat", "quickest_pass_on"),
+)
+# A close tie is two accounts with more than one transfer between them.
+LOOPS = (
+    *("triangles", "cycles", "squares"),
+    *("triangles_over_close_ties", "neighbours_with_close_ties", "triangles_with_such_neighbours"),
+)
+# What a subgraph holds for each account and for each pair of accounts.
 NODE_FEATURES = ("live", "centrality", "sender", "receiver", "links", "net_flow")
 EDGE_FEATURES = (
     *("linked", "weight", "net_flow", "smallest", "mutual", "repeats", "duration", "scored"),
 )
 
+Sampler = Literal["greedy", "random-walk", "spectral"]
+Fraction = Annotated[float, Field(gt=0, le=1)]
 
-class GraphSettings(Options):
-    """The preset fills in whatever is left at None."""
 
-    sampler: Sampler | None = Field(None, description="how qtgnn picks a subgraph's accounts")
-    kappa: Shares = Field(
-        (),
-        max_length=20,
-        description="the share of a subgraph's edges to keep; of several, validation F1 picks one",
-    )
-    window: float | None = Field(
-        None, gt=0, description="how far back a subgraph looks, in time steps or seconds"
-    )
-    edge_filter: float | None = Field(
-        None, ge=0, lt=1, description="drop edges whose weight, from 0 to 1, is below this"
-    )
-    embedding: Embedding | None = Field(None, description="how a subgraph becomes a state")
-    channel: bool | None = Field(None, description="the dephasing channel after each layer")
-    topology: bool | None = Field(None, description="the features from persistent homology")
-    homology: int | None = Field(None, ge=0, le=2, description="the highest dimension of holes")
-    fidelity_weight: float | None = Field(
-        None, gt=0, le=1e6, description="what |1> weighs against |0> in the fidelity distance"
-    )
-    learning: Learning | None = Field(
-        None, description="qtgnn's loss: both terms or the labels alone; or, qae too, no labels"
-    )
-    alert_share: float | None = Field(
-        None, gt=0, lt=1, description="the share of rows to alert on, when there are no labels"
-    )
-    tolerance: float | None = Field(
-        None, ge=0, description="qtgnn stops training once the gradient is shorter than this"
-    )
+class Derivation(Options):
+    """Adds columns or arrays to a bank's rows. It reads no label, and nothing later than the row."""
+
+    def columns(self, schema: Schema) -> tuple[str, ...]:
+        """The names of the columns that it adds, which may then become features."""
+        return ()
+
+    def fixed_settings(self) -> dict[str, Any]:
+        """The settings that a run cannot change when it trains a model further."""
+        return {}
+
+
+class GraphTotals(Derivation):
+    """Each account's counts, sums and cycles. A transfer gets those of both its accounts so far."""
+
+    kind: Literal["graph_totals"] = "graph_totals"
+
+    def columns(self, schema: Schema) -> tuple[str, ...]:
+        of_transfers = schema.entity == "transfer"
+        totals = [
+            prefix + name for prefix in (DERIVED, RECEIVER)[: 1 + of_transfers] for name in TOTALS
+        ]
+        return (*totals, *(DERIVED + name for name in LOOPS), *[TRANSFER_AMOUNT] * of_transfers)
 
 
 class Scales(Options):
@@ -71,22 +75,45 @@ class Scales(Options):
     long_time: float = Field(gt=0)
 
 
-class GraphPlan(Options):
-    scored: Literal["account", "transfer"]
+class Subgraphs(Derivation):
+    """The accounts around each scored entity, as the arrays "members", "nodes" and "edges"."""
+
+    kind: Literal["subgraphs"] = "subgraphs"
+    size: int = Field(ge=2, le=MAX_SUBGRAPH_ACCOUNTS)
     scales: Scales
+    min_max: bool = False  # weights are linear in the amount, and centrality is a degree's fraction
     sampler: Sampler = "greedy"
     seed: int = Field(0, ge=0, lt=2**63)  # of the random walks
-    kappa: Share = 1.0
+    kappa: Fraction = 1.0  # of the edges to keep
     window: float | None = Field(None, gt=0)
     edge_filter: float = Field(0.0, ge=0, lt=1)
-    embedding: Embedding = "entangled"
-    channel: bool = True
-    topology: bool = True
-    homology: int = Field(1, ge=0, le=2)
-    fidelity_weight: float = Field(1.0, gt=0)
-    learning: Learning = "hybrid"
 
-    @property
-    def seeds(self) -> int:
-        """The first qubits, which hold the scored account, or a transfer's two."""
-        return 1 if self.scored == "account" else 2
+    def fixed_settings(self) -> dict[str, Any]:
+        return self.model_dump(include={"sampler", "window", "edge_filter"})
+
+
+class PipelineSpec(Options):
+    """The way from a user's files to a network's inputs: schema, derivations, then encoders."""
+
+    data_schema: Schema = Field(default_factory=Schema)
+    derivations: tuple[Annotated[GraphTotals | Subgraphs, Field(discriminator="kind")], ...] = (
+        Field((), max_length=8)
+    )
+    features: tuple[Feature, ...] = Field(min_length=1)
+
+    def feature_titles(self) -> dict[str, str]:
+        """Each column that becomes a feature, with its name as the user spelled it."""
+        titles = self.data_schema.titles_by_key()
+        return {f.column: titles.get(f.column, f.column) for f in self.features}
+
+    def file_columns(self) -> list[str]:
+        """The features' columns that are not derived."""
+        derived = {name for step in self.derivations for name in step.columns(self.data_schema)}
+        return [column for column in self.feature_titles() if column not in derived]
+
+
+class Batch(NamedTuple):
+    """What the pipeline hands to a network."""
+
+    values: Floats  # (rows, features); NaN is a missing value
+    arrays: Mapping[str, NDArray[Any]] = {}  # of the derivations, each with a line for every row

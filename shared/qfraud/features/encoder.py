@@ -1,64 +1,82 @@
-"""A table's feature values."""
+"""Feature values from tidy cells, for a table and for one transaction alike."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 import numpy as np
 import pandas as pd
 
 from qfraud.core.arrays import Floats, Integers
-from qfraud.data.cells import category_buckets, numbers, numbers_or_nan
-from qfraud.features.feature import CATEGORY_BUCKETS, Feature, require_columns
+from qfraud.core.errors import InputError
+from qfraud.data.cells import category_bucket, category_buckets, numbers, numbers_or_nan
+from qfraud.data.limits import CATEGORY_BUCKETS
+from qfraud.data.single_row import Cell
+from qfraud.features.feature import Feature, Scaling
 
-LARGEST = 1e12  # so that no later square or product overflows
+_LARGEST = 1e12  # so that no later square or product overflows
 
 
 class Encoder:
-    def __init__(self, features: Sequence[Feature]) -> None:
-        self._features = features
-        self.columns = list(dict.fromkeys(feature.column for feature in features))
-        self._all_numbers = all(feature.kind == "number" for feature in features)
+    """Reads each cell as a number or as a category's bucket, and turns that into features."""
 
-    def require(self, columns: Collection[str], source: str) -> None:
-        require_columns(self._features, columns, source)
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self._features, self._scaling = features, Scaling(features)
+        self._tables = {place: _table(f) for place, f in enumerate(features) if f.kind != "number"}
 
     def __call__(self, frame: pd.DataFrame) -> Floats:
-        """(rows, features) from tidy columns. A missing or infinite number gives NaN."""
-        values = np.empty((len(self._features), len(frame)))
-        if self._all_numbers and all(dtype.kind == "f" for dtype in frame.dtypes.tolist()):
+        """(rows, features). A missing or infinite number gives NaN."""
+        if not self._tables and all(dtype.kind == "f" for dtype in frame.dtypes.tolist()):
             # One array for all columns: pandas takes longer to hand out a column than we to use it.
             places = {column: place for place, column in enumerate(frame.columns.tolist())}
-            cells = frame.to_numpy().T
-            for place, feature in enumerate(self._features):
-                values[place] = cells[places[feature.column]]
-            values[np.isinf(values)] = np.nan
-        else:
+            cells = frame.to_numpy(np.float64).T
+            return self._encode(cells[[places[feature.column] for feature in self._features]])
 
-            @cache
-            def hashed(column: str, decimals: bool) -> Integers:
-                return buckets(frame[column], decimals=decimals)
+        @cache
+        def hashed(column: str, decimals: bool) -> Integers:
+            return buckets(frame[column], decimals=decimals)
 
-            for place, feature in enumerate(self._features):
-                if feature.kind == "number":
-                    values[place] = numbers(frame[feature.column])
-                else:
-                    values[place] = _table(feature)[hashed(feature.column, feature.decimals)]
+        values = np.empty((len(self._features), len(frame)))
+        for line, f in zip(values, self._features, strict=True):
+            line[:] = (
+                numbers(frame[f.column]) if f.kind == "number" else hashed(f.column, f.decimals)
+            )
+        return self._encode(values)
+
+    def one(self, cells: Mapping[str, Cell]) -> Floats:
+        """(1, features)."""
+        values = [_read(feature, cells[feature.column]) for feature in self._features]
+        return self._encode(np.array(values, np.float64)[:, None])
+
+    def _encode(self, values: Floats) -> Floats:
+        """`values` has a line for each feature: its numbers, or its buckets."""
+        values[np.isinf(values)] = np.nan
+        for place, table in self._tables.items():
+            values[place] = table[values[place].astype(np.intp)]
         with np.errstate(over="ignore"):
-            for place, feature in enumerate(self._features):
-                values[place] = feature.scaled(values[place])
-        return values.clip(-LARGEST, LARGEST, out=values).T
+            self._scaling(values)
+        return values.clip(-_LARGEST, _LARGEST, out=values).T
 
 
 def buckets(column: pd.Series, *, decimals: bool) -> Integers:
-    """Of each cell as a category, or of its `decimals`. Bucket 0 is for missing cells."""
-    if not decimals:
-        return category_buckets(column)
-    return decimal_buckets(numbers_or_nan(column))
+    """The bucket of each cell as a category, or of its `decimals`. 0 is for missing cells."""
+    return _decimal_buckets(numbers_or_nan(column)) if decimals else category_buckets(column)
 
 
-def decimal_buckets(values: Floats) -> Integers:
+def _decimal_buckets(values: Floats) -> Integers:
     thousandths = np.rint(np.abs(values) % 1 * 1000) % 1000
     return np.asarray(np.nan_to_num(1 + thousandths), np.int64)
+
+
+def _read(feature: Feature, cell: Cell) -> float:
+    if feature.kind == "number":
+        if isinstance(cell, str):
+            raise InputError(f"{feature.column!r} should be a number, not {cell[:60]!r}")
+        return cell
+    if not feature.decimals:
+        return category_bucket(cell) if cell == cell else 0
+    is_number = isinstance(cell, float) and math.isfinite(cell)
+    return int(_decimal_buckets(np.array(cell))) if is_number else 0
 
 
 def _table(feature: Feature) -> Floats:

@@ -1,17 +1,14 @@
 """Features: each turns one column into one number. The model file stores them as they are here."""
 
-from collections.abc import Collection, Iterable
-from typing import Annotated, Literal, Self
+from collections.abc import Sequence
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
 from qfraud.core.arrays import Floats
-from qfraud.core.errors import InputError
 from qfraud.core.options import Options
-from qfraud.data.names import listed
-
-CATEGORY_BUCKETS = 8192
+from qfraud.data.limits import CATEGORY_BUCKETS
 
 Bucket = Annotated[int, Field(ge=0, lt=CATEGORY_BUCKETS)]
 
@@ -27,7 +24,6 @@ class Feature(Options):
     """
 
     column: str
-    title: str | None = None  # the column as the user spelled it, for messages
     kind: Literal["number", "lookup", "level"] = "number"
     log_unit: float | None = Field(None, gt=0)
     decimals: bool = False  # the category is a number's first three decimals
@@ -39,17 +35,26 @@ class Feature(Options):
     knots: tuple[float, ...] = ()  # where a front end may bend, in scaled units
     sparse: bool = False  # most rows are missing, or at level 1; a front end adds nothing for them
 
-    def changed(self, **changes: object) -> Self:
-        return self.model_copy(update=changes)
-
     def scaled(self, values: Floats) -> Floats:
-        if self.log_unit is not None:
-            values = np.arcsinh(values / self.log_unit)
-        values = (values - self.centre) / self.scale
-        return np.maximum(self.side * values, 0) if self.side else values
+        column = np.array(values, np.float64).reshape(1, -1)
+        return Scaling([self])(column).reshape(np.shape(values))
 
 
-def require_columns(features: Iterable[Feature], columns: Collection[str], source: str) -> None:
-    lacking = (f.title or f.column for f in features if f.column not in columns)
-    if missing := list(dict.fromkeys(lacking)):
-        raise InputError(f"{source} lacks the model's feature columns {listed(missing)}")
+class Scaling:
+    """The arithmetic of several features at once, on an array with a line for each."""
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        facts = [(f.centre, f.scale, f.log_unit or 0, f.side) for f in features]
+        self._centres, self._scales, units, sides = np.array(facts).reshape(-1, 4).T[:, :, None]
+        self._logs, self._sided = np.flatnonzero(units), np.flatnonzero(sides)
+        self._units, self._sides = units[self._logs], sides[self._sided]
+
+    def __call__(self, values: Floats) -> Floats:
+        """In place."""
+        if len(self._logs):
+            values[self._logs] = np.arcsinh(values[self._logs] / self._units)
+        values -= self._centres
+        values /= self._scales
+        if len(self._sided):
+            values[self._sided] = np.maximum(self._sides * values[self._sided], 0)
+        return values

@@ -6,9 +6,10 @@ import numpy as np
 
 from qfraud.core.arrays import Floats
 from qfraud.core.failures import NumbersError
+from qfraud.federation.messages import Update
 from qfraud.metrics.histogram import ScoreHistogram
 from qfraud.model_api.settings import TrainingSettings, Weighting
-from qfraud.statistics.queries import Moments, Query, Scores, Update
+from qfraud.statistics.queries import Moments, Query, Scores
 
 MAX_WEIGHT = 1e6
 MAX_ROWS = 1e10
@@ -22,8 +23,10 @@ def check_weights(weights: Floats) -> None:
 def check_update(update: Update, weighting: Weighting) -> None:
     check_weights(update.weights)
     most = 1.0 if weighting == "equal" else MAX_ROWS
-    if not 0 <= update.share <= most:
-        raise NumbersError(f"the share in the average is {update.share:g}, not 0 to {most:g}")
+    if not 0 <= update.aggregation_weight <= most:
+        raise NumbersError(
+            f"the aggregation weight is {update.aggregation_weight:g}, not 0 to {most:g}"
+        )
     if not (math.isfinite(update.loss) and abs(update.loss) <= MAX_SUM):
         raise NumbersError("the loss is not finite, or out of range")
 

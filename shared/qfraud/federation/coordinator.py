@@ -1,211 +1,133 @@
-"""The course of a run: agree features, train in rounds, keep the best, choose a threshold."""
+"""The course of a run: agree on a plan, train in rounds, keep the best, choose a threshold."""
 
 import logging
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+import time
+from functools import partial
 
 import numpy as np
 
 from qfraud.core.arrays import Floats
-from qfraud.core.errors import InputError, QFraudError
-from qfraud.core.seeds import stream
-from qfraud.federation.events import watcher
-from qfraud.federation.private_plan import private_plan, private_start
-from qfraud.federation.retraining import plan_after, start_model
-from qfraud.federation.status import ClientStatus
+from qfraud.core.errors import QFraudError
+from qfraud.federation.events import Events, Planned, RoundEnded, StatusesReported, TrainingEnded
+from qfraud.federation.messages import Federation, RunConfig
+from qfraud.federation.planning import agree_on_a_plan, ask
+from qfraud.federation.progress import Best, Outcome, Progress, RoundReport
 from qfraud.metrics.calibration import Calibration
 from qfraud.metrics.histogram import COARSE_BINS, FINE_BINS, NOISY_BINS, ScoreHistogram
 from qfraud.model_api.model_file import Model, ModelCard, library_versions
 from qfraud.model_api.plan import Plan
 from qfraud.model_api.settings import TrainingSettings
-from qfraud.models import model_spec
-from qfraud.privacy.denoising import Denoised
-from qfraud.statistics.federated import FederatedStatistics
-from qfraud.statistics.queries import ClassCounts, Federation, RunConfig, Scores, Split
+from qfraud.model_api.spec import model_spec
+from qfraud.statistics.queries import Scores, Split
 
 log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class RoundReport:
-    number: int
-    rounds: int
-    # Differential privacy spends nothing on these three, and a skipped round has none.
-    training_loss: float | None
-    validation_loss: float | None
-    validation_average_precision: float | None
-
-
-@dataclass(frozen=True)
-class Outcome:
-    model: Model
-    history: list[RoundReport]
-    class_counts: Floats  # legitimate and fraudulent rows in each of PARTS
-    test: ScoreHistogram
-    clients: list[ClientStatus]
-
-
-@dataclass(frozen=True)
-class Best:
-    """The round to keep, so far."""
-
-    number: int
-    weights: Floats
-    loss: float = math.inf
-    rows: tuple[float, ...] = ()  # of each class, behind `loss`
-
-
-@dataclass
-class Progress:
-    """All that a run needs to go on from the end of a round."""
-
-    plan: Plan
-    class_counts: Floats
-    evaluated_on: Split
-    weights: Floats
-    best: Best
-    history: list[RoundReport]
+_STATUS_SECONDS = 5.0
+_STATUS_FRACTION = 0.01  # of the run's time, that asking for statuses may take
 
 
 def coordinate(
     federation: Federation,
     settings: TrainingSettings,
-    on_round: Callable[[RoundReport], None] = lambda report: None,
+    events: Events | None = None,
     *,
     resume: Progress | None = None,
-    on_progress: Callable[[Progress], None] = lambda progress: None,
     start: Model | None = None,
 ) -> Outcome:
-    """`on_progress` gets what `resume` takes: once the plan is agreed, and after each round.
-
-    A `start` stands for the model that the setting `start_from` would name.
-    """
-    private = settings.epsilon is not None
-    if private:
-        federation = Denoised(federation)
-    progress = resume or agree_on_a_plan(federation, settings, start)
-    if resume is None:
-        on_progress(progress)
-    watcher().planned(progress)
-    plan, evaluated_on = progress.plan, progress.evaluated_on
-    run_config = RunConfig(settings, plan)
-
-    def scores(weights: Floats, part: Split, bins: int, plan: Plan = plan) -> ScoreHistogram:
-        query = Scores(part=part, bins=NOISY_BINS if private else bins)
-        sums = federation.total(RunConfig(settings, plan), query, weights)
-        return ScoreHistogram(sums, settings.fraud_rate)
-
-    def judge(number: int, weights: Floats) -> tuple[Best, float | None]:
-        if private:
-            return Best(number, weights), None
-        histogram = scores(weights, evaluated_on, COARSE_BINS)
-        watcher().judged(number, histogram)
-        figures, rows = histogram.ranking(), tuple(histogram.counts.sum(axis=1).tolist())
-        loss = figures[plan.recipe.loss]
-        judged = Best(number, weights, math.inf if loss is None else loss, rows)
-        return judged, figures["average_precision"]
-
-    def note(report: RoundReport) -> None:
-        progress.history.append(report)
-        on_progress(progress)
-        watcher().round_ended(progress)
-        on_round(report)
-
-    for number in range(len(progress.history) + 1, plan.recipe.rounds + 1):
-        if watcher().wants_statuses():
-            watcher().statuses(federation.statuses())
-        update = federation.train(run_config, number, progress.weights)
-        if update.lost:
-            note(RoundReport(number, plan.recipe.rounds, None, None, None))
-            continue
-        if not update.share and private:
-            log.warning("The privacy budget is spent, so round %d was the last", number - 1)
-            break
-        if not update.share:
-            raise QFraudError("no client has rows to train on")
-        if not np.isfinite(update.weights).all():
-            raise QFraudError(f"round {number} gave weights that are not finite")
-        latest, precision = judge(number, update.weights)
-        # Losses on different rows do not compare. Nor can the best round be judged again: the
-        # two sums would differ by just the banks that have come or gone.
-        if latest.loss <= progress.best.loss or latest.rows != progress.best.rows:
-            progress.best = latest
-        # No bank takes a step on a gradient that is shorter than the tolerance.
-        still = plan.recipe.tolerance and np.allclose(update.weights, progress.weights, 1e-12, 0)
-        progress.weights = update.weights
-        training, validation = (None, None) if private else (update.loss, latest.loss)
-        note(RoundReport(number, plan.recipe.rounds, training, validation, precision))
-        if still:
-            log.info("The gradient is below the tolerance, so round %d is the last", number)
-            break
-
-    watcher().rounds_ended()
-    best = progress.best
+    """`resume` takes what the events give. `start` stands for the model of `start_from`."""
+    events, progress = events or Events(), resume or agree_on_a_plan(federation, settings, start)
+    events.emit(Planned(progress))
+    scores = partial(_scores, federation, settings)
+    _train(federation, settings, progress, events)
+    events.emit(TrainingEnded())
+    plan, weights, spec = progress.plan, progress.best.weights, model_spec(settings.model)
 
     def best_f1(variant: Plan) -> float:
-        histogram = scores(best.weights, evaluated_on, FINE_BINS, variant)
+        histogram = scores(variant, weights, progress.evaluated_on)
         return float(histogram.metrics(histogram.best_threshold())["f1"] or 0)
 
-    if len(variants := model_spec(plan.model).variants(plan, settings)) > 1:
+    if len(variants := spec.variants(plan, settings)) > 1:
         plan = max(variants, key=best_f1)
-    judged, share = scores(best.weights, evaluated_on, FINE_BINS, plan), plan.recipe.alert_share
-    if private and not judged.counts[1].any():
+    validation, alerts = (
+        scores(plan, weights, progress.evaluated_on),
+        plan.hyperparameters.alert_share,
+    )
+    if settings.epsilon and not validation.counts[1].any():
         legitimate, frauds = progress.class_counts.sum(axis=0)
         log.warning("Noise hides the validation frauds, so there will be as many alerts as frauds")
-        share = share or settings.fraud_rate or frauds / (frauds + legitimate)
-    threshold = judged.best_threshold() if share is None else judged.threshold_for(share)
+        alerts = alerts or settings.fraud_rate or frauds / (frauds + legitimate)
+    threshold = validation.best_threshold() if alerts is None else validation.threshold_for(alerts)
     # Noise would put frauds among the lowest scores, where a few of them bend the whole fit.
-    calibration, weights = Calibration() if private else Calibration.fitted(judged), best.weights
-    if (calibrated := model_spec(plan.model).calibrated(plan, weights, calibration)) is not None:
-        weights, threshold = calibrated, calibration.moved(threshold, judged.edges)
+    calibration = Calibration() if settings.epsilon else Calibration.fitted(validation)
+    if (calibrated := spec.calibrated(plan, weights, calibration)) is not None:
+        weights, threshold = calibrated, calibration.moved(threshold, validation.edges)
     card = ModelCard(
         plan=plan,
         threshold=threshold,
-        best_round=best.number,
+        best_round=progress.best.number,
         settings=settings.model_dump(mode="json"),
         versions=library_versions(),
     )
-    test = scores(weights, "test", FINE_BINS, plan)
-    model = Model(card, weights)
+    test, model = scores(plan, weights, "test"), Model(card, weights)
     return Outcome(model, progress.history, progress.class_counts, test, federation.statuses())
 
 
-def agree_on_a_plan(
-    federation: Federation, settings: TrainingSettings, start: Model | None = None
-) -> Progress:
-    description, start = model_spec(settings.model), start or start_model(settings)
-    counts = federation.total(RunConfig(settings), ClassCounts())
-    if settings.learning == "unsupervised":
-        counts[:2, 1] = 0  # which noise would hide
-    elif not (description.needs_labels or counts[0, 1]):
-        log.warning(
-            "No training row is labelled as fraud, so %s alerts on the most unusual rows",
-            description.title,
-        )
-    needs_frauds = description.needs_labels and settings.learning != "unsupervised"
-    evaluated_on = _part_to_judge_on(counts[:, : 2 if needs_frauds or counts[0, 1] else 1])
-    if start is not None:
-        plan = plan_after(start, settings, counts[0], federation.columns())
-        return Progress(plan, counts, evaluated_on, start.weights, Best(0, start.weights), [])
-    statistics = FederatedStatistics(federation, RunConfig(settings), counts[0])
-    plan = description.plan(settings, statistics)
-    if settings.epsilon:
-        plan = private_plan(plan, settings, statistics.legitimate_weight)
-    weights = description.start(plan, statistics, stream(settings.seed, "start"))
-    if settings.epsilon:
-        weights = private_start(plan, weights)
-    return Progress(plan, counts, evaluated_on, weights, Best(0, weights), [])
-
-
-def _part_to_judge_on(counts: Floats) -> Split:
-    for count, name in zip(counts[0], ("legitimate row", "fraud"), strict=False):
-        if count == 0:
-            raise InputError(
-                f"no {name} is left to train on, once test and validation rows are held out"
+def _train(
+    federation: Federation, settings: TrainingSettings, progress: Progress, events: Events
+) -> None:
+    plan, statuses_due = progress.plan, 0.0
+    rounds, tolerance = plan.hyperparameters.rounds, plan.hyperparameters.tolerance
+    for number in range(len(progress.history) + 1, rounds + 1):
+        if (began := time.monotonic()) >= statuses_due:
+            events.emit(StatusesReported(federation.statuses()))
+            statuses_due = began + max(
+                _STATUS_SECONDS, (time.monotonic() - began) / _STATUS_FRACTION
             )
-    if counts[1].all():
-        return "validation"
-    if counts.shape[1] > 1:
-        log.warning("The validation rows lack a class, so training rows pick round and threshold")
-    return "train"
+        update = federation.train(RunConfig(settings, plan), number, progress.weights)
+        report, validation, converged = RoundReport(number, rounds), None, False
+        if not update.lost:
+            if not update.aggregation_weight and settings.epsilon:
+                log.warning("The privacy budget is spent, so round %d was the last", number - 1)
+                return
+            if not update.aggregation_weight:
+                raise QFraudError("no client has rows to train on")
+            if not np.isfinite(update.weights).all():
+                raise QFraudError(f"round {number} gave weights that are not finite")
+            latest = Best(number, update.weights)
+            if not settings.epsilon:
+                validation = _scores(
+                    federation, settings, plan, update.weights, progress.evaluated_on, COARSE_BINS
+                )
+                metrics, rows = validation.ranking(), tuple(validation.counts.sum(axis=1).tolist())
+                loss = metrics[plan.hyperparameters.loss]
+                latest = Best(number, update.weights, math.inf if loss is None else loss, rows)
+                report = RoundReport(
+                    number, rounds, update.loss, latest.loss, metrics["average_precision"]
+                )
+            # Losses on different rows do not compare. Nor can the best round be evaluated again:
+            # the two sums would differ by just the banks that have come or gone.
+            if latest.loss <= progress.best.loss or latest.rows != progress.best.rows:
+                progress.best = latest
+            # No bank takes a step on a gradient that is shorter than the tolerance.
+            converged = tolerance > 0 and np.allclose(update.weights, progress.weights, 1e-12, 0)
+            progress.weights = update.weights
+        progress.history.append(report)
+        events.emit(RoundEnded(progress, update.clients, time.monotonic() - began, validation))
+        if converged:
+            log.info("The gradient is below the tolerance, so round %d is the last", number)
+            return
+
+
+def _scores(
+    federation: Federation,
+    settings: TrainingSettings,
+    plan: Plan,
+    weights: Floats,
+    split: Split,
+    bins: int = FINE_BINS,
+) -> ScoreHistogram:
+    query = Scores(part=split, bins=NOISY_BINS if settings.epsilon else bins)
+    return ScoreHistogram(
+        ask(federation, RunConfig(settings, plan), query, weights), settings.fraud_rate
+    )

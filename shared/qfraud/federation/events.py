@@ -1,73 +1,147 @@
-"""Where a run tells of its course. As with logging, the teller need not know who listens."""
+"""The one stream of a run's events. The console, the log, the store and the dashboard listen.
+
+No event holds a number from a single client's rows.
+"""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from qfraud.core.process import CONSOLE_ONLY
-from qfraud.report.labels import round_line
-
-if TYPE_CHECKING:
-    from qfraud.federation.coordinator import Progress, RoundReport
+if TYPE_CHECKING:  # the console listens to every command, which should start without numpy
+    from qfraud.federation.progress import Progress
     from qfraud.federation.status import ClientStatus
     from qfraud.metrics.histogram import ScoreHistogram
 
-
-class Watcher:
-    """This one ignores it all. None is ever told a number from a single client's rows."""
-
-    def planned(self, progress: "Progress") -> None:
-        """The features are agreed, or a run resumes."""
-
-    def wants_statuses(self) -> bool:
-        return False
-
-    def statuses(self, statuses: Sequence["ClientStatus"]) -> None:
-        """What the clients say of their backends and jobs."""
-
-    def judged(self, number: int, scores: "ScoreHistogram") -> None:
-        """The summed validation scores under the weights of round `number`."""
-
-    def round_ended(self, progress: "Progress") -> None:
-        """Its report is the last of the history."""
-
-    def pace(self) -> str:
-        """How many took part in the last round and how long it took, in words."""
-        return ""
-
-    def rounds_ended(self) -> None:
-        """The threshold and the test rows are next."""
-
-    def asked(self, names: Collection[str], topic: str) -> None:
-        """A request has gone out."""
-
-    def replied(self, name: str, kind: str, seconds: float, problem: str | None) -> None:
-        """`kind` is the Flower message type. With a `problem`, the reply was refused."""
-
-    def step_closed(self) -> None:
-        """Those that have not replied by now are left out."""
+CONSOLE_ONLY = "qfraud.console"  # the logger whose lines stay out of every file
+_PACKAGES = ("qfraud", "qfraud_client", "qfraud_lab", "qfraud_server")
+_MESSAGES_KEPT = 1000
 
 
-_NOBODY = Watcher()
-_current: ContextVar[Watcher] = ContextVar("watcher")
+@dataclass(frozen=True)
+class Logged:
+    """A line that the code gave to `logging`. Its `arguments` may name the client it is about."""
+
+    level: str
+    message: str
+    arguments: tuple[object, ...] = ()
+    console_only: bool = False
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
-def watcher() -> Watcher:
-    return _current.get(_NOBODY)
+@dataclass(frozen=True)
+class Planned:
+    """The features are agreed, or a run resumes."""
+
+    progress: "Progress"
 
 
-@contextmanager
-def watching(listener: Watcher) -> Iterator[None]:
-    """For the runs that this thread coordinates within the block."""
-    token = _current.set(listener)
-    try:
-        yield
-    finally:
-        _current.reset(token)
+@dataclass(frozen=True)
+class RoundEnded:
+    """Its report is the last of the history. A private or skipped round has no `validation`."""
+
+    progress: "Progress"
+    clients: int
+    seconds: float
+    validation: "ScoreHistogram | None"
 
 
-def log_round(report: "RoundReport") -> None:
-    """On the console. A recorder writes the same line to its file, with the figures."""
-    logging.getLogger(CONSOLE_ONLY).info("%s", round_line(vars(report), watcher().pace()))
+@dataclass(frozen=True)
+class TrainingEnded:
+    """The threshold and the test rows are next."""
+
+
+@dataclass(frozen=True)
+class StatusesReported:
+    statuses: Sequence["ClientStatus"]
+
+
+@dataclass(frozen=True)
+class Asked:
+    clients: Collection[str]
+
+
+@dataclass(frozen=True)
+class Replied:
+    """With a `problem`, the reply was refused."""
+
+    client: str
+    is_update: bool
+    seconds: float
+    problem: str | None
+
+
+@dataclass(frozen=True)
+class StepClosed:
+    """Those that have not replied by now are left out."""
+
+
+Event = (
+    Logged | Planned | RoundEnded | TrainingEnded | StatusesReported | Asked | Replied | StepClosed
+)
+Listener = Callable[[Event], None]
+
+
+class Events:
+    """Hands each event to every listener, on the thread that emits it."""
+
+    def __init__(self, *listeners: Listener) -> None:
+        self._listeners = listeners
+        self._logged: deque[Logged] = deque(maxlen=_MESSAGES_KEPT)
+
+    def warnings(self) -> list[str]:
+        """Those among the latest lines, each once."""
+        return list(dict.fromkeys(e.message for e in list(self._logged) if e.level != "info"))
+
+    def emit(self, event: Event) -> None:
+        if isinstance(event, Logged):
+            self._logged.append(event)
+        for listener in self._listeners:
+            listener(event)
+
+    @contextmanager
+    def heard_by(self, listener: Listener) -> Iterator[None]:
+        """It first hears what was logged before, such as the warnings from reading the files.
+
+        The latest listener hears first, so the console announces no round before it is stored.
+        """
+        self._listeners = listener, *self._listeners
+        try:
+            for event in list(self._logged):
+                listener(event)
+            yield
+        finally:
+            self._listeners = tuple(other for other in self._listeners if other is not listener)
+
+    @contextmanager
+    def capturing_logs(self) -> Iterator[None]:
+        """Within the block, each line that qfraud logs becomes an event."""
+        handler, loggers = _Handler(self), [logging.getLogger(name) for name in _PACKAGES]
+        for logger in loggers:
+            logger.addHandler(handler)
+            logger.setLevel(logging.INFO)
+        try:
+            yield
+        finally:
+            for logger in loggers:
+                logger.removeHandler(handler)
+
+
+class _Handler(logging.Handler):
+    def __init__(self, events: Events) -> None:
+        super().__init__()
+        self._events = events
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage().encode(errors="backslashreplace").decode()
+        self._events.emit(
+            Logged(
+                record.levelname.lower(),
+                message,
+                tuple(record.args or ()),
+                record.name == CONSOLE_ONLY,
+            )
+        )

@@ -6,15 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from qfraud.core.arrays import Floats, Integers, chunks
+from qfraud.data.names import require_columns
 from qfraud.data.rows import Rows
-from qfraud.features.encoder import Encoder
-from qfraud.model_api.network import Network
+from qfraud.features.pipeline import Pipeline
+from qfraud.model_api.network import Inputs, Network
 
 MOST_SUBGRAPHS_HELD = 4096
-_ACCOUNTS_FOR_A_ROW = 128  # a tile costs a pass over all accounts, so it grows with the graph
+_ACCOUNTS_FOR_A_ROW = 128  # a chunk costs a pass over all accounts, so it grows with the graph
 
 
-class SubgraphsOnDemand:
+class _OnDemand:
     """A subgraph takes about 3 kB, so a large graph's are made when they are asked for."""
 
     def __init__(self, rows: Rows, prepare: Callable[[Rows], Floats]) -> None:
@@ -30,7 +31,7 @@ class SubgraphsOnDemand:
         assert self._rows.graph is not None
         places = np.arange(len(self))
         size = max(MOST_SUBGRAPHS_HELD, self._rows.graph.accounts // _ACCOUNTS_FOR_A_ROW)
-        return np.concatenate([score(self[places[tile]]) for tile in chunks(len(self), size)])
+        return np.concatenate([score(self[places[chunk]]) for chunk in chunks(len(self), size)])
 
     def rough_scores(self, score: Callable[[Floats], Floats]) -> Floats:
         """Of a large class every k-th row is scored, and stands in for the next k - 1."""
@@ -48,24 +49,18 @@ class SubgraphsOnDemand:
         return self[chosen], stand_ins
 
 
-Inputs = Floats | SubgraphsOnDemand
-
-
-def inputs_of(rows: Rows, network: Network, source: str) -> Inputs:
-    encode = Encoder(network.plan.features)
-    encode.require(rows.frame.columns, source)
-
-    def prepare(some: Rows) -> Floats:
-        return network.prepare_units(encode(some.frame), some.graph, some.frame.index.to_numpy())
-
-    if None in (rows.graph, network.plan.graph) or len(rows) <= MOST_SUBGRAPHS_HELD:
-        return prepare(rows)
-    return SubgraphsOnDemand(rows, prepare)
+def inputs_of(rows: Rows, network: Network) -> Inputs:
+    pipeline, plan = Pipeline(network.plan), network.plan
+    require_columns(pipeline.columns, rows.frame.columns, "the data", plan.feature_titles())
+    if plan.data_schema.is_graph and len(rows) > MOST_SUBGRAPHS_HELD:
+        return _OnDemand(rows, lambda some: network.prepare(pipeline(some)))
+    return network.prepare(pipeline(rows))
 
 
 def scores_of(inputs: Inputs, network: Network, weights: Floats, *, rough: bool) -> Floats:
-    """`rough` scores are good enough to compare rounds, but not for a threshold or a figure."""
-    if not isinstance(inputs, SubgraphsOnDemand):
+    """`rough` scores are good enough to compare rounds, but not for a threshold or a metric."""
+    if not isinstance(inputs, _OnDemand):
+        assert isinstance(inputs, np.ndarray)
         return network.scores(weights, inputs)
     scores = inputs.rough_scores if rough else inputs.scores
     return scores(lambda some: network.scores(weights, some))

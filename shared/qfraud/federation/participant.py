@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Collection
-from dataclasses import replace
 from functools import cached_property
 from typing import assert_never
 
@@ -13,21 +12,25 @@ from qfraud.backends.program import Backend
 from qfraud.core.arrays import Floats, Integers
 from qfraud.core.errors import InputError, QFraudError
 from qfraud.core.seeds import stream
-from qfraud.data.rows import TEST_SHARE, Rows
+from qfraud.data.names import DERIVED
+from qfraud.data.rows import Rows
+from qfraud.data.splits import TEST_FRACTION, hold_out_independently
 from qfraud.data.times import times
-from qfraud.federation.inputs import Inputs, inputs_of, scores_of
+from qfraud.features.pipeline import derive
+from qfraud.federation.inputs import inputs_of, scores_of
+from qfraud.federation.messages import RunConfig, Update
 from qfraud.federation.private_training import noisy_answer, noisy_round
-from qfraud.federation.splits import held_out_alone, train_and_validation
+from qfraud.federation.splits import train_and_validation
 from qfraud.federation.status import ClientStatus
 from qfraud.federation.trainer import Trainer
 from qfraud.metrics.histogram import COARSE_BINS, ScoreHistogram
-from qfraud.model_api.network import Network
+from qfraud.model_api.network import Inputs, Network
 from qfraud.model_api.plan import Plan
 from qfraud.model_api.settings import TrainingSettings
-from qfraud.models import model_spec
+from qfraud.model_api.spec import model_spec
 from qfraud.privacy.ledger import PrivacyLedger
 from qfraud.statistics import answers, queries
-from qfraud.statistics.queries import SPLITS, Columns, Query, RunConfig, Split, Update
+from qfraud.statistics.queries import SPLITS, Columns, Query, Split
 
 log = logging.getLogger(__name__)
 
@@ -45,11 +48,13 @@ class Participant:
         self._rows, self._test = rows, test
         self._spare: list[str] = []
         self._settings: TrainingSettings | None = None
-        self._parts: dict[Split, Rows] = {}
+        self._splits: dict[Split, Rows] = {}
         self._work: _Work | None = None
 
     def columns(self) -> Columns:
-        return Columns(names=tuple(sorted(self._rows.frame.columns)), time=self._rows.time)
+        rows = self._rows
+        names = sorted(name for name in rows.frame.columns if not name.startswith(DERIVED))
+        return Columns(names=tuple(names), time=rows.time, data_schema=rows.schema)
 
     def leave_out(self, spare: Collection[str]) -> None:
         """Columns that the run does not use should not decide which rows validate, either."""
@@ -58,26 +63,27 @@ class Participant:
     def status(self) -> ClientStatus:
         backend = str(self.backend.choice)
         if self._work is not None and (rows := self._work.network.rows_per_round):
-            backend += f", {rows} subgraphs a round, judged on exact"
+            backend += f", {rows} subgraphs a round, evaluated on exact"
         return ClientStatus(name=self.name, backend=backend, epsilon_spent=self.ledger.spent)
 
     def statuses(self) -> list[ClientStatus]:
         return [self.status()]
 
-    def parts(self, settings: TrainingSettings) -> dict[Split, Rows]:
+    def splits(self, settings: TrainingSettings) -> dict[Split, Rows]:
+        """The bank's rows with the model's derived columns, split for training, validation and test."""
         if settings != self._settings:
+            derivations = model_spec(settings.model).derivations(settings)
             rows, test = (
-                replace(own, frame=own.frame.drop(columns=self._spare, errors="ignore"))
-                for own in (self._rows, self._test)
+                derive(r.without(self._spare), derivations) for r in (self._rows, self._test)
             )
             if settings.epsilon and self.chose_its_test_rows:
                 whole = Rows.stack([rows, test])
-                held = held_out_alone(whole, TEST_SHARE, _TEST_SEED)
+                held = hold_out_independently(whole, TEST_FRACTION, _TEST_SEED)
                 rows, test = whole.take(~held), whole.take(held)
             train, validation = train_and_validation(self.name, rows, settings)
-            self._parts = {"train": train, "validation": validation, "test": test.labelled()}
+            self._splits = {"train": train, "validation": validation, "test": test.labelled()}
             self._settings, self._work = settings, None
-        return self._parts
+        return self._splits
 
     def total(self, run_config: RunConfig, query: Query, array: Floats | None = None) -> Floats:
         answer = self.exact_answer(run_config, query, array)
@@ -87,54 +93,54 @@ class Participant:
 
     def exact_answer(self, run_config: RunConfig, query: Query, array: Floats | None) -> Floats:
         """Without the noise of differential privacy."""
-        parts = self.parts(run_config.settings)
+        splits = self.splits(run_config.settings)
         match query:
             case queries.ClassCounts():
-                return np.array([np.bincount(parts[p].labels, minlength=2) for p in SPLITS], float)
+                return np.array([np.bincount(splits[p].labels, minlength=2) for p in SPLITS], float)
             case queries.CellCounts():
-                return answers.cell_counts(parts["train"], query)
+                return answers.cell_counts(splits["train"], query)
             case queries.CountsBelow():
-                return answers.counts_below(parts["train"], query, _given(array))
+                return answers.counts_below(splits["train"], query, _given(array))
             case queries.CategoryCounts():
-                return answers.category_counts(parts["train"], query)
+                return answers.category_counts(splits["train"], query)
             case queries.Moments():
-                return answers.moments(parts["train"], query)
-            case queries.Scores(part=part, bins=bins):
+                return answers.moments(splits["train"], query)
+            case queries.Scores(part=split, bins=bins):
                 work = self.work(run_config)
-                judge, weights = work.judge, work.checked(array)
-                rough = part != "test" and bins == COARSE_BINS
-                scores = scores_of(work.inputs(part), judge, weights, rough=rough)
-                return ScoreHistogram.of(scores, parts[part].labels, bins=bins).sums
+                evaluator, weights = work.evaluator, work.checked(array)
+                rough = split != "test" and bins == COARSE_BINS
+                scores = scores_of(work.inputs(split), evaluator, weights, rough=rough)
+                return ScoreHistogram.of(scores, splits[split].labels, bins=bins).sums
             case _:
                 assert_never(query)
 
     def train(self, run_config: RunConfig, round_number: int, weights: Floats) -> Update:
         work = self.work(run_config)
         rng = stream(run_config.settings.seed, "batches", self.name, round_number)
-        inputs, labels = work.inputs("train"), self._parts["train"].labels
+        inputs, labels = work.inputs("train"), self._splits["train"].labels
         settings, trainer, weights = run_config.settings, work.trainer, work.checked(weights)
-        trainer.tie(weights, settings.pull)
+        trainer.anchor(weights, settings.proximal_weight)
         if settings.epsilon:
             batch = inputs, labels.astype(np.float64)
-            return noisy_round(self.ledger, settings, trainer, round_number, weights, *batch)
+            return noisy_round(self.ledger, run_config, trainer, round_number, weights, *batch)
         return trainer.round(weights, inputs, labels, round_number, rng, work.by_time)
 
     def work(self, run_config: RunConfig) -> "_Work":
-        parts, plan = self.parts(run_config.settings), run_config.plan
+        splits, plan = self.splits(run_config.settings), run_config.plan
         if plan is None:
             raise QFraudError("the request needs a plan, and has none")
         if self._work is None or (self._work.plan is not plan and self._work.plan != plan):
-            self._work = _Work(plan, parts, self.backend)
+            self._work = _Work(plan, splits, self.backend)
         return self._work
 
 
 class _Work:
     """What a participant keeps for as long as the plan stays the same."""
 
-    def __init__(self, plan: Plan, parts: dict[Split, Rows], backend: Backend) -> None:
+    def __init__(self, plan: Plan, splits: dict[Split, Rows], backend: Backend) -> None:
         self.plan = plan
         self.network = model_spec(plan.model).network(plan, backend)
-        self._parts, self._noiseless = parts, backend.choice.noise_in == "training"
+        self._splits, self._noiseless = splits, backend.choice.noise_in == "training"
         self._inputs: dict[Split, Inputs] = {}
 
     @cached_property
@@ -142,17 +148,17 @@ class _Work:
         return Trainer(self.network)
 
     @cached_property
-    def judge(self) -> Network:
+    def evaluator(self) -> Network:
         """The network that scores validation and test rows."""
         if self._noiseless:
             return model_spec(self.plan.model).network(self.plan, make_backend())
-        return self.network.judge()
+        return self.network.for_evaluation()
 
     @cached_property
     def by_time(self) -> Integers | None:
-        """The training rows from the earliest, if the recipe and the rows care about time."""
-        rows = self._parts["train"]
-        if not self.plan.recipe.recency or rows.time not in rows.frame:
+        """The training rows from the earliest, if the hyperparameters and the rows care about time."""
+        rows = self._splits["train"]
+        if not self.plan.hyperparameters.recency or rows.time not in rows.frame:
             return None
         try:
             moments = times(rows.frame[rows.time])
@@ -161,10 +167,10 @@ class _Work:
             return None
         return np.argsort(np.nan_to_num(moments, nan=-np.inf), kind="stable")
 
-    def inputs(self, part: Split) -> Inputs:
-        if part not in self._inputs:
-            self._inputs[part] = inputs_of(self._parts[part], self.network, f"the {part} data")
-        return self._inputs[part]
+    def inputs(self, split: Split) -> Inputs:
+        if split not in self._inputs:
+            self._inputs[split] = inputs_of(self._splits[split], self.network)
+        return self._inputs[split]
 
     def checked(self, weights: Floats | None) -> Floats:
         if _given(weights).shape != (self.network.blocks.size,):

@@ -8,43 +8,42 @@ import numpy as np
 
 from qfraud.core.arrays import Floats
 from qfraud.core.failures import BudgetError, UnreadableError
-from qfraud.federation.inputs import Inputs
+from qfraud.federation.messages import RunConfig, Update
 from qfraud.federation.trainer import Trainer
-from qfraud.model_api.settings import TrainingSettings
+from qfraud.model_api.network import Inputs
 from qfraud.privacy.accounting import Release, least_noise
-from qfraud.privacy.ledger import PrivacyLedger
-from qfraud.privacy.mechanisms import mechanism, released_form, statistics_share
+from qfraud.privacy.ledger import Budget, PrivacyLedger
+from qfraud.privacy.mechanisms import mechanism, released_form, statistics_fraction
 from qfraud.privacy.randomness import poisson_sample, with_noise
-from qfraud.statistics.queries import Query, RunConfig, Update
+from qfraud.statistics.queries import Query
 
 log = logging.getLogger(__name__)
 
 
-def _noise_for(settings: TrainingSettings, share: float) -> float:
-    assert settings.epsilon
-    return least_noise(settings.epsilon, settings.budget_delta) / math.sqrt(share)
+def _noise_for(budget: Budget, fraction: float) -> float:
+    return least_noise(budget.epsilon, budget.delta) / math.sqrt(fraction)
 
 
 def noisy_answer(
     ledger: PrivacyLedger, run_config: RunConfig, query: Query, array: Floats | None, answer: Floats
 ) -> Floats:
-    digest = hashlib.sha256(repr((run_config, query)).encode())
+    budget = run_config.budget
+    assert budget
+    digest = hashlib.sha256(f"({run_config.fingerprint()}, {query!r})".encode())
     digest.update(b"" if array is None else array.tobytes())
     if (given := ledger.answer_to(request := digest.hexdigest())) is not None:
         return np.array(given)
-    parts, share, scales = mechanism(run_config.settings, query)
-    noise = _noise_for(run_config.settings, share)
+    splits, fraction, scales = mechanism(query, run_config.moments_fraction)
+    noise = _noise_for(budget, fraction)
     noisy = with_noise(released_form(query, answer, array), noise * scales)
     noisy = np.append(noisy, noise**2)
-    ledger.charge(
-        run_config.settings, parts, Release(noise), request=request, answer=noisy.tolist()
-    )
+    ledger.charge(budget, splits, Release(noise), request=request, answer=noisy.tolist())
     return noisy
 
 
 def noisy_round(
     ledger: PrivacyLedger,
-    settings: TrainingSettings,
+    run_config: RunConfig,
     trainer: Trainer,
     number: int,
     weights: Floats,
@@ -52,22 +51,21 @@ def noisy_round(
     labels: Floats,
 ) -> Update:
     """Nothing else about the rows leaves with it: no loss, and not how many there are."""
-    assert settings.epsilon
-    recipe = trainer.network.plan.recipe
-    steps, sampling_rate, bound = recipe.local_steps, recipe.sampling_rate, recipe.clip_norm
+    budget = run_config.budget
+    assert budget
+    hyper = trainer.network.plan.hyperparameters
+    steps, sampling_rate, bound = hyper.local_steps, hyper.sampling_rate, hyper.clip_norm
     if not (steps and sampling_rate and bound):
         raise UnreadableError("the plan is not one for differential privacy")
-    statistics = Release(_noise_for(settings, statistics_share(settings)))
-    all_steps = recipe.rounds * steps
-    noise = least_noise(
-        settings.epsilon, settings.budget_delta, all_steps, sampling_rate, statistics
-    )
+    statistics = Release(_noise_for(budget, statistics_fraction(run_config.moments_fraction)))
+    all_steps = hyper.rounds * steps
+    noise = least_noise(budget.epsilon, budget.delta, all_steps, sampling_rate, statistics)
     try:
-        ledger.charge(settings, ["train"], Release(noise, sampling_rate), steps)
+        ledger.charge(budget, ["train"], Release(noise, sampling_rate), steps)
     except BudgetError as error:
         log.warning("Round %d gets no update: %s", number, error)
         return Update(weights, 0.0, 0.0)
-    trained, learns_from = weights.copy(), (labels == 0) | (recipe.fraud_share > 0)
+    trained, learns_from = weights.copy(), (labels == 0) | (hyper.fraud_fraction > 0)
     for _ in range(steps):
         batch = np.flatnonzero(poisson_sample(len(labels), sampling_rate) & learns_from)
         total = trainer.network.clipped_gradient(trained, inputs[batch], labels[batch], bound)

@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from qfraud.core.arrays import Floats, Integers
 from qfraud.core.jit import kernel
-from qfraud.federation.inputs import Inputs
-from qfraud.model_api.network import Network
-from qfraud.statistics.queries import Update
+from qfraud.federation.messages import Update
+from qfraud.model_api.network import Inputs, Network
 
 _BOTH_CLASSES = 0.8
 
@@ -20,17 +19,17 @@ class Trainer:
 
     def __init__(self, network: Network) -> None:
         self.network = network
-        self._pull, self._anchor = 0.0, np.empty(0)
-        self._recipe = network.plan.recipe
+        self._proximal_mu, self._anchor = 0.0, np.empty(0)
+        self._hyper = network.plan.hyperparameters
         if network.rows_per_round is not None:
             few = {"local_steps": 1, "batch_size": network.rows_per_round}
-            self._recipe = self._recipe.model_copy(update=few)
-        self._rates, decays = network.pace()
-        self._decays = self._recipe.weight_decay * decays
+            self._hyper = self._hyper.changed(**few)
+        self._rates, decays = network.multipliers()
+        self._decays = self._hyper.weight_decay * decays
         # The steps taken, then the running means of the gradient and of its square.
         # With `stall_decay`, then the running mean of the rounds' losses, and the stalls so far.
         size = 1 + 2 * network.blocks.size
-        self.state = np.zeros(size + 2 * self._recipe.stall_decay)
+        self.state = np.zeros(size + 2 * self._hyper.stall_decay)
         self._adam, self._stalls = self.state[:size], self.state[size:]
 
     def step(
@@ -38,32 +37,32 @@ class Trainer:
         weights: Floats,
         inputs: Floats,
         labels: Floats,
-        shares: Floats,
+        row_weights: Floats,
         rate: float,
         rng: np.random.Generator,
     ) -> float:
         """Update `weights` in place from one batch, and return the batch's loss before that."""
-        loss, gradient = self.network.loss_and_gradient(weights, inputs, labels, shares, rng)
+        loss, gradient = self.network.loss_and_gradient(weights, inputs, labels, row_weights, rng)
         self.descend(weights, gradient, rate)
         return loss
 
-    def tie(self, anchor: Floats, pull: float) -> None:
-        """From here on the loss has FedProx's term, pull / 2 · |weights - anchor|²."""
-        self._pull, self._anchor = pull, anchor
+    def anchor(self, weights: Floats, proximal_mu: float) -> None:
+        """From here on the loss has FedProx's term, μ / 2 times the squared distance to `weights`."""
+        self._proximal_mu, self._anchor = proximal_mu, weights
 
     def descend(self, weights: Floats, gradient: Floats, rate: float) -> None:
-        if self._pull:
-            gradient = gradient + self._pull * (weights - self._anchor)
-        if not (self._recipe.tolerance and np.linalg.norm(gradient) < self._recipe.tolerance):
-            epsilon = self._recipe.adam_epsilon
+        if self._proximal_mu:
+            gradient = gradient + self._proximal_mu * (weights - self._anchor)
+        if not (self._hyper.tolerance and np.linalg.norm(gradient) < self._hyper.tolerance):
+            epsilon = self._hyper.adam_epsilon
             _adamw(weights, gradient, self._adam, rate, self._rates, self._decays, epsilon)
 
     def rate(self, number: int) -> float:
         """The learning rate in round `number`."""
-        recipe, rate = self._recipe, self._recipe.learning_rate * self._recipe.rate_factor
-        if recipe.cosine_decay:
-            rate *= 0.5 + 0.5 * math.cos(math.pi * (number - 1) / recipe.rounds)
-        return rate / math.sqrt(1 + self._stalls[1]) if recipe.stall_decay else rate
+        hyper, rate = self._hyper, self._hyper.learning_rate * self._hyper.rate_factor
+        if hyper.cosine_decay:
+            rate *= 0.5 + 0.5 * math.cos(math.pi * (number - 1) / hyper.rounds)
+        return rate / math.sqrt(1 + self._stalls[1]) if hyper.stall_decay else rate
 
     def round(
         self,
@@ -78,44 +77,44 @@ class Trainer:
 
         `by_time` lists the rows from the earliest, so that later ones can be drawn more often.
         """
-        recipe = self._recipe
+        hyper = self._hyper
         order = np.arange(len(labels)) if by_time is None else by_time
-        recency = 0.0 if by_time is None else recipe.recency
+        recency = 0.0 if by_time is None else hyper.recency
         legitimate = order[labels[order] == 0]
-        frauds = order[labels[order] == 1] if recipe.fraud_share else legitimate[:0]
+        frauds = order[labels[order] == 1] if hyper.fraud_fraction else legitimate[:0]
         rows = len(legitimate) + len(frauds)
         if rows == 0:
             return Update(weights, 0.0, 0.0)
 
-        batch_labels, shares = self._batch_make_up(len(legitimate), len(frauds))
+        batch_labels, row_weights = self._batch_make_up(len(legitimate), len(frauds))
         fraud_places = int(batch_labels.sum())
-        steps = recipe.local_steps or math.ceil(rows / recipe.batch_size)
+        steps = hyper.local_steps or math.ceil(rows / hyper.batch_size)
         batches = np.hstack(
             [
-                _draw(legitimate, (steps, recipe.batch_size - fraud_places), recency, rng),
+                _draw(legitimate, (steps, hyper.batch_size - fraud_places), recency, rng),
                 _draw(frauds, (steps, fraud_places), recency, rng),
             ]
         )
         weights, loss, rate = weights.copy(), 0.0, self.rate(number)
         self.network.begin_round()
         for batch in batches:
-            loss += self.step(weights, inputs[batch], batch_labels, shares, rate, rng)
-        if recipe.stall_decay:
+            loss += self.step(weights, inputs[batch], batch_labels, row_weights, rate, rng)
+        if hyper.stall_decay:
             self._note_stall(loss / steps)
-        return Update(weights, self._share(len(legitimate), len(frauds)), loss / steps)
+        return Update(weights, self._aggregation_weight(len(legitimate), len(frauds)), loss / steps)
 
-    def _share(self, legitimate: int, frauds: int) -> float:
+    def _aggregation_weight(self, legitimate: int, frauds: int) -> float:
         """By classes, a bank at the usual fraud rate counts by its rows, and a lopsided one less.
 
         It takes both classes to learn where they differ, and Adam hides from the average how little
         of one class a bank had.
         """
-        recipe = self._recipe
-        if recipe.weighting == "equal":
+        hyper = self._hyper
+        if hyper.weighting == "equal":
             return 1.0
-        if recipe.weighting == "rows" or not recipe.fraud_share:
+        if hyper.weighting == "rows" or not hyper.fraud_fraction:
             return float(legitimate + frauds)
-        worth = frauds / recipe.fraud_odds  # in legitimate rows
+        worth = frauds / hyper.fraud_odds  # in legitimate rows
         return (
             _BOTH_CLASSES * math.sqrt(legitimate * worth)
             + (1 - _BOTH_CLASSES) * (legitimate + worth) / 2
@@ -127,18 +126,18 @@ class Trainer:
         self._stalls[:] = (usual + loss) / 2 if usual else loss, stalls + (0 < usual <= loss)
 
     def _batch_make_up(self, legitimate: int, frauds: int) -> tuple[Floats, Floats]:
-        """Each place's label and share of the loss. Fraud is over-sampled, then weighted back."""
-        recipe, size = self._recipe, self._recipe.batch_size
+        """Each place's label and weight in the loss. Fraud is over-sampled, then weighted back."""
+        hyper, size = self._hyper, self._hyper.batch_size
         if legitimate and frauds:
-            fraud_places = min(max(round(recipe.fraud_share * size), 1), size - 1)
+            fraud_places = min(max(round(hyper.fraud_fraction * size), 1), size - 1)
         else:
             fraud_places = size if frauds else 0
         labels = (np.arange(size) >= size - fraud_places).astype(np.float64)
-        shares = np.ones(size)
-        if recipe.fraud_weight is not None and legitimate and frauds:
-            shares[labels == 0] = legitimate / (size - fraud_places)
-            shares[labels == 1] = recipe.fraud_weight * frauds / fraud_places
-        return labels, shares / shares.sum()
+        row_weights = np.ones(size)
+        if hyper.fraud_weight is not None and legitimate and frauds:
+            row_weights[labels == 0] = legitimate / (size - fraud_places)
+            row_weights[labels == 1] = hyper.fraud_weight * frauds / fraud_places
+        return labels, row_weights / row_weights.sum()
 
 
 def _draw(

@@ -1,6 +1,5 @@
-"""What both apps need under stock Flower, where settings come as a dictionary of its own."""
+"""What both apps need under upstream Flower, where settings come as a dictionary of its own."""
 
-import logging
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -33,10 +32,3 @@ class UpstreamConfig:
         if not all(path.is_absolute() for path in paths):
             raise InputError(f"{key} in {self._option} should be an absolute path")
         return paths
-
-
-def log_beside_flower(*packages: str) -> None:
-    for package in packages:
-        logger = logging.getLogger(package)
-        logger.handlers, logger.propagate = logging.getLogger("flwr").handlers, False
-        logger.setLevel(logging.INFO)

@@ -2,8 +2,9 @@
 
 import hashlib
 import io
+import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,14 +17,16 @@ from pydantic import TypeAdapter
 
 from qfraud.core.arrays import Floats
 from qfraud.core.failures import UnreadableError
+from qfraud.federation.messages import RunConfig, Update
 from qfraud.federation.status import ClientStatus
 from qfraud.model_api.plan import Plan
+from qfraud.model_api.registry import load_model
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.privacy.secure_aggregation.steps import Step
-from qfraud.statistics.queries import Columns, Query, RunConfig, Update
+from qfraud.statistics.queries import Columns, Query
 
 # Flower's strategies know these keys.
-ARRAYS, CONFIG, METRICS, SHARE, ROUND = (
+ARRAYS, CONFIG, METRICS, AGGREGATION_WEIGHT, ROUND = (
     "arrays",
     "config",
     "metrics",
@@ -111,20 +114,28 @@ def unpack_numbers(content: RecordDict, shape: tuple[int, ...] | None = None) ->
     return array
 
 
-def pack_run_config(run_config: RunConfig, terms: Terms) -> ConfigRecord:
-    config = ConfigRecord({"settings": run_config.settings.model_dump_json(), "run": terms.run})
-    config["columns"] = terms.columns.model_dump_json()
-    if run_config.plan is not None:
-        config["plan"] = run_config.plan.model_dump_json()
+def pack_run_config(
+    run_config: RunConfig, terms: Terms, as_stored: Callable[[str], str] = str
+) -> ConfigRecord:
+    """`as_stored` gives a JSON text back as the run first spelled it; see `RunConfig.texts`."""
+    settings, plan, columns = map(as_stored, (*run_config.texts(), terms.columns.model_dump_json()))
+    config = ConfigRecord({"settings": settings, "run": terms.run, "columns": columns})
+    if plan:
+        config["plan"] = plan
     return config
 
 
 def unpack_run_config(content: RecordDict) -> tuple[RunConfig, Terms]:
     with _reading("set of settings"):
         config = _record(content, CONFIG, ConfigRecord)
-        plan = _parsed(Plan, str(config["plan"])) if "plan" in config else None
+        settings, plan = texts = str(config["settings"]), str(config.get("plan", ""))
         terms = Terms(str(config["run"]), _parsed(Columns, str(config["columns"])))
-        return RunConfig(_parsed(TrainingSettings, str(config["settings"])), plan), terms
+        model = json.loads(settings)["model"]
+    load_model(str(model)[:64])  # a bank that lacks the model hears so by name
+    with _reading("set of settings"):
+        return RunConfig(
+            _parsed(TrainingSettings, settings), _parsed(Plan, plan) if plan else None, texts
+        ), terms
 
 
 def unpack_round(content: RecordDict) -> int:
@@ -138,7 +149,7 @@ def pack_query(config: ConfigRecord, query: Query, array: Floats | None) -> Reco
 
 
 def unpack_query(content: RecordDict) -> tuple[Query, Floats | None]:
-    with _reading("question"):
+    with _reading("query"):
         query = _parsed(Query, str(_record(content, CONFIG, ConfigRecord)["question"]))
     return query, unpack_numbers(content) if ARRAYS in content else None
 
@@ -153,15 +164,17 @@ def unpack_facts(content: RecordDict, kind: type[Facts]) -> Facts:
 
 
 def pack_update(update: Update) -> RecordDict:
-    metrics = MetricRecord({SHARE: float(update.share), "loss": float(update.loss)})
+    metrics = MetricRecord(
+        {AGGREGATION_WEIGHT: float(update.aggregation_weight), "loss": float(update.loss)}
+    )
     return RecordDict({ARRAYS: pack_array(update.weights), METRICS: metrics})
 
 
 def unpack_update(content: RecordDict, shape: tuple[int, ...]) -> Update:
     with _reading("update"):
         metrics: Any = _record(content, METRICS, MetricRecord)
-        share, loss = float(metrics[SHARE]), float(metrics["loss"])
-    return Update(unpack_numbers(content, shape), share, loss)
+        weight, loss = float(metrics[AGGREGATION_WEIGHT]), float(metrics["loss"])
+    return Update(unpack_numbers(content, shape), weight, loss)
 
 
 def pack_step(step: Step, beside: RecordDict | None = None) -> RecordDict:
@@ -173,7 +186,7 @@ def has_step(content: RecordDict) -> bool:
 
 
 def unpack_step(content: RecordDict, kind: type[AnyStep]) -> AnyStep:
-    with _reading("step of a secure sum"):
+    with _reading("step of secure aggregation"):
         return kind.model_validate_json(str(_record(content, STEP, ConfigRecord)[STEP]))
 
 
@@ -191,7 +204,7 @@ def unpack_masked(content: RecordDict) -> bytes:
 
 
 def digest(content: RecordDict) -> str:
-    """Tells one question, or one round, from all others."""
+    """Tells one query, or one round, from all others."""
     hashed = hashlib.sha256(repr(sorted(_record(content, CONFIG, ConfigRecord).items())).encode())
     if ARRAYS in content:
         hashed.update(_record(content, ARRAYS, ArrayRecord)[VALUES].data)

@@ -1,18 +1,19 @@
-"""The columns behind a score of QFNN-FFD or FiD-QAE."""
+"""The columns behind a score."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from qfraud.backends import make_backend
 from qfraud.core.arrays import Floats, Integers
-from qfraud.features.encoder import Encoder
+from qfraud.data.rows import Rows
+from qfraud.features.derivations import Batch
+from qfraud.features.pipeline import Pipeline
 from qfraud.inference.explanation import ExplainedColumns, Explanation, effect_bars
 from qfraud.inference.shapley import Shapley
 from qfraud.metrics.histogram import logit
 from qfraud.model_api.model_file import Model
-from qfraud.models import model_spec
+from qfraud.model_api.spec import model_spec
 from qfraud.report.document import Section, Tiles
 from qfraud.report.labels import rounded
 
@@ -21,6 +22,8 @@ _EDGE = 1e-15
 
 @dataclass(frozen=True)
 class ColumnExplanation(Explanation):
+    """The effects add up to the step from the reference row's output to this row's."""
+
     reference_score: float  # with every column at its usual value
     unit: str  # of the effects: "log-odds" or "score"
 
@@ -43,36 +46,36 @@ class ColumnExplanation(Explanation):
 
 
 class ColumnExplainer:
-    """On the exact backend: the shots of another would drown the effects, and a device's cost."""
+    """The `Explainer` for any model of tables: each column's Shapley value."""
 
     def __init__(self, model: Model) -> None:
         plan = model.card.plan
         self._model, self._columns = model, ExplainedColumns(plan)
-        self._extract = Encoder(plan.features)
+        self._pipeline = Pipeline(plan)
         self._network = model_spec(plan.model).network(plan, make_backend())
         self._shapley = Shapley(self._columns.owners, self._columns.reference)
-        self._is_probability = plan.recipe.loss == "log_loss"
+        self._is_probability = plan.hyperparameters.loss == "log_loss"
 
-    def explain(self, frame: pd.DataFrame, row: object) -> ColumnExplanation:
-        """`frame` has that one row, in tidy columns."""
-        values, threshold = self._extract(frame), self._model.card.threshold
+    def explain(self, rows: Rows, place: int, row_id: str) -> ColumnExplanation:
+        rows = rows.take(np.array([place]))
+        values, threshold = self._pipeline(rows).values, self._model.card.threshold
         score, reference = self._scores(np.vstack([values, self._columns.reference])).tolist()
         return ColumnExplanation(
-            row=str(row),
+            row=row_id,
             score=score,
             threshold=threshold,
             alert=score >= threshold,
-            columns=self._columns.table(frame.iloc[0], self._shapley(self._output, values)[0]),
+            columns=self._columns.table(rows.frame.iloc[0], self._shapley(self._output, values)[0]),
             reference_score=reference,
             unit="log-odds" if self._is_probability else "score",
         )
 
-    def reasons(self, frame: pd.DataFrame, count: int) -> list[list[str]]:
-        effects = self._shapley(self._output, self._extract(frame))
-        return self._columns.reasons(frame, effects, count)
+    def reasons(self, rows: Rows, count: int) -> list[list[str]]:
+        effects = self._shapley(self._output, self._pipeline(rows).values)
+        return self._columns.reasons(rows.frame, effects, count)
 
     def _scores(self, values: Floats) -> Floats:
-        return self._network.scores(self._model.weights, self._network.prepare(values))
+        return self._network.scores(self._model.weights, self._network.prepare(Batch(values)))
 
     def _output(self, values: Floats, sources: Integers) -> Floats:
         scores = self._scores(values)

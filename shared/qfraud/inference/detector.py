@@ -1,158 +1,184 @@
 """A trained model at work."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from qfraud.backends import BackendChoice, make_backend
-from qfraud.circuits import Circuit
+from qfraud.backends import make_backend
+from qfraud.backends.choice import BackendChoice
+from qfraud.circuits.gates import Circuit
 from qfraud.core.arrays import Flags, Floats
 from qfraud.core.errors import InputError
 from qfraud.core.threads import Spread, threaded_map
-from qfraud.data.cells import tidy_frame
-from qfraud.data.labels import LabelReader
-from qfraud.data.names import column_key
-from qfraud.data.roles import find_id, find_label
-from qfraud.data.single_row import RowExtractor
-from qfraud.features.encoder import Encoder
+from qfraud.data.loader import load_for_scoring
+from qfraud.data.rows import Rows
+from qfraud.data.settings import ColumnSettings, SamplingSettings
+from qfraud.data.sources import Source, open_frames
+from qfraud.features.derivations import Batch
+from qfraud.features.pipeline import Pipeline
 from qfraud.inference.column_explainer import ColumnExplainer
-from qfraud.inference.explanation import Explanation, places_of, require_one
-from qfraud.metrics.histogram import FINE_BINS, ScoreHistogram
+from qfraud.inference.explanation import Explainer, Explanation
+from qfraud.metrics.histogram import ScoreHistogram
 from qfraud.model_api.model_file import Model, model_path, read_model
-from qfraud.model_api.settings import TrainingSettings
-from qfraud.models import model_spec
-
-_BATCH_ROWS = 1 << 15
+from qfraud.model_api.spec import model_spec
 
 
 class Detector:
-    """Scores tables. Columns are matched by name, and those it does not need are ignored."""
+    """Scores, evaluates and explains with a trained model of any kind. `qfraud.load` makes one.
+
+    Each method takes a DataFrame of transactions. Columns are matched by name, and those that the
+    model does not need are ignored. For a graph model the table holds the transfers, and
+    `accounts` the accounts, if the model scores those. Keywords such as `label="Outcome"` or
+    `source="payer"` name a column whose role differs from training's. Bad input raises
+    `InputError`.
+
+    Args:
+        model: The contents of a model file.
+        backend: What runs the circuits: a name such as "lightning.qubit", or a `BackendChoice`.
+    """
 
     def __init__(self, model: Model, backend: BackendChoice | str = "exact") -> None:
-        self.model = model
-        plan = model.card.plan
         if isinstance(backend, BackendChoice) and backend.has_ibm_role:
             raise InputError("to score on a device, give the backend ibm with ibm_device")
-        self.backend = make_backend(backend)
-        self.network = model_spec(plan.model).network(plan, self.backend)
-        self.encoder = Encoder(plan.features)
-        self._row_extractor = RowExtractor(plan.features)
+        self.model, self.backend, plan = model, make_backend(backend), model.card.plan
+        self.spec, self.schema, self.pipeline = (
+            model_spec(plan.model),
+            plan.data_schema,
+            Pipeline(plan),
+        )
+        self.network = self.spec.network(plan, self.backend)
 
     @property
     def threshold(self) -> float:
+        """The lowest score that is an alert."""
         return self.model.card.threshold
 
     @property
     def circuit(self) -> Circuit:
-        return self.network.program.circuit
+        """The model's gate list. Where each row has its own, a typical one."""
+        return self.network.circuit
 
     @property
     def weights(self) -> dict[str, Floats]:
-        """By block; "circuit" is the one that `circuit` takes."""
+        """A copy of the weights by block; "circuit" is the one that `circuit` takes."""
         return self.network.blocks.split(self.model.weights.copy())
 
-    def score(self, table: pd.DataFrame) -> Floats:
-        """A number from 0 to 1 for each row, higher being more suspicious."""
-        if isinstance(table, pd.DataFrame) and len(table) == 1 and table.columns.is_unique:
+    def score(
+        self, table: pd.DataFrame, accounts: pd.DataFrame | None = None, **columns: Any
+    ) -> Floats:
+        """A number from 0 to 1 for each row, or each account; higher is more suspicious."""
+        is_plain = accounts is None and not (columns or self.schema.is_graph)
+        if (
+            is_plain
+            and isinstance(table, pd.DataFrame)
+            and len(table) == 1
+            and table.columns.is_unique
+        ):
             row = zip(table.columns.tolist(), table.to_numpy(object)[0], strict=True)
             return np.array([self.score_one(dict(row))])
-        return self.score_tidy(self._tidy(table))
+        ((_, rows),) = self.read(*self._open(table, accounts, columns))
+        return self.score_rows(rows)
 
     def score_one(self, transaction: Mapping[Any, Any]) -> float:
-        """The score of one transaction, given as a cell for each column name."""
-        if self.model.card.plan.graph is not None:
-            raise InputError("a graph model scores a transfer among the others; use score")
-        inputs = self.network.prepare(self._row_extractor(dict(transaction)))
-        return float(self.network.scores(self.model.weights, inputs)[0])
+        """The score of one transaction, from a dict or a Series with a cell for each column."""
+        return float(self._scores(self.pipeline.one(dict(transaction)))[0])
 
-    def predict(self, table: pd.DataFrame) -> Flags:
-        """Whether each row is an alert."""
-        return self.score(table) >= self.threshold
+    def predict(
+        self, table: pd.DataFrame, accounts: pd.DataFrame | None = None, **columns: Any
+    ) -> Flags:
+        """Whether each score reaches the threshold."""
+        return self.score(table, accounts, **columns) >= self.threshold
 
     def evaluate(
         self,
         table: pd.DataFrame,
+        accounts: pd.DataFrame | None = None,
         *,
-        label: str | None = None,
-        positive: str | None = None,
         fraud_rate: float | None = None,
+        **columns: Any,
     ) -> dict[str, Any]:
-        """The figures of `qfraud evaluate --json`."""
-        column = self.label_column([column_key(str(title)) for title in table.columns], label)
-        histogram = self.histogram([self._tidy(table, column)], column, positive, fraud_rate)
-        return histogram.metrics(self.threshold)
+        """The metrics of `qfraud evaluate --json`. `fraud_rate` is for down-sampled data."""
+        batches = self.read(*self._open(table, accounts, columns), with_labels=True)
+        return self.metrics((rows for _, rows in batches), fraud_rate)
 
-    def explain(self, table: pd.DataFrame, *, row: object) -> Explanation:
-        """`row` is an id, as `qfraud score` writes it: with no id column, a number from 1."""
-        frame = self._tidy(table)
-        titles = {column_key(str(title)): title for title in table.columns}
-        key = find_id(list(titles), self.recorded("id", list(titles)))
-        ids = pd.Series(range(1, len(table) + 1)) if key is None else table[titles[key]]
-        places = places_of(row, ids)
-        require_one(row, len(places), key and titles[key])
-        return ColumnExplainer(self.model).explain(frame.iloc[places], row)
+    def explain(
+        self,
+        table: pd.DataFrame,
+        accounts: pd.DataFrame | None = None,
+        *,
+        row: object,
+        **columns: Any,
+    ) -> Explanation:
+        """What drove one score. `row` is an id; with no id column, the row's number from 1."""
+        return self.explain_in(*self._open(table, accounts, columns), row)
 
     def save(self, path: str | Path) -> None:
+        """Write a model file that `qfraud score` and `qfraud.load` read."""
         self.model.save(Path(path))
 
-    def score_tidy(self, frame: pd.DataFrame) -> Floats:
-        if len(frame) > _BATCH_ROWS:
-            starts = range(0, len(frame), _BATCH_ROWS)
-            return np.concatenate(
-                [self.score_tidy(frame.iloc[s : s + _BATCH_ROWS]) for s in starts]
-            )
-        return self.network.scores(self.model.weights, self.network.prepare(self.encoder(frame)))
+    # The commands use the rest, on files.
+
+    def read(
+        self, data: Source, settings: ColumnSettings, **wanted: bool
+    ) -> Iterator[tuple[pd.Series, Rows]]:
+        """As `load_for_scoring`."""
+        if not self.schema.is_graph:
+            settings.refuse_graph_options(self.model.card.plan.model)
+        return load_for_scoring(data, self.schema, self.pipeline.columns, settings, **wanted)
+
+    def score_rows(self, rows: Rows) -> Floats:
+        if len(chunks := rows.chunks()) == 1:
+            return self._scores(self.pipeline(rows))
+        return np.concatenate(
+            [np.empty(0), *(self.score_rows(rows.take(chunk)) for chunk in chunks)]
+        )
+
+    def metrics(self, batches: Iterable[Rows], fraud_rate: float | None) -> dict[str, Any]:
+        def sums(rows: Rows) -> Floats:
+            return ScoreHistogram.of(self.score_rows(rows), rows.labels).sums
+
+        fraud_rate = SamplingSettings.parse({"fraud_rate": fraud_rate}).fraud_rate
+        total = sum(self.spread(sums, map(Rows.labelled, batches)), np.zeros(1))
+        return ScoreHistogram(total, fraud_rate).metrics(self.threshold)
+
+    def explain_in(self, data: Source, settings: ColumnSettings, row: object) -> Explanation:
+        """The data is read to its end, since an id that stands twice names no row."""
+        wanted, count = str(row).strip().removesuffix(".0" if isinstance(row, float) else ""), 0
+        for ids, rows in self.read(data, settings, with_ids=True):
+            if len(places := np.flatnonzero(ids.astype("str").str.strip() == wanted)):
+                count, found = count + len(places), (rows, int(places[0]))
+        if count != 1:
+            by_number = "there is no id column, so rows are numbered from 1"
+            where = by_number if ids.name is None else f"ids are in the column {ids.name!r}"
+            raise InputError(f"{count or 'no'} rows have the id {str(row)!r}; {where}")
+        return self.explainer.explain(*found, str(row))
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        explainer: Explainer = (self.spec.explainer() or ColumnExplainer)(self.model)
+        return explainer
 
     @property
     def spread(self) -> Spread:
         """A `map` for batches. Only the exact backend keeps no state from one to the next."""
         exact = self.backend.choice.backend == "exact" and self.backend.ideal
-        return threaded_map if exact else map
+        return threaded_map if exact and not self.schema.is_graph else map
 
-    def recorded(self, setting: str, columns: list[str]) -> str | None:
-        """The column that training used in this role, if it is among `columns`."""
-        title: str | None = self.model.card.settings.get(setting)
-        return title if title is not None and column_key(title) in columns else None
+    def _scores(self, batch: Batch) -> Floats:
+        return self.network.scores(self.model.weights, self.network.prepare(batch))
 
-    def label_column(self, columns: list[str], title: str | None) -> str:
-        return find_label(columns, title or self.recorded("label", columns))
-
-    def positive(self, label: str, given: str | None) -> str | None:
-        """The value that means fraud in the column `label`: as given, or else as in training."""
-        if given is None and label == self.recorded("label", [label]):
-            given = self.model.card.settings.get("positive")
-        return given
-
-    def histogram(
-        self,
-        frames: Iterable[pd.DataFrame],
-        label: str,
-        positive: str | None,
-        fraud_rate: float | None,
-    ) -> ScoreHistogram:
-        """Of the labelled rows in batches of tidy columns."""
-        fraud_rate = TrainingSettings.parse({"fraud_rate": fraud_rate}).fraud_rate
-        labels = LabelReader(label, self.positive(label, positive))
-        sums = np.zeros(ScoreHistogram.shape(FINE_BINS))
-        for frame, scores in self.spread(lambda own: (own, self.score_tidy(own)), frames):
-            sums += ScoreHistogram.of(scores, labels.read(frame)).sums
-        labels.check()
-        return ScoreHistogram(sums, fraud_rate)
-
-    def _tidy(self, table: pd.DataFrame, *also: str) -> pd.DataFrame:
-        if not isinstance(table, pd.DataFrame):
-            raise InputError(f"columns are matched by name: pass a DataFrame, not {type(table)}")
-        frame = tidy_frame(table, {*self.encoder.columns, *also})
-        self.encoder.require(frame.columns.tolist(), "the table")
-        return frame
+    def _open(
+        self, table: pd.DataFrame, accounts: pd.DataFrame | None, columns: Mapping[str, Any]
+    ) -> tuple[Source, ColumnSettings]:
+        if accounts is not None and not self.schema.is_graph:
+            raise InputError(f"{self.spec.title} reads no graph, and has no use for accounts")
+        return open_frames(table, accounts, self.schema.timestamps), ColumnSettings.parse(columns)
 
 
 def load(path: str | Path, backend: BackendChoice | str = "exact") -> Detector:
-    """The detector in a model file, or in a run's folder."""
-    model = read_model(model_path(Path(path)))
-    detector: Detector = resolve_name(model_spec(model.card.plan.model).detector)(model, backend)
-    return detector
+    """The detector in a model file, or in a run's folder. `backend` runs its circuits."""
+    return Detector(read_model(model_path(Path(path))), backend)

@@ -1,6 +1,7 @@
-"""The models as scikit-learn classifiers, trained on one machine by the loop that banks run."""
+"""A model as a scikit-learn classifier, trained on one machine by the loop that banks run."""
 
 import numbers
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -15,53 +16,44 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from qfraud.backends import BackendChoice, make_backend
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
-from qfraud.data.cells import tidy_frame
+from qfraud.data.cells import spellings, tidy_frame
 from qfraud.data.rows import Rows
+from qfraud.data.schema import Schema
 from qfraud.federation.coordinator import coordinate
 from qfraud.federation.participant import Participant
 from qfraud.inference.detector import Detector
 from qfraud.model_api.settings import TrainingSettings
 
 
-class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """The parameters are the settings of the same names; None leaves one to the preset."""
+@dataclass(kw_only=True, eq=False, repr=False)
+class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """The base of a model's classifier, which sets `_model` and adds its own settings as fields.
+
+    The parameters are the command's options of the same names; None leaves one to the preset.
+    `random_state` is the seed, and `start_from` also takes a `Detector`.
+
+    Attributes:
+        classes_: The two classes. Fraud is the greater.
+        detector_: The trained `Detector`.
+        threshold_: The lowest score that is an alert, chosen on validation rows.
+        history_: Each round's losses and average precision.
+    """
 
     _model: ClassVar[str]
 
-    def __init__(
-        self,
-        *,
-        preset: str = "default",
-        qubits: int | None = None,
-        layers: int | None = None,
-        trash_qubits: int | None = None,
-        hidden_units: int | None = None,
-        rounds: int | None = None,
-        local_steps: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float | None = None,
-        validation_share: float = 0.2,
-        fraud_rate: float | None = None,
-        alert_share: float | None = None,
-        start_from: str | Path | Detector | None = None,
-        backend: BackendChoice | str = "exact",
-        random_state: Any = 0,
-    ) -> None:
-        self.preset = preset
-        self.qubits = qubits
-        self.layers = layers
-        self.trash_qubits = trash_qubits
-        self.hidden_units = hidden_units
-        self.rounds = rounds
-        self.local_steps = local_steps
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.validation_share = validation_share
-        self.fraud_rate = fraud_rate
-        self.alert_share = alert_share
-        self.start_from = start_from
-        self.backend = backend
-        self.random_state = random_state
+    preset: str = "default"
+    qubits: int | None = None
+    layers: int | None = None
+    rounds: int | None = None
+    local_steps: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    validation_share: float = 0.2
+    fraud_rate: float | None = None
+    alert_share: float | None = None
+    start_from: str | Path | Detector | None = None
+    backend: BackendChoice | str = "exact"
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Every column of X may become a feature. Fraud is the greater of y's two classes."""
@@ -76,11 +68,11 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         table = self._table(X, fitting=True)
         frame = tidy_frame(table)
         self.classes_, labels = self._classes_and_labels(y, frame)
-        rows = Rows(frame, labels)
+        titles = dict(zip(frame.columns, table.columns, strict=True))
+        rows = Rows(frame, labels, schema=Schema(**spellings(frame, titles)))
         alone = Participant("estimator", rows, rows.take(np.arange(0)), make_backend(backend))
         outcome = coordinate(alone, settings, start=start)
-        titles = dict(zip(frame.columns, table.columns, strict=True))
-        self.detector_ = Detector(outcome.model.with_titles(titles), backend)
+        self.detector_ = Detector(outcome.model, backend)
         self.threshold_ = self.detector_.threshold
         self.history_ = outcome.history
         return self
@@ -126,36 +118,4 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         tags.input_tags.allow_nan = True
-        return tags
-
-
-class QFNNClassifier(_Estimator):
-    """QFNN-FFD: features become RX angles, a trained circuit follows, and ⟨Z⟩ gives the score."""
-
-    _model = "qfnn"
-
-
-class QAEClassifier(_Estimator):
-    """FiD-QAE: features become amplitudes, and the score is 1 - F, the trash qubits' infidelity.
-
-    The circuit learns from legitimate rows alone. Labels pick the features and the threshold.
-    Any of them may be missing, or y left out; `alert_share` then sets the threshold.
-    """
-
-    _model = "qae"
-
-    def _classes_and_labels(self, y: Any, X: Any) -> tuple[NDArray[Any], NDArray[np.int8]]:
-        y = np.full(len(X), np.nan) if y is None else column_or_1d(y, warn=True)
-        check_consistent_length(X, y)
-        known, labels = ~pd.isna(y), np.full(len(X), -1, np.int8)
-        given = y if known.all() else np.array(y[known].tolist())
-        classes = np.arange(2)
-        if known.all() or len(set(given.tolist())) > 1 or not set(given.tolist()) <= {0, 1}:
-            classes, given = super()._classes_and_labels(given, given)
-        labels[known] = given
-        return classes, labels
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = False
         return tags

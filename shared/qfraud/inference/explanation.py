@@ -5,14 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from qfraud.core.arrays import Floats, Integers
-from qfraud.core.errors import InputError
+from qfraud.core.arrays import Floats
 from qfraud.core.files import write_atomically
+from qfraud.data.rows import Rows
 from qfraud.model_api.plan import Plan
 from qfraud.report import style
 from qfraud.report.document import Section, Table, html_page
@@ -24,13 +24,21 @@ _LONGEST_VALUE = 40
 
 @dataclass(frozen=True)
 class Explanation(ABC):
-    """A positive effect speaks for fraud. Each table with an `effect` has its largest first."""
+    """Why one row got its score. `Detector.explain` gives one, and a model may add fields.
+
+    A positive effect speaks for fraud. Each table with an `effect` has its largest first.
+
+    Attributes:
+        row: The row's id.
+        score, threshold, alert: The model's verdict on it.
+        columns: A DataFrame of each `column`, its `value` in this row, and its `effect`.
+    """
 
     row: str
     score: float
     threshold: float
     alert: bool
-    columns: pd.DataFrame  # column, value, effect
+    columns: pd.DataFrame
 
     @property
     @abstractmethod
@@ -60,6 +68,16 @@ class Explanation(ABC):
         write_atomically(Path(path), html_page(title, self.sections(), self.verdict))
 
 
+class Explainer(Protocol):
+    """Made from a `Model`. It uses the exact backend: shots would drown the effects."""
+
+    def explain(self, rows: Rows, place: int, row_id: str) -> Explanation:
+        """For the row at `place`. Of a graph, `rows` holds every scored entity."""
+
+    def reasons(self, rows: Rows, count: int) -> list[list[str]]:
+        """For each row, up to `count` causes that speak for fraud, the strongest first."""
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):
         return json.loads(value.to_json(orient="records", double_precision=15))
@@ -70,17 +88,15 @@ class ExplainedColumns:
     """A plan's columns. Several features may be made of one."""
 
     def __init__(self, plan: Plan) -> None:
-        titles = {feature.column: feature.title or feature.column for feature in plan.features}
+        titles = plan.feature_titles()
         self.keys, self.titles = list(titles), list(titles.values())
         self.owners = np.array([self.keys.index(feature.column) for feature in plan.features])
         # Against its centre, a column that is nearly always missing would be every row's reason.
-        usual = [
-            (1.0 if own.kind == "level" else np.nan) if own.sparse else 0.0 for own in plan.features
-        ]
+        usual = [(1.0 if f.kind == "level" else np.nan) if f.sparse else 0.0 for f in plan.features]
         self.reference = np.array(usual)
 
     def table(self, cells: pd.Series, effects: Floats) -> pd.DataFrame:
-        values = cells[self.keys].to_numpy()
+        values = [v.item() if isinstance(v, np.floating) else v for v in cells[self.keys]]
         return ranked(pd.DataFrame({"column": self.titles, "value": values, "effect": effects}))
 
     def reasons(
@@ -110,17 +126,6 @@ class ExplainedColumns:
             [reason(row, cause) for cause in causes if effects[row, cause] > 0]
             for row, causes in enumerate(order)
         ]
-
-
-def places_of(row: object, ids: pd.Series) -> Integers:
-    return np.flatnonzero(ids.astype("str").str.strip() == str(row).strip())
-
-
-def require_one(row: object, count: int, id_title: object) -> None:
-    if count != 1:
-        by_number = "there is no id column, so rows are numbered from 1"
-        where = by_number if id_title is None else f"ids are in the column {id_title!r}"
-        raise InputError(f"{count or 'no'} rows have the id {str(row)!r}; {where}")
 
 
 def ranked(table: pd.DataFrame) -> pd.DataFrame:

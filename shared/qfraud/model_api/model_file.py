@@ -2,7 +2,6 @@
 
 import json
 import platform
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
@@ -17,11 +16,13 @@ from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
 from qfraud.core.files import write_atomically
 from qfraud.core.options import Options
+from qfraud.model_api.format_1 import upgraded_plan
 from qfraud.model_api.plan import Plan
-from qfraud.models import model_spec
+from qfraud.model_api.registry import load_model
+from qfraud.model_api.spec import model_spec
 
 MODEL_FILE_NAME = "model.qfraud"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _CARD_KEY = "qfraud"
 _LIBRARIES = {
     *("qfraud", "flwr", "numpy", "numba", "pandas", "pyarrow"),
@@ -43,16 +44,9 @@ class Model:
     card: ModelCard
     weights: Floats
 
-    def with_settings(self, settings: dict[str, Any]) -> Self:
-        """The same model, with more of its run on record."""
-        card = self.card.model_copy(update={"settings": self.card.settings | settings})
-        return replace(self, card=card)
-
-    def with_titles(self, titles: Mapping[str, str]) -> Self:
-        """The same model, which names its columns as the training table did."""
-        features = tuple(f.changed(title=titles.get(f.column)) for f in self.card.plan.features)
-        plan = self.card.plan.model_copy(update={"features": features})
-        return replace(self, card=self.card.model_copy(update={"plan": plan}))
+    def changed(self, **fields: Any) -> Self:
+        """With other fields on its card."""
+        return replace(self, card=self.card.changed(**fields))
 
     def to_bytes(self) -> bytes:
         blocks = model_spec(self.card.plan.model).blocks(self.card.plan).split(self.weights)
@@ -76,7 +70,7 @@ def read_model(path: Path) -> Model:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except OSError as error:
         raise InputError(f"cannot read the model file {path}: {error}") from None
-    except (safetensors.SafetensorError, KeyError, TypeError, json.JSONDecodeError):
+    except (safetensors.SafetensorError, KeyError, TypeError, AttributeError, json.JSONDecodeError):
         raise InputError(f"{path} is cut off, damaged, or not a qfraud model file") from None
     blocks = model_spec(card.plan.model).blocks(card.plan)
     if {name: array.shape for name, array in arrays.items()} != blocks.shapes:
@@ -94,6 +88,9 @@ def _read_card(path: Path, text: str) -> ModelCard:
             f"{path} has model format {fields['format_version']}, and this qfraud reads up to "
             f"{FORMAT_VERSION}; upgrade qfraud"
         )
+    load_model(fields["plan"]["model"])  # so that one which is not installed is not called damaged
+    if fields.pop("format_version") == 1:
+        fields["plan"] = upgraded_plan(fields["plan"], fields["settings"])
     try:
         return ModelCard.model_validate(fields)
     except ValidationError as error:

@@ -1,45 +1,66 @@
 """The part of a model that computes: scores, and the gradient of its loss."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Protocol
 
 import numpy as np
 
 from qfraud.backends.program import Program
+from qfraud.circuits.gates import Circuit
 from qfraud.core.arrays import Floats, Integers
 from qfraud.core.errors import InputError
-from qfraud.data.graph import TransferGraph
+from qfraud.features.derivations import Batch
 from qfraud.model_api.plan import Plan
-from qfraud.model_api.spec import Blocks
+
+
+class Blocks:
+    """Named arrays within one flat vector, which is what banks exchange and Adam updates."""
+
+    def __init__(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        self.shapes = dict(shapes)
+        self.size = 0
+        self._slices = {}
+        for name, shape in shapes.items():
+            self._slices[name] = slice(self.size, self.size + math.prod(shape))
+            self.size += math.prod(shape)
+
+    def split(self, vector: Floats) -> dict[str, Floats]:
+        """Views, not copies."""
+        return {name: vector[at].reshape(self.shapes[name]) for name, at in self._slices.items()}
+
+    def join(self, blocks: Mapping[str, Floats]) -> Floats:
+        return np.concatenate([blocks[name].ravel() for name in self.shapes])
+
+
+class Inputs(Protocol):
+    """A bank's prepared rows: an array, or something that prepares them when they are indexed."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, chosen: Integers, /) -> Floats: ...
 
 
 class Network(ABC):
-    rows_per_round: int | None = None  # if the backend is too slow for the recipe's
+    """A model's arithmetic on one flat vector of weights, which `blocks.split` gives names to.
 
-    def __init__(self, plan: Plan, blocks: Blocks, program: Program) -> None:
-        self.plan = plan
-        self.blocks = blocks
-        self.program = program
+    It implements `prepare`, `scores`, `loss_and_gradient` and `device_check`. Most models run one
+    circuit, and so extend `CircuitNetwork`, which leaves them only the middle two.
+    """
 
-    def prepare(self, values: Floats) -> Floats:
-        """The network's inputs from feature values: all the work that needs no weights.
+    rows_per_round: int | None = None  # if the backend is too slow for the hyperparameters' batches
 
-        Here a missing value becomes 0, its feature's centre, and zeros fill the circuit's width.
-        """
-        inputs = np.zeros((len(values), self.program.circuit.input_count))
-        np.copyto(inputs[:, : values.shape[1]], values, where=~np.isnan(values))
-        return inputs
+    def __init__(self, plan: Plan, blocks: Blocks, circuit: Circuit) -> None:
+        self.plan, self.blocks, self.circuit = plan, blocks, circuit
 
-    def prepare_units(self, values: Floats, graph: TransferGraph | None, units: Integers) -> Floats:
-        """As `prepare`, for rows that may be `units` of a graph."""
-        return self.prepare(values)
-
-    def judge(self) -> "Network":
-        """The network that scores a bank's validation and test rows during a run."""
-        return self
+    @abstractmethod
+    def prepare(self, batch: Batch) -> Floats:
+        """The inputs, a line for each row: all the work that needs no weights, done once."""
 
     @abstractmethod
     def scores(self, weights: Floats, inputs: Floats) -> Floats:
-        """From 0 to 1, higher being more suspicious."""
+        """A number from 0 to 1 for each row, higher being more suspicious."""
 
     @abstractmethod
     def loss_and_gradient(
@@ -47,23 +68,61 @@ class Network(ABC):
         weights: Floats,
         inputs: Floats,
         labels: Floats,
-        shares: Floats,
+        row_weights: Floats,
         rng: np.random.Generator,
     ) -> tuple[float, Floats]:
-        """The rows' losses, summed with the weights `shares`, and its gradient by `weights`."""
+        """`row_weights @ (each row's loss)`, and its gradient. A label is 1.0 for fraud, or 0.0."""
 
-    def begin_round(self) -> None:  # noqa: B027
-        """Called before a bank's first step in each round."""
+    @abstractmethod
+    def device_check(
+        self, weights: Floats, inputs: Inputs | None, count: int, rng: np.random.Generator
+    ) -> tuple[Circuit, Floats, Floats]:
+        """For the IBM role: a circuit, its weights, and `count` inputs, real ones or else random."""
 
     def clipped_gradient(
         self, weights: Floats, inputs: Floats, labels: Floats, bound: float
     ) -> Floats:
-        """The sum of the rows' gradients, each cut to a length of at most `bound`."""
+        """For `supports_dp`: the sum of the rows' gradients, each cut to a length of `bound`."""
         raise InputError(f"{self.plan.model} does not train under differential privacy")
 
-    def pace(self) -> tuple[Floats, Floats]:
-        """For each weight, its factors on the learning rate and on the weight decay."""
+    def multipliers(self) -> tuple[Floats, Floats]:
+        """For each weight, its multipliers of the learning rate and of the weight decay."""
         return np.ones(self.blocks.size), np.zeros(self.blocks.size)
+
+    def begin_round(self) -> None:  # noqa: B027
+        """Called before a bank's first step in each round."""
+
+    def for_evaluation(self) -> "Network":
+        """The network that scores a bank's validation and test rows during a run."""
+        return self
+
+
+class CircuitNetwork(Network):
+    """A network around one compiled circuit, `program`, whose weights are the block "circuit"."""
+
+    def __init__(self, plan: Plan, blocks: Blocks, program: Program) -> None:
+        super().__init__(plan, blocks, program.circuit)
+        self.program = program
+
+    def prepare(self, batch: Batch) -> Floats:
+        """A missing value becomes 0, its feature's centre, and zeros fill the circuit's width."""
+        inputs = np.zeros((len(values := batch.values), self.circuit.input_count))
+        np.copyto(inputs[:, : values.shape[1]], values, where=~np.isnan(values))
+        return inputs
+
+    def circuit_inputs(self, weights: Floats, inputs: Floats) -> Floats:
+        """What reaches the circuit, after any classical layers."""
+        return inputs
+
+    def device_check(
+        self, weights: Floats, inputs: Inputs | None, count: int, rng: np.random.Generator
+    ) -> tuple[Circuit, Floats, Floats]:
+        if inputs is None:
+            rows = rng.uniform(-np.pi, np.pi, (count, self.circuit.input_count))
+        else:
+            sample = rng.choice(len(inputs), min(count, len(inputs)), replace=False)
+            rows = self.circuit_inputs(weights, inputs[sample])
+        return self.circuit, self.blocks.split(weights)["circuit"], rows
 
 
 def clip_factors(bound: float, *pieces: Floats) -> Floats:

@@ -1,83 +1,149 @@
-"""What the coordinator of a run needs to know of a model."""
+"""The model spec: all that the rest of qfraud knows of a model."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import numpy as np
 
-from qfraud.circuits import Circuit
+from qfraud.backends.program import Backend, Program
+from qfraud.circuits.gates import Circuit
 from qfraud.core.arrays import Floats
+from qfraud.core.errors import InputError
+from qfraud.core.options import Options
+from qfraud.features.derivations import Derivation
+from qfraud.features.feature import Feature
 from qfraud.metrics.calibration import Calibration
-from qfraud.model_api.plan import Hyperparameters, Plan
-from qfraud.model_api.settings import TrainingSettings
+from qfraud.model_api.network import Blocks, Network
+from qfraud.model_api.plan import Architecture, Hyperparameters, Plan
+from qfraud.model_api.registry import load_model
+from qfraud.model_api.settings import Learning, Preset, TrainingSettings
 from qfraud.statistics.federated import FederatedStatistics
 
-if TYPE_CHECKING:
-    from qfraud.backends.program import Backend
-    from qfraud.model_api.network import Network
+
+@dataclass(frozen=True, kw_only=True)
+class Tags:
+    """What a model can do. Callers ask these, and never the model's name."""
+
+    needs_labels: bool = True
+    needs_graph: bool = False
+    supports_dp: bool = False  # its network has `clipped_gradient`
+    max_qubits: int = 12
+    presets: tuple[Preset, ...] = ("default",)
+    learning: tuple[Learning, ...] = ()  # what `--learning` may be
 
 
-class Blocks:
-    """Named arrays within one flat vector, which is what banks exchange and Adam updates."""
+@dataclass(frozen=True, kw_only=True)
+class PrivacyRecipe:
+    """How a model trains under differential privacy: in few, large steps."""
 
-    def __init__(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
-        self.shapes = dict(shapes)
-        self.size = 0
-        self._slices = {}
-        for name, shape in shapes.items():
-            self._slices[name] = slice(self.size, self.size + math.prod(shape))
-            self.size += math.prod(shape)
-
-    def split(self, vector: Floats) -> dict[str, Floats]:
-        """Views, not copies."""
-        return {name: vector[at].reshape(self.shapes[name]) for name, at in self._slices.items()}
-
-    def join(self, blocks: Mapping[str, Floats]) -> Floats:
-        return np.concatenate([blocks[name].ravel() for name in self.shapes])
+    hyperparameters: Mapping[str, Any] = field(default_factory=dict)  # changes to the plan's
+    # Of the budget. A model that picks a few features needs each one's mean among the few frauds.
+    moments_fraction: float = 0.6
 
 
 class ModelSpec(ABC):
+    """A model. A package registers its subclass under the entry point `qfraud.models`.
+
+    It needs a `title`, and `plan`, `circuit` and `network`. The server loads it too, and has no
+    simulator and no pandas, so the spec's module imports those only inside `network`.
+
+    Attributes:
+        title: The model's name in reports.
+        Settings: Its own settings. Each field becomes an option, and a key of `--config`.
+        Architecture: The class of `plan.architecture`.
+        evaluations: Other ways to evaluate it, each fitted on a file. The key becomes an option
+            of `qfraud evaluate`, the value is its help, and `evaluation` gives the function.
+        circuit_note: A sentence to go under the diagram of its circuit.
+    """
+
     title: ClassVar[str]
-    networks: ClassVar[dict[str, str]]  # for each preset, "module:class"
-    needs_labels: ClassVar[bool] = True
-    detector: ClassVar[str] = "qfraud.inference.detector:Detector"
+    tags: ClassVar[Tags] = Tags()
+    Settings: ClassVar[type[Options]] = Options
+    Architecture: ClassVar[type[Architecture]] = Architecture
+    evaluations: ClassVar[Mapping[str, str]] = {}
+    circuit_note: ClassVar[str] = ""
 
     @abstractmethod
     def plan(self, settings: TrainingSettings, statistics: FederatedStatistics) -> Plan:
-        """Choose features and a recipe from the banks' summed statistics."""
-
-    def recipe_after(
-        self, plan: Plan, settings: TrainingSettings, counts: Floats
-    ) -> Hyperparameters:
-        """For a run that goes on from a model of `plan`, on `counts` rows of each class."""
-        return plan.recipe.overridden_by(settings)
+        """Choose features, architecture and hyperparameters, and pass them to `make_plan`."""
 
     @abstractmethod
     def circuit(self, plan: Plan, *, ideal: bool = True) -> Circuit:
-        """The circuit for an `ideal` simulator, or the one that hardware would run."""
+        """The circuit for an `ideal` simulator, or else the one that hardware would run."""
+
+    @abstractmethod
+    def network(self, plan: Plan, backend: Backend) -> Network:
+        """The network that trains and scores on `backend`."""
+
+    def check(self, settings: TrainingSettings, start: Plan | None = None) -> None:  # noqa: B027
+        """Raise InputError for settings that conflict with each other, or with a `start` model."""
+
+    def derivations(self, settings: TrainingSettings) -> tuple[Derivation, ...]:
+        """Columns that each bank derives before the statistics, so that they can be features."""
+        return ()
+
+    def blocks(self, plan: Plan) -> Blocks:
+        """The names and shapes of the weights."""
+        return Blocks({"circuit": (self.circuit(plan).weight_count,)})
+
+    def initial_weights(
+        self, plan: Plan, statistics: FederatedStatistics, rng: np.random.Generator
+    ) -> Floats:
+        return rng.uniform(0, 1, self.blocks(plan).size)
+
+    def hyperparameters_after(
+        self, plan: Plan, settings: TrainingSettings, counts: Floats
+    ) -> Hyperparameters:
+        """For a run that trains a model of `plan` further, on `counts` rows of each class."""
+        return plan.hyperparameters
+
+    def privacy_recipe(self, preset: Preset) -> PrivacyRecipe:
+        return PrivacyRecipe()
 
     def variants(self, plan: Plan, settings: TrainingSettings) -> list[Plan]:
         """Plans that take the same weights. If there are several, validation F1 picks one."""
         return []
 
-    def blocks(self, plan: Plan) -> Blocks:
-        return Blocks({"circuit": (self.circuit(plan).weight_count,)})
-
-    def start(
-        self, plan: Plan, statistics: FederatedStatistics, rng: np.random.Generator
-    ) -> Floats:
-        return rng.uniform(0, 1, self.blocks(plan).size)
-
     def calibrated(self, plan: Plan, weights: Floats, calibration: Calibration) -> Floats | None:
         """The weights that give the calibrated scores; None if the scores are no probabilities."""
         return None
 
-    def network(self, plan: Plan, backend: "Backend") -> "Network":
-        program = backend.compile(self.circuit(plan, ideal=backend.ideal))
-        network: Network = resolve_name(self.networks[plan.preset])(
-            plan, self.blocks(plan), program
+    def explainer(self) -> Callable[..., Any] | None:
+        """A class like `ColumnExplainer`, if Shapley values of the columns are not the whole story."""
+        return None
+
+    def evaluation(self, name: str) -> Callable[..., dict[str, Any]]:
+        """From (detector, data to fit on, data to evaluate, column settings, fraud rate) to metrics."""
+        raise InputError(f"{self.title} has no evaluation --{name.replace('_', '-')}")
+
+    def program(self, plan: Plan, backend: Backend) -> Program:
+        return backend.compile(self.circuit(plan, ideal=backend.ideal))
+
+    def make_plan(
+        self,
+        settings: TrainingSettings,
+        statistics: FederatedStatistics,
+        features: Sequence[Feature],
+        architecture: Options,
+        hyperparameters: Hyperparameters,
+        *derivations: Derivation,
+    ) -> Plan:
+        """The user's settings override the fields of the same names. `derivations` give arrays."""
+        return Plan.model_validate(
+            {
+                "model": settings.model,
+                "preset": settings.preset,
+                "data_schema": statistics.schema.only({feature.column for feature in features}),
+                "derivations": (*self.derivations(settings), *derivations),
+                "features": features,
+                "architecture": architecture.overridden_by(settings),
+                "hyperparameters": hyperparameters.overridden_by(settings),
+            }
         )
-        return network
+
+
+def model_spec(name: str) -> ModelSpec:
+    spec: ModelSpec = load_model(name)
+    return spec

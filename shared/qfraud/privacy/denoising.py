@@ -7,11 +7,10 @@ import numpy as np
 
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
-from qfraud.federation.status import ClientStatus
 from qfraud.metrics.histogram import ScoreHistogram
 from qfraud.privacy.mechanisms import mechanism
 from qfraud.statistics import queries
-from qfraud.statistics.queries import Columns, Federation, Query, RunConfig, Update
+from qfraud.statistics.queries import Query
 
 log = logging.getLogger(__name__)
 
@@ -20,46 +19,31 @@ _SIGNIFICANT = 4.5  # deviations: noise alone gets there in 3 of a million cells
 _SIGNIFICANT_BIN = 3.5
 
 
-class Denoised:
-    """A federation whose answers are noisy, made to give counts that could be true."""
-
-    def __init__(self, federation: Federation) -> None:
-        self._federation = federation
-
-    def columns(self) -> Columns:
-        return self._federation.columns()
-
-    def statuses(self) -> list[ClientStatus]:
-        return self._federation.statuses()
-
-    def train(self, run_config: RunConfig, round_number: int, weights: Floats) -> Update:
-        return self._federation.train(run_config, round_number, weights)
-
-    def total(self, run_config: RunConfig, query: Query, array: Floats | None = None) -> Floats:
-        noisy = self._federation.total(run_config, query, array)
-        sums, variance = noisy[:-1].reshape(query.shape()), max(noisy[-1], 0)
-        scales = mechanism(run_config.settings, query).scales
-        deviations = np.broadcast_to(math.sqrt(variance) * scales, sums.shape)
-        match query:
-            case queries.ClassCounts():
-                if sums[1, 0] < _SIGNIFICANT * deviations[1, 0]:
-                    raise InputError(
-                        "the noise hides the labelled rows; raise epsilon, or bring more of them. "
-                        "For data without labels, add --learning unsupervised"
-                    )
-                return np.maximum(np.rint(sums), 1)
-            case queries.CellCounts():
-                # Of a column with few cells, it could not be told whether they are text.
-                sums[sums[:, 0] < 2 * _SIGNIFICANT * deviations[:, 0]] = 0
-            case queries.Moments():
-                sums[::2] = np.maximum(sums[::2], deviations[::2])
-                return sums
-            case queries.Scores():
-                deviation = float(deviations[0, 0])
-                too_noisy = query.part == "test" and _drowned(sums, deviation)
-                return np.zeros_like(sums) if too_noisy else _histogram(sums, deviation)
-        counts: Floats = np.where(sums > _SIGNIFICANT * deviations, np.rint(sums), 0)
-        return counts.cumsum(axis=1) if isinstance(query, queries.CountsBelow) else counts
+def denoised(query: Query, noisy: Floats, moments_fraction: float) -> Floats:
+    """Counts that could be true, from a sum of noisy answers that ends with their variance."""
+    sums, variance = noisy[:-1].reshape(query.shape()), max(noisy[-1], 0)
+    scales = mechanism(query, moments_fraction).scales
+    deviations = np.broadcast_to(math.sqrt(variance) * scales, sums.shape)
+    match query:
+        case queries.ClassCounts():
+            if sums[1, 0] < _SIGNIFICANT * deviations[1, 0]:
+                raise InputError(
+                    "the noise hides the labelled rows; raise epsilon, or bring more of them. "
+                    "For data without labels, add --learning unsupervised"
+                )
+            return np.maximum(np.rint(sums), 1)
+        case queries.CellCounts():
+            # Of a column with few cells, it could not be told whether they are text.
+            sums[sums[:, 0] < 2 * _SIGNIFICANT * deviations[:, 0]] = 0
+        case queries.Moments():
+            sums[::2] = np.maximum(sums[::2], deviations[::2])
+            return sums
+        case queries.Scores():
+            deviation = float(deviations[0, 0])
+            too_noisy = query.part == "test" and _drowned(sums, deviation)
+            return np.zeros_like(sums) if too_noisy else _histogram(sums, deviation)
+    counts: Floats = np.where(sums > _SIGNIFICANT * deviations, np.rint(sums), 0)
+    return counts.cumsum(axis=1) if isinstance(query, queries.CountsBelow) else counts
 
 
 def _drowned(sums: Floats, deviation: float) -> bool:

@@ -3,15 +3,22 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
 from qfraud.core.failures import BudgetError, LimitError
-from qfraud.model_api.settings import TrainingSettings
 from qfraud.privacy.accounting import Release, epsilon_of
 from qfraud.privacy.settings import DEFAULT_DELTA
 from qfraud.statistics.queries import Split
+
+
+class Budget(NamedTuple):
+    """Other settings may put a row in another split, so they have an account of their own."""
+
+    epsilon: float
+    delta: float
+    settings: str  # the run's, as JSON
 
 
 class Charge(BaseModel):
@@ -51,10 +58,10 @@ class PrivacyLedger:
         self._book, self._keep = book or LedgerFile(), keep
         self._run, self._key = "", ""
 
-    def join(self, run: str, settings: TrainingSettings, max_epsilon: float | None) -> None:
+    def join(self, run: str, budget: Budget | None, max_epsilon: float | None) -> None:
         """`max_epsilon` is for all runs together, at a δ that is not the server's to choose."""
         self._run = run
-        account = self._account(settings) if settings.epsilon else None
+        account = budget and self._account(budget)
         if max_epsilon is None:
             return
         if account is None:
@@ -79,7 +86,7 @@ class PrivacyLedger:
 
     def charge(
         self,
-        settings: TrainingSettings,
+        budget: Budget,
         parts: Collection[Split],
         release: Release,
         count: int = 1,
@@ -87,7 +94,7 @@ class PrivacyLedger:
         request: str = "",
         answer: list[float] | None = None,
     ) -> None:
-        account = self._account(settings)
+        account = self._account(budget)
         releases = account.releases()
         for part in parts:
             releases[part][release] += count
@@ -103,10 +110,7 @@ class PrivacyLedger:
         self._book.last_request, self._book.last_answer = self._run + request, answer or []
         self._keep(self._book)
 
-    def _account(self, settings: TrainingSettings) -> Account:
-        """Other settings may put a row in another part, so they have an account of their own."""
-        assert settings.epsilon
-        digest = hashlib.sha256(settings.model_dump_json().encode()).hexdigest()
-        self._key = f"{self._run} {digest[:16]}"
-        fresh = Account(epsilon=settings.epsilon, delta=settings.budget_delta)
+    def _account(self, budget: Budget) -> Account:
+        self._key = f"{self._run} {hashlib.sha256(budget.settings.encode()).hexdigest()[:16]}"
+        fresh = Account(epsilon=budget.epsilon, delta=budget.delta)
         return self._book.accounts.setdefault(self._key, fresh)

@@ -11,7 +11,6 @@ import numpy as np
 
 from qfraud.core.arrays import Floats
 from qfraud.metrics.histogram import LARGEST_LOG_LOSS
-from qfraud.model_api.settings import TrainingSettings
 from qfraud.statistics import queries
 from qfraud.statistics.queries import SPLITS, Query, Split
 
@@ -26,18 +25,13 @@ class Mechanism(NamedTuple):
     scales: Floats | float  # one row moves the answer, over these, by a length of at most 1
 
 
-def statistics_share(settings: TrainingSettings) -> float:
+def statistics_fraction(moments_fraction: float) -> float:
     """What the training rows have spent before the first round, at most."""
     fixed = _COUNTS_SHARE + _CELLS_SHARE + _QUANTILES_SHARE + _CATEGORIES_SHARE
-    return fixed + _moments_share(settings)
+    return fixed + moments_fraction
 
 
-def _moments_share(settings: TrainingSettings) -> float:
-    """A model that picks a few features needs each one's mean among the few frauds."""
-    return 0.05 if (settings.model, settings.preset) == ("qfnn", "default") else 0.6
-
-
-def mechanism(settings: TrainingSettings, query: Query) -> Mechanism:
+def mechanism(query: Query, moments_fraction: float) -> Mechanism:
     train: tuple[Split, ...] = ("train",)
     match query:
         case queries.ClassCounts():
@@ -51,7 +45,7 @@ def mechanism(settings: TrainingSettings, query: Query) -> Mechanism:
             return Mechanism(train, _CATEGORIES_SHARE, math.sqrt(len(columns)))
         case queries.Moments(features=features, limit=limit):
             scales = limit ** np.arange(3) * np.sqrt(len(features) / _MOMENT_SPLIT)
-            return Mechanism(train, _moments_share(settings), scales[:, None, None])
+            return Mechanism(train, moments_fraction, scales[:, None, None])
         case queries.Scores(part=part, bins=bins):
             counts = np.full(bins, (1 - 3 * _SCORE_SUMS_SPLIT) ** -0.5)
             sums = np.array([LARGEST_LOG_LOSS, 1, 1]) / math.sqrt(_SCORE_SUMS_SPLIT)

@@ -81,7 +81,7 @@ class PrivacySettings(Options):
         return self.delta or DEFAULT_DELTA
 
     @property
-    def pull(self) -> float:
+    def proximal_weight(self) -> float:
         """The weight of FedProx's term in each client's loss."""
         return (self.proximal_mu or 0.01) if self.strategy == "fedprox" else 0.0
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from qfraud.circuits import Circuit, Gate
 from qfraud.model_api.plan import Plan
-from qfraud.models import model_spec
+from qfraud.model_api.spec import model_spec
 from qfraud.report.document import Drawing
 
 _MOST_COLUMNS = 120
@@ -22,9 +22,7 @@ def circuit_of(plan: Plan) -> tuple[str, Drawing]:
     if shown < len(circuit.gates):
         caption += f", of which {shown:,} are drawn"
     caption += ". Orange parts read the data, blue gates are trained, and green marks the readout."
-    if plan.graph is not None:
-        caption += " Each subgraph has its own circuit; this is that of a chain of accounts."
-    return caption, drawing
+    return f"{caption} {model_spec(plan.model).circuit_note}".strip(), drawing
 
 
 def draw(circuit: Circuit) -> tuple[Drawing, int]:

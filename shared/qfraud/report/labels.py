@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from qfraud.federation.events import Event, Logged, RoundEnded
+
 METRIC_NAMES = {
     "average_precision": "Average precision",
     "roc_auc": "ROC-AUC",
@@ -79,14 +81,9 @@ def duration(seconds: float) -> str:
 def describe_round(report: Mapping[str, Any]) -> str:
     """From the fields of a RoundReport."""
     if (loss := report["validation_loss"]) is None:
-        return "not judged, to save privacy budget"
+        return "not evaluated, to save privacy budget"
     precision = rounded(report["validation_average_precision"])
     return f"validation loss {loss:.4g}, average precision {precision}"
-
-
-def round_line(report: Mapping[str, Any], pace: str) -> str:
-    line = f"Round {report['number']}/{report['rounds']}: {describe_round(report)}"
-    return f"{line} ({pace})" if pace else line
 
 
 def describe_setting(value: object) -> str:
@@ -95,3 +92,17 @@ def describe_setting(value: object) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(describe_setting, value))
     return f"{value:z.6g}" if isinstance(value, float) else str(value)
+
+
+def line_for(event: Event) -> tuple[str, str] | None:
+    """The level and the text of an event, if the console and the log have a line for it."""
+    if isinstance(event, Logged):
+        return event.level, event.message
+    if isinstance(event, RoundEnded):
+        report = event.progress.history[-1]
+        pace = f"{counted(event.clients, 'client')}, {duration(event.seconds)}"
+        return (
+            "info",
+            f"Round {report.number}/{report.rounds}: {describe_round(vars(report))} ({pace})",
+        )
+    return None

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from qfraud.backends import BackendChoice
-from qfraud.models import model_spec
+from qfraud.model_api.spec import model_spec
 from qfraud.report import backends, charts
 from qfraud.report.circuit import circuit_of
 from qfraud.report.document import Block, Section, Table, Tiles, html_page
@@ -54,6 +54,8 @@ def _sections(results: Results) -> Iterator[Section]:
         threshold = Tiles([(METRIC_NAMES["threshold"], rounded(card.threshold), "")])
         yield Section("Detection", [threshold, why_no_metrics(summary)], half=True)
     yield Section("Data", _data(results), half=True)
+    if warnings := summary.get("warnings"):
+        yield Section("Warnings during the run", warnings)
     yield Section("Baselines", _baselines(results))
     if results.test.counts.any(axis=1).all():
         curves = charts.detection(results.test, card.threshold)
@@ -117,7 +119,7 @@ def _data(results: Results) -> list[Block]:
         (part.capitalize(), f"{good:,.0f}", f"{bad:,.0f}", f"{bad / max(good + bad, 1):.3%}")
         for part, (good, bad) in zip(SPLITS, results.class_counts, strict=True)
     ]
-    columns = list(dict.fromkeys(own.title or own.column for own in results.card.plan.features))
+    columns = list(results.card.plan.feature_titles().values())
     return [
         Table(("Rows", "Legitimate", "Fraud", "Share"), rows),
         f"The model reads {counted(len(columns), 'column')}: {', '.join(columns)}.",
@@ -143,7 +145,7 @@ def _baselines(results: Results) -> list[Block]:
 
 
 def _calibration_note(results: Results) -> str:
-    if results.card.plan.recipe.loss != "log_loss":
+    if results.card.plan.hyperparameters.loss != "log_loss":
         return "This model's score ranks rows and is no probability: it need not meet the diagonal."
     return (
         "Calibration: where the points meet the diagonal, a score can be read as the probability "
@@ -153,9 +155,9 @@ def _calibration_note(results: Results) -> str:
 
 def _settings(results: Results) -> dict[str, Any]:
     plan = results.card.plan
-    settings = results.card.settings | plan.recipe.model_dump(exclude_none=True)
-    if plan.graph is not None:
-        settings |= plan.graph.model_dump(exclude={"scales"})
+    settings = dict(results.card.settings)
+    for chosen in (plan.architecture, plan.hyperparameters, *plan.derivations):
+        settings |= chosen.model_dump(exclude={"kind", "scales"}, exclude_none=True)
     # The table of backends says who ran on what; of these settings, only changed ones are news.
     for name, field in BackendChoice.model_fields.items():
         if settings.get(name) == field.default:

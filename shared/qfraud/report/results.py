@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from qfraud.federation.coordinator import Outcome
+from qfraud.federation.progress import Outcome
 from qfraud.metrics.histogram import FINE_BINS, NOISY_BINS, ScoreHistogram
 from qfraud.model_api.model_file import ModelCard
 

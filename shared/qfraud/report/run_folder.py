@@ -8,7 +8,7 @@ from typing import Any
 
 from qfraud.core.errors import InputError
 from qfraud.core.files import write_atomically
-from qfraud.federation.coordinator import Outcome
+from qfraud.federation.progress import Outcome
 from qfraud.federation.status import ClientStatus
 from qfraud.model_api.model_file import MODEL_FILE_NAME, read_model
 from qfraud.privacy.settings import PrivacySettings
@@ -27,7 +27,9 @@ def epsilon_spent(clients: Sequence[ClientStatus]) -> float | None:
     return max(spent, default=None)
 
 
-def summarise(outcome: Outcome, test_rows: str, clients: int | None = None) -> dict[str, Any]:
+def summarise(
+    outcome: Outcome, test_rows: str, warnings: Sequence[str], clients: int | None = None
+) -> dict[str, Any]:
     """The test figures and the facts of the run. `test_rows` says in words which they were.
 
     `clients` is the number that the run was set up for, if some may have dropped out.
@@ -43,6 +45,7 @@ def summarise(outcome: Outcome, test_rows: str, clients: int | None = None) -> d
         "best_round": card.best_round,
         "privacy": privacy_in_force(settings, clients or len(outcome.clients), spent),
         "epsilon_spent": spent,
+        "warnings": list(warnings),
         "backends": {client.name: client.backend for client in outcome.clients},
         "device_jobs": [
             {"client": client.name, **job.model_dump()}

@@ -1,12 +1,12 @@
-"""A bank's answers to the questions about its training rows."""
+"""A bank's answers to the queries about its training rows."""
 
 import numpy as np
 
 from qfraud.core.arrays import Floats
 from qfraud.data.cells import numbers, numbers_or_nan, text_cells
+from qfraud.data.limits import CATEGORY_BUCKETS
 from qfraud.data.rows import Rows
 from qfraud.features.encoder import Encoder, buckets
-from qfraud.features.feature import CATEGORY_BUCKETS
 from qfraud.statistics.queries import CategoryCounts, CellCounts, CountsBelow, Moments
 
 

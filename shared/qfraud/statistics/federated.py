@@ -1,25 +1,25 @@
 """What the banks' training rows look like together, worked out from sums alone."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
+from qfraud.data.limits import CATEGORY_BUCKETS
 from qfraud.data.names import find_column, log_left_out
-from qfraud.features.derivations import DERIVED, TRANSFER_AMOUNT
-from qfraud.features.feature import CATEGORY_BUCKETS, Feature
+from qfraud.features.feature import Feature
 from qfraud.metrics.histogram import legitimate_weight
 from qfraud.statistics.quantiles import HIDDEN_EXTREMES, agree_quantiles, at_level
 from qfraud.statistics.queries import (
     CategoryCounts,
     CellCounts,
+    Columns,
     CountsBelow,
-    Federation,
     Moments,
-    RunConfig,
+    Query,
 )
 
 # Means and deviations cut a value this many central ranges (1% to 99%) from the median, so that
@@ -136,24 +136,44 @@ class Category:
 
 
 class FederatedStatistics:
-    """Asks the federation for what a model's description wants to know."""
+    """The banks' training rows taken together, from which a model chooses its features.
 
-    def __init__(self, federation: Federation, run_config: RunConfig, class_counts: Floats) -> None:
-        self._federation, self._run_config = federation, run_config
+    `numbers`, `categories` and `ranked` give candidates for features. A call may send the banks
+    another query, which costs budget under differential privacy, so make each call once.
+
+    Attributes:
+        legitimate, frauds: The training rows of each class.
+        legitimate_weight: How many real rows a legitimate one stands for, in down-sampled data.
+        noisy: Whether the sums carry the noise of differential privacy.
+        schema: The schema that most banks have.
+    """
+
+    def __init__(
+        self,
+        ask: Callable[[Query, Floats | None], Floats],
+        columns: Columns,
+        class_counts: Floats,
+        *,
+        noisy: bool = False,
+        fraud_rate: float | None = None,
+        categories: Sequence[str] = (),
+    ) -> None:
+        self._ask, self._time, self.schema, self.noisy = (
+            ask,
+            columns.time,
+            columns.data_schema,
+            noisy,
+        )
         self.legitimate, self.frauds = map(float, class_counts)
-        self.noisy = run_config.settings.epsilon is not None
-        rate = run_config.settings.fraud_rate
-        self.legitimate_weight = legitimate_weight(self.legitimate, self.frauds, rate)
+        self.legitimate_weight = legitimate_weight(self.legitimate, self.frauds, fraud_rate)
         self._class_weights = np.array([self.legitimate_weight, 1.0])
         self._class_rows = self._class_weights * class_counts
-
-        columns = federation.columns()
-        self._time = columns.time
         self._quantiles: dict[str, Floats] = {}
         self._cells: dict[str, Floats] = {}
         self._categories: list[Category] = []
         self._left_out: dict[str, str] = {}
-        self._classify(self._usable(sorted(columns.names)))
+        names = sorted(columns.names)
+        self._classify(names, [find_column(name, names, "category") for name in categories])
         log_left_out(self._left_out)
 
     def categories(self) -> list[Category]:
@@ -179,7 +199,7 @@ class FederatedStatistics:
         for names, decimals in ((codes, False), (amounts, True)):
             if columns := tuple(names[:_MOST_EXTRA_CATEGORIES]):
                 query = CategoryCounts(columns=columns, decimals=decimals)
-                totals = self._federation.total(self._run_config, query)
+                totals = self._ask(query, None)
                 found += [
                     Category(name, counts, self._class_weights, decimals)
                     for name, counts in zip(columns, totals, strict=True)
@@ -206,7 +226,7 @@ class FederatedStatistics:
     def measured(self, features: Sequence[Feature], limit: float) -> list[Candidate]:
         """The features' statistics, with their values cut at ±`limit`."""
         query = Moments(features=tuple(features), limit=limit)
-        moments = self._federation.total(self._run_config, query) * self._class_weights[:, None]
+        moments = self._ask(query, None) * self._class_weights[:, None]
         return [
             Candidate(feature, moments[:, :, place], self._class_rows, np.empty(0))
             for place, feature in enumerate(features)
@@ -218,21 +238,8 @@ class FederatedStatistics:
         candidates = self.numbers(logs=logs, time=time) + indicators
         return sorted(candidates, key=lambda candidate: -abs(candidate.correlation))
 
-    def _usable(self, names: list[str]) -> list[str]:
-        """`score` could not rebuild a graph's columns for a model that reads no graph."""
-        if self._run_config.settings.reads_graph:
-            return names
-        if TRANSFER_AMOUNT in names:
-            raise InputError("the clients read their data with --graph, which only qtgnn uses")
-        derived = [name for name in names if name.startswith(DERIVED)]
-        self._left_out |= dict.fromkeys(derived, "only qtgnn reads the graph")
-        return [name for name in names if name not in derived]
-
-    def _classify(self, names: Sequence[str]) -> None:
-        coded = [
-            find_column(name, names, "category") for name in self._run_config.settings.category
-        ]
-        cells = self._federation.total(self._run_config, CellCounts(columns=tuple(names)))
+    def _classify(self, names: Sequence[str], coded: list[str]) -> None:
+        cells = self._ask(CellCounts(columns=tuple(names)), None)
         numeric, textual = {}, {}
         for name, counts in zip(names, cells, strict=True):
             filled, text, _, _ = counts
@@ -254,7 +261,7 @@ class FederatedStatistics:
     def _measure_numbers(self, cells: dict[str, Floats]) -> None:
         def counts_below(edges: Floats) -> Floats:
             query = CountsBelow(columns=tuple(cells), edges=edges.shape[1])
-            return self._federation.total(self._run_config, query, edges)
+            return self._ask(query, edges)
 
         agreed = agree_quantiles(counts_below, len(cells), noisy=self.noisy)
         for (name, (filled, _, whole, distinct)), own in zip(cells.items(), agreed, strict=True):
@@ -269,7 +276,7 @@ class FederatedStatistics:
                 self._quantiles[name] = own
 
     def _count_categories(self, cells: dict[str, Floats], coded: list[str]) -> None:
-        totals = self._federation.total(self._run_config, CategoryCounts(columns=tuple(cells)))
+        totals = self._ask(CategoryCounts(columns=tuple(cells)), None)
         for (name, (filled, _, _, distinct)), counts in zip(cells.items(), totals, strict=True):
             buckets = np.count_nonzero(counts.sum(axis=0))
             rarely_repeats = distinct > 0.8 * filled and buckets > min(filled, CATEGORY_BUCKETS) / 2

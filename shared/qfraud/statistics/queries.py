@@ -1,22 +1,15 @@
 """All that the server can ask of a bank. Each answer is an array that is only ever summed."""
 
-import math
-from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal, Protocol, Self
+from typing import Annotated, Literal
 
-import numpy as np
 from pydantic import Field
 
-from qfraud.core.arrays import Floats
 from qfraud.core.options import Options
-from qfraud.data.limits import MAX_COLUMNS
-from qfraud.features.feature import CATEGORY_BUCKETS, Feature
-from qfraud.federation.status import ClientStatus
+from qfraud.data.limits import CATEGORY_BUCKETS, MAX_COLUMNS
+from qfraud.data.schema import ColumnNames, Schema
+from qfraud.features.feature import Feature
 from qfraud.metrics.histogram import FINE_BINS, ScoreHistogram
-from qfraud.model_api.plan import Plan
-from qfraud.model_api.settings import TrainingSettings
 
-ColumnNames = Annotated[tuple[str, ...], Field(max_length=MAX_COLUMNS)]
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 
@@ -74,7 +67,7 @@ class Moments(Options):
 
 
 class Scores(Options):
-    """A `ScoreHistogram` of one part, under the weights that are the request's array."""
+    """A `ScoreHistogram` of one split, under the weights that are the request's array."""
 
     kind: Literal["scores"] = "scores"
     part: Split
@@ -91,55 +84,9 @@ Query = Annotated[
 ]
 
 
-def answer_shape(settings: TrainingSettings, query: Query) -> tuple[int, ...]:
-    """A noisy answer is flat, and ends with the variance of its noise."""
-    return (math.prod(query.shape()) + 1,) if settings.epsilon else query.shape()
-
-
 class Columns(Options):
-    """A bank's columns that may become features. Their names are all that is not a sum."""
+    """A bank's columns that may become features, and its schema. All else it sends is a sum."""
 
     names: ColumnNames
     time: str | None = None
-
-
-@dataclass(frozen=True)
-class RunConfig:
-    """What comes with every request, so that a bank needs no memory of earlier ones."""
-
-    settings: TrainingSettings
-    plan: Plan | None = None  # once the features are agreed
-
-
-@dataclass(frozen=True)
-class Update:
-    weights: Floats
-    share: float  # the weight of these weights in the average
-    loss: float
-    lost: bool = False  # its sum could not be unmasked
-
-    EXTRA_TERMS: ClassVar = 2
-
-    def terms(self, start: Floats) -> Floats:
-        """What a bank adds to the sum, for a round that began at the weights `start`."""
-        return self.share * np.append(self.weights - start, [1.0, self.loss])
-
-    @classmethod
-    def mean_of(cls, terms: Floats, start: Floats) -> Self:
-        share = float(terms[-2])
-        mean = terms / (share or 1)
-        return cls(start + mean[:-2], share, float(mean[-1]))
-
-
-class Federation(Protocol):
-    """The banks, as whoever coordinates a run sees them."""
-
-    def columns(self) -> Columns: ...
-
-    def statuses(self) -> list[ClientStatus]: ...
-
-    def total(self, run_config: RunConfig, query: Query, array: Floats | None = None) -> Floats:
-        """The sum of the answers of the banks that are there, which may differ each time."""
-
-    def train(self, run_config: RunConfig, round_number: int, weights: Floats) -> Update:
-        """The average of the banks' updates after one round from `weights`."""
+    data_schema: Schema = Field(default_factory=Schema)

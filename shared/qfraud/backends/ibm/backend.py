@@ -8,12 +8,12 @@ from qfraud.backends.choice import CANNOT_TRAIN, MAX_JOB_EXECUTIONS, BackendChoi
 from qfraud.backends.ibm.ledger import OPEN
 from qfraud.backends.ibm.queue import JobQueue
 from qfraud.backends.ibm.request import JobRequest
+from qfraud.backends.ibm.status import JobCost
 from qfraud.backends.ibm.transpiling import check_fits
 from qfraud.backends.program import Backend, Differentiated, Program
 from qfraud.circuits import Circuit
 from qfraud.core.arrays import Floats, chunks
 from qfraud.core.errors import InputError, QFraudError
-from qfraud.federation.status import JobCost
 
 
 class IbmBackend(Backend):

@@ -11,7 +11,7 @@ from qfraud.backends.choice import BackendChoice
 from qfraud.backends.ibm.devices import Device
 from qfraud.backends.ibm.ledger import JobEntry, JobLedger, spent
 from qfraud.backends.ibm.request import JobRequest, read_values
-from qfraud.federation.status import JobState
+from qfraud.backends.ibm.status import JobState
 
 # How long a job whose reply was lost has to show up under its tag, before it counts as not sent.
 ARRIVAL_SECONDS = 60.0

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from qfraud.backends.ibm.status import JobCost, JobState
 from qfraud.core.errors import InputError, QFraudError
 from qfraud.core.files import write_atomically
 from qfraud.core.options import Options
-from qfraud.federation.status import JobCost, JobState
 
 FORMAT_VERSION = 1
 OPEN: tuple[JobState, ...] = ("waiting", "sending", "queued", "running")

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from qfraud.backends.encoding import Encoding
+from qfraud.backends.ibm.status import JobCost
 from qfraud.backends.ibm.transpiling import transpile
 from qfraud.circuits import Circuit
 from qfraud.circuits.angles import AngleTable
 from qfraud.circuits.loading import loading_angles, with_loading_gates
 from qfraud.circuits.qiskit_circuit import REGISTER
 from qfraud.core.arrays import Floats
-from qfraud.federation.status import JobCost
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,19 +12,9 @@ import numpy as np
 from qfraud.core.arrays import Floats, Integers
 from qfraud.core.jit import kernel
 from qfraud.data.graph import Adjacency
+from qfraud.features.derivations import LOOPS, TOTALS
 
 REACH = 128
-TOTALS = (
-    *("sent", "received", "sent_sum", "received_sum", "payees", "payers", "counterparties"),
-    *("mutual", "smallest_sent", "smallest_received", "largest_sent", "largest_received"),
-    *("smallest", "largest", "typical", "spread", "active_for", "moments", "repeats"),
-    *("quickest_repeat", "largest_repeat", "quickest_pass_on"),
-)
-# A close tie is two accounts with more than one transfer between them.
-LOOPS = (
-    *("triangles", "cycles", "squares"),
-    *("triangles_over_close_ties", "neighbours_with_close_ties", "triangles_with_such_neighbours"),
-)
 LINKS = ("forward", "backward", "forward_count", "backward_count", "smallest", "first", "last")
 
 _TOTALS, _LOOPS, _LINKS = len(TOTALS), len(LOOPS), len(LINKS)

@@ -9,7 +9,7 @@ constant.
 import numpy as np
 
 from qfraud.features.feature import Feature
-from qfraud.model_api.plan import Hyperparameters
+from qfraud.models.qae.architecture import QaeArchitecture
 from qfraud.statistics.federated import Candidate, FederatedStatistics
 
 _CUT = 4.0  # deviations, so that a few extreme frauds do not rank the features
@@ -19,54 +19,50 @@ _SOFT_DEVIATIONS = 3.0  # without labels: where asinh turns from a line into a l
 _KEPT_GAIN_WITHOUT_LABELS = 1.5
 
 
-def kept_amplitudes(recipe: Hyperparameters) -> int:
-    return 1 << recipe.qubits - recipe.trash_qubits
-
-
 def telling_sides(
-    statistics: FederatedStatistics, candidates: list[Candidate], recipe: Hyperparameters
+    statistics: FederatedStatistics, candidates: list[Candidate], shape: QaeArchitecture
 ) -> list[Feature]:
     """Each column gives two features, how far it lies above the legitimate mean and how far below.
 
     The sides that fraud takes are to be discarded, and those that it shuns are to be kept.
     """
     sides = [
-        own.standardised(legitimate_only=True).changed(side=side)
-        for own in candidates
+        c.standardised(legitimate_only=True).changed(side=side)
+        for c in candidates
         for side in (1, -1)
     ]
     if statistics.noisy:  # the budget pays for one set of moments
-        strengths = np.array([side * own.correlation for own in candidates for side in (1, -1)])
-        spreads = np.repeat([float(own.varies) for own in candidates], 2)
+        strengths = np.array([side * c.correlation for c in candidates for side in (1, -1)])
+        spreads = np.repeat([float(c.varies) for c in candidates], 2)
     else:
         measured = statistics.measured(sides, _CUT)
-        spreads = np.array([own.legitimate_deviation for own in measured])
-        strengths = np.array([own.fraud_shift for own in measured]) / (spreads + _LEAST_SPREAD)
-    large = kept_amplitudes(recipe) - 1
+        spreads = np.array([c.legitimate_deviation for c in measured])
+        strengths = np.array([c.fraud_shift for c in measured]) / (spreads + _LEAST_SPREAD)
+    large = shape.kept_amplitudes - 1
     ranked = np.argsort(-strengths, kind="stable").tolist()
     # A side that hardly varies could not claim an amplitude, so it is a last resort.
     kept = sorted(ranked[:0:-1], key=lambda place: spreads[place] < _LEAST_SPREAD)[:large]
     telling = [place for place in ranked[1:] if place not in kept and strengths[place] > 0]
     small = [sides[ranked[0]]] + [
         sides[place].changed(gain=float(strengths[place] / strengths[ranked[0]]))
-        for place in telling[: (1 << recipe.qubits) - large - 2]
+        for place in telling[: (1 << shape.qubits) - large - 2]
     ]
     return small + [sides[place].changed(gain=_KEPT_GAIN) for place in kept]
 
 
 def every_column(
-    statistics: FederatedStatistics, numbers: list[Candidate], recipe: Hyperparameters
+    statistics: FederatedStatistics, numbers: list[Candidate], shape: QaeArchitecture
 ) -> list[Feature]:
     """Without labels any column may tell, and a category tells by being rare.
 
     The columns with the shortest tails, which could least show an outlier, are the large ones.
     """
     rarities = [category.frequency().changed(side=-1) for category in statistics.categories()]
-    room = (1 << recipe.qubits) - 1
+    room = (1 << shape.qubits) - 1
     numbers = fullest_first(numbers)[: room - min(len(rarities), room // 4)]
-    features = [own.standardised() for own in sorted(numbers, key=_tail, reverse=True)]
+    features = [c.standardised() for c in sorted(numbers, key=_tail, reverse=True)]
     features = rarities[: room - len(features)] + features
-    small = len(features) - (kept_amplitudes(recipe) - 1)
+    small = len(features) - (shape.kept_amplitudes - 1)
     return [
         feature.changed(
             scale=feature.scale * _SOFT_DEVIATIONS,
@@ -79,7 +75,7 @@ def every_column(
 def fullest_first(candidates: list[Candidate]) -> list[Candidate]:
     """Those with the most filled cells, and then the most distinct values among the quantiles."""
     return sorted(
-        candidates, key=lambda own: (-round(own.filled_share, 1), -len(set(own.quantiles.tolist())))
+        candidates, key=lambda c: (-round(c.filled_share, 1), -len(set(c.quantiles.tolist())))
     )
 
 
@@ -87,7 +83,7 @@ def _tail(candidate: Candidate) -> float:
     return float(np.abs(candidate.standardised().scaled(candidate.quantiles)).max())
 
 
-def by_energy(chosen: list[Candidate], recipe: Hyperparameters) -> list[Feature]:
+def by_energy(chosen: list[Candidate], shape: QaeArchitecture) -> list[Feature]:
     """The paper's features, with the largest on the amplitudes where the trash qubits are 0.
 
     The paper gives no order. One layer cannot reach every unitary, and gets further from this one.
@@ -99,7 +95,7 @@ def by_energy(chosen: list[Candidate], recipe: Hyperparameters) -> list[Feature]
         return (standard.scale**2 + (standard.centre - feature.centre) ** 2) / feature.scale**2
 
     largest_first = [feature for _, feature in sorted(scaled, key=mean_square, reverse=True)]
-    places = np.argsort(np.arange(len(chosen)) % (1 << recipe.trash_qubits), kind="stable")
+    places = np.argsort(np.arange(len(chosen)) % (1 << shape.trash_qubits), kind="stable")
     return [largest_first[rank] for rank in np.argsort(places)]
 
 

@@ -1,6 +1,6 @@
 """FiD-QAE's Algorithm 3: a classifier on the counts of all the circuit's wires.
 
-A row becomes two numbers: the share of shots that read all zeros, and the entropy of the counts.
+A row becomes two numbers: the fraction of shots that read all zeros, and the entropy of the counts.
 """
 
 from dataclasses import dataclass
@@ -14,11 +14,10 @@ from sklearn.linear_model import LogisticRegression
 from qfraud.backends.outcomes import outcome_probabilities, with_parity_readouts
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
-from qfraud.data.dataset import Dataset
-from qfraud.data.labels import LabelReader
+from qfraud.data.settings import ColumnSettings
+from qfraud.data.sources import Source
 from qfraud.inference.detector import Detector
 from qfraud.metrics.histogram import ScoreHistogram
-from qfraud.models import model_spec
 
 _MAX_WIRES = 7  # each outcome is a readout, so the work grows as 8**wires
 
@@ -58,10 +57,7 @@ class CountMeter:
     """Runs a FiD-QAE model's SWAP test on the detector's backend, and measures every wire."""
 
     def __init__(self, detector: Detector) -> None:
-        plan = detector.model.card.plan
-        if plan.model != "qae":
-            raise InputError(f"fidelity and entropy need the model qae, not {plan.model}")
-        circuit = model_spec(plan.model).circuit(plan, ideal=False)
+        circuit = detector.spec.circuit(detector.model.card.plan, ideal=False)
         if circuit.wires > _MAX_WIRES:
             raise InputError(
                 f"fidelity and entropy take up to {_MAX_WIRES} wires, not {circuit.wires}"
@@ -75,19 +71,29 @@ class CountMeter:
         parities = self._program.run(self._detector.weights["circuit"], inputs)
         return count_features(outcome_probabilities(parities))
 
-    def measure(
-        self, data: Dataset, label: str | None = None, positive: str | None = None
-    ) -> tuple[Floats, NDArray[np.int8]]:
+    def measure(self, data: Source, columns: ColumnSettings) -> tuple[Floats, NDArray[np.int8]]:
         """The features and the labels of the labelled rows."""
         detector = self._detector
-        detector.encoder.require(data.columns, data.name)
-        column = detector.label_column(data.columns, label)
-        reader = LabelReader(column, detector.positive(column, positive))
-        features, labels = [np.empty((0, 2))], [np.empty(0, np.int8)]
-        for frame in data.batches({*detector.encoder.columns, column}):
-            own = reader.read(frame)
-            inputs = detector.network.prepare(detector.encoder(frame))[own >= 0]
-            features.append(self.features(inputs))
-            labels.append(own[own >= 0])
-        reader.check(both_classes=True)
+        batches = (rows.labelled() for _, rows in detector.read(data, columns, with_labels=True))
+        found = [
+            (self.features(detector.network.prepare(detector.pipeline(rows))), rows.labels)
+            for rows in batches
+        ]
+        features, labels = zip(*found, strict=True)
         return np.vstack(features), np.concatenate(labels)
+
+
+def evaluate_by_counts(
+    detector: Detector,
+    fitting: Source,
+    data: Source,
+    columns: ColumnSettings,
+    fraud_rate: float | None,
+) -> dict[str, Any]:
+    meter = CountMeter(detector)
+    classifier = CountClassifier.fit(*meter.measure(fitting, columns))
+    features, labels = meter.measure(data, columns)
+    histogram = ScoreHistogram.of(classifier.scores(features), labels, fraud_rate)
+    fidelity, entropy = classifier.coefficients.tolist()
+    logit = {"fidelity": fidelity, "entropy": entropy, "intercept": classifier.intercept}
+    return histogram.metrics(classifier.threshold) | {"fidelity_entropy": logit}

@@ -4,14 +4,15 @@ import numpy as np
 
 from qfraud.backends.program import Program
 from qfraud.core.arrays import Floats
-from qfraud.model_api.network import Network, clip_factors
+from qfraud.features.derivations import Batch
+from qfraud.model_api.network import Blocks, CircuitNetwork, clip_factors
 from qfraud.model_api.plan import Plan
-from qfraud.model_api.spec import Blocks
+from qfraud.models.qae.architecture import QaeArchitecture
 
 _ANCHOR = 10.0
 
 
-class QaeNetwork(Network):
+class QaeNetwork(CircuitNetwork):
     """The features are the amplitudes, and the loss is the score."""
 
     def scores(self, weights: Floats, inputs: Floats) -> Floats:
@@ -22,11 +23,11 @@ class QaeNetwork(Network):
         weights: Floats,
         inputs: Floats,
         labels: Floats,
-        shares: Floats,
+        row_weights: Floats,
         rng: np.random.Generator,
     ) -> tuple[float, Floats]:
         fidelities, pullback = self.program.differentiate(weights, inputs)
-        return float(shares @ (1 - fidelities[:, 0])), -pullback(shares[:, None])[0]
+        return float(row_weights @ (1 - fidelities[:, 0])), -pullback(row_weights[:, None])[0]
 
     def clipped_gradient(
         self, weights: Floats, inputs: Floats, labels: Floats, bound: float
@@ -46,12 +47,12 @@ class AnchoredQaeNetwork(QaeNetwork):
         super().__init__(plan, blocks, program)
         self._gains = np.array([feature.gain for feature in plan.features])
         # The last features go where the trash qubits are all 0; the others, where they are not.
-        places = np.arange(1, 1 << plan.recipe.qubits)
-        kept = places % (1 << plan.recipe.trash_qubits) == 0
+        places = np.arange(1, 1 << plan.architecture.qubits)
+        kept = places % (1 << QaeArchitecture.of(plan).trash_qubits) == 0
         self._places = np.append(places[~kept][: len(plan.features) - kept.sum()], places[kept])
 
-    def prepare(self, values: Floats) -> Floats:
-        inputs = np.zeros((len(values), self.program.circuit.input_count))
+    def prepare(self, batch: Batch) -> Floats:
+        inputs = np.zeros((len(batch.values), self.circuit.input_count))
         inputs[:, 0] = _ANCHOR
-        inputs[:, self._places] = self._gains * np.arcsinh(np.nan_to_num(values))
+        inputs[:, self._places] = self._gains * np.arcsinh(np.nan_to_num(batch.values))
         return inputs

@@ -31,7 +31,7 @@ class PiecewiseLinear:
         starts = self._layout.starts
         return _positions(by_feature, starts, self._knots, self._knot_counts, self._levels)
 
-    def paces(self) -> Floats:
+    def multipliers(self) -> Floats:
         """Learning-rate multipliers, lower where a step moves many of a feature's segments."""
         sizes = np.diff([0, *self._layout.starts, self._layout.size])
         segments = np.where(self._layout.is_ramp, np.repeat(sizes, sizes), 1)

@@ -10,27 +10,26 @@ import torch
 from torch import Tensor
 
 from qfraud.backends.program import Backend
-from qfraud.core.arrays import Floats, Integers, chunks
-from qfraud.core.errors import InputError
-from qfraud.data.graph import TransferGraph
-from qfraud.features.derivations import EDGE_FEATURES, NODE_FEATURES
-from qfraud.features.graph.subgraphs import SubgraphSampler
-from qfraud.model_api.network import Network
+from qfraud.circuits.gates import Circuit
+from qfraud.core.arrays import Floats, chunks
+from qfraud.core.torch_threads import one_torch_thread
+from qfraud.features.derivations import EDGE_FEATURES, NODE_FEATURES, Batch
+from qfraud.model_api.network import Blocks, Inputs, Network
 from qfraud.model_api.plan import Plan
-from qfraud.model_api.spec import Blocks
 from qfraud.models.qtgnn import embedding
+from qfraud.models.qtgnn.architecture import QtgnnArchitecture, scored_qubits, subgraphs_of
 from qfraud.models.qtgnn.basis import subspace
 from qfraud.models.qtgnn.engine import Convolution
 from qfraud.models.qtgnn.engines import make_engine
+from qfraud.models.qtgnn.gate_engine import gate_list
 from qfraud.models.qtgnn.hamiltonian import hamiltonian, lowest_states
 from qfraud.models.qtgnn.signature import Signature, gaps_to_normal, signature
-from qfraud.models.qtgnn.spec import graph_plan
 from qfraud.models.qtgnn.subspace_engine import SubspaceEngine
 
 UNSUPERVISED_WEIGHT, REGULARISER_WEIGHT = 0.01, 1e-4  # λ1 and λ2 of Eq. 20
 _LASSO_WEIGHT = 2e-3
 _CIRCUIT_BLOCKS = ("node_", "edge_", "triangle_", "entangling_")
-_TILE_NUMBERS = 1 << 19  # entries of density matrices in one batch
+_CHUNK_NUMBERS = 1 << 19  # entries of density matrices in one batch
 
 
 @dataclass(frozen=True)
@@ -46,79 +45,90 @@ class Reading:
 
 
 class QtgnnNetwork(Network):
-    """An input row holds a unit's own features, its subgraph's nodes and edges, and VQE's state."""
+    """An input row holds an entity's features, its subgraph's nodes and edges, and VQE's state."""
 
-    def __init__(self, plan: Plan, blocks: Blocks, backend: Backend) -> None:
-        self.plan, self.blocks, self.graph = plan, blocks, graph_plan(plan)
-        self.engine = make_engine(backend, plan.recipe.qubits)
+    def __init__(self, plan: Plan, blocks: Blocks, circuit: Circuit, backend: Backend) -> None:
+        super().__init__(plan, blocks, circuit)
+        self.architecture, self.seeds = QtgnnArchitecture.of(plan), scored_qubits(plan)
+        qubits = subgraphs_of(plan).size
+        self.engine = make_engine(backend, qubits)
         if not isinstance(self.engine, SubspaceEngine):
             self.rows_per_round = backend.choice.subgraphs
-        self._paper, self._space = plan.preset == "paper", subspace(plan.recipe.qubits)
+        self._paper, self._space = plan.preset == "paper", subspace(qubits)
         self._widths = [
             len(plan.features),
             self._space.qubits * len(NODE_FEATURES),
             len(self._space.pairs) * len(EDGE_FEATURES),
-            self._space.size * (self.graph.embedding == "vqe"),
+            self._space.size * (self.architecture.embedding == "vqe"),
         ]
-        self._tile_rows = max(_TILE_NUMBERS // self._space.size**2, 16)
-        ramps = [(c, *ends) for c, own in enumerate(plan.features) for ends in pairwise(own.knots)]
-        columns, lows, highs = torch.tensor(ramps, dtype=torch.float64).reshape(-1, 3).T
-        self._ramps = columns.long(), lows, highs - lows
-        self._is_level = torch.tensor([own.kind == "level" for own in plan.features])[
-            columns.long()
+        self._chunk_rows = max(_CHUNK_NUMBERS // self._space.size**2, 16)
+        piecewise = [(c, *ends) for c, f in enumerate(plan.features) for ends in pairwise(f.knots)]
+        columns, lows, highs = torch.tensor(piecewise, dtype=torch.float64).reshape(-1, 3).T
+        self._segments = columns.long(), lows, highs - lows
+        self._is_level = torch.tensor([f.kind == "level" for f in plan.features])[columns.long()]
+
+    @one_torch_thread()
+    def prepare(self, batch: Batch) -> Floats:
+        nodes, edges = batch.arrays["nodes"], batch.arrays["edges"]
+        parts = [
+            batch.values,
+            nodes.reshape(-1, self._widths[1]),
+            edges.reshape(-1, self._widths[2]),
         ]
-        # More threads only slow such small tensors down, and change the sums' last digits.
-        torch.set_num_threads(1)
-
-    def sampler(self, graph: TransferGraph) -> SubgraphSampler:
-        if graph.scores_transfers != (self.graph.scored == "transfer"):
-            raise InputError(f"the model scores {self.graph.scored}s, and this data does not")
-        return SubgraphSampler(graph, self.graph, self._space.qubits, self._paper)
-
-    def prepare_units(self, values: Floats, graph: TransferGraph | None, units: Integers) -> Floats:
-        if graph is None:
-            raise InputError("qtgnn needs a graph of transfers, not a table of rows")
-        sample, inputs = self.sampler(graph), np.empty((len(values), sum(self._widths)))
-        for tile in chunks(len(values), max(4096, graph.accounts // 16)):
-            subgraphs = sample(units[tile])
-            inputs[tile] = self.joined(values[tile], subgraphs.nodes, subgraphs.edges)
-        return inputs
-
-    def joined(self, values: Floats, nodes: Floats, edges: Floats) -> Floats:
-        parts = [values, nodes.reshape(len(nodes), -1), edges.reshape(len(edges), -1)]
-        if self.graph.embedding == "vqe":
-            some = chunks(len(nodes), self._tile_rows)
-            parts.append(np.vstack([_lowest_states(nodes[own], edges[own]) for own in some]))
+        if self.architecture.embedding == "vqe":
+            states = (
+                _lowest_states(nodes[c], edges[c]) for c in chunks(len(nodes), self._chunk_rows)
+            )
+            parts.append(np.vstack([np.empty((0, self._space.size)), *states]))
         return np.hstack(parts)
 
+    @one_torch_thread()
+    def device_check(
+        self, weights: Floats, inputs: Inputs | None, count: int, rng: np.random.Generator
+    ) -> tuple[Circuit, Floats, Floats]:
+        """One subgraph's gates in `count` of its measurements, or a chain with random angles."""
+        if inputs is None:
+            angles = rng.uniform(-np.pi, np.pi, self.circuit.weight_count)
+            return (
+                self.circuit,
+                angles,
+                rng.uniform(-np.pi, np.pi, (count, self.circuit.input_count)),
+            )
+        subgraph = torch.tensor(inputs[rng.integers(len(inputs), size=1)])
+        gates = gate_list(self.convolution(self.tensors(torch.tensor(weights)), subgraph), 0, rng)
+        measurements = rng.permutation(gates.measurements())[:count]
+        return gates.circuit(measured=True), gates.angles.numpy(), measurements
+
     def split(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
-        own, nodes, edges, start = inputs.split_with_sizes(self._widths, 1)
+        values, nodes, edges, start = inputs.split_with_sizes(self._widths, 1)
         nodes = torch.unflatten(nodes, 1, (-1, len(NODE_FEATURES)))
         edges = torch.unflatten(edges, 1, (-1, len(EDGE_FEATURES)))
-        return own, nodes, edges, start if self._widths[3] else None
+        return values, nodes, edges, start if self._widths[3] else None
 
     def tensors(self, weights: Tensor) -> dict[str, Tensor]:
         shapes = self.blocks.shapes
         parts = weights.split_with_sizes([int(np.prod(shape)) for shape in shapes.values()])
-        return {name: own.view(shapes[name]) for name, own in zip(shapes, parts, strict=True)}
+        return {name: part.view(shapes[name]) for name, part in zip(shapes, parts, strict=True)}
 
     def convolution(self, block: Mapping[str, Tensor], inputs: Tensor) -> Convolution:
         return embedding.convolution(
-            block, *self.split(inputs)[1:], paper=self._paper, channel=self.graph.channel
+            block, *self.split(inputs)[1:], paper=self._paper, channel=self.architecture.channel
         )
 
-    def ramps(self, own: Tensor) -> Tensor:
-        """From each knot to the next, 0 at the feature's centre; then which features are missing.
+    def piecewise(self, values: Tensor) -> Tensor:
+        """The piecewise-linear encoding: from each knot to the next, 0 at the feature's centre.
 
-        A category's ramps each stand for one level.
+        It ends with which features are missing. A category has one such segment for each level.
         """
-        columns, lows, widths = self._ramps
-        steps = (own.nan_to_num()[:, columns] - lows) / widths
-        ramps = torch.where(self._is_level, steps == 1, steps.clamp(0, 1))
-        return torch.cat([ramps - (-lows / widths).clamp(0, 1), own.isnan()], 1)
+        columns, lows, widths = self._segments
+        steps = (values.nan_to_num()[:, columns] - lows) / widths
+        piecewise = torch.where(self._is_level, steps == 1, steps.clamp(0, 1))
+        return torch.cat([piecewise - (-lows / widths).clamp(0, 1), values.isnan()], 1)
 
     def signature(self, block: Mapping[str, Tensor], inputs: Tensor) -> Signature:
-        return signature(self.convolution(block, inputs), self.engine, self.graph, block)
+        return signature(
+            self.convolution(block, inputs), self.engine, self.architecture, self.seeds, block
+        )
 
     def read(self, block: Mapping[str, Tensor], inputs: Tensor) -> Reading:
         found = self._signature_of_each_once(block, inputs)
@@ -134,13 +144,15 @@ class QtgnnNetwork(Network):
         found = self.signature(block, inputs[np.unique(twins, return_index=True)[1]])
         return found.of_rows(twins)
 
-    def head(self, block: Mapping[str, Tensor], found: Signature, own: Tensor) -> Reading:
-        """All that follows the circuit, which a unit's `own` features do not enter."""
+    def head(self, block: Mapping[str, Tensor], found: Signature, values: Tensor) -> Reading:
+        """All that follows the circuit, which the entity's feature `values` do not enter."""
         point = seen = found.phi
         if not self._paper:
-            seen = torch.cat([found.phi, found.landscapes.flatten(1), self.ramps(own)], 1)
-            if self.graph.learning == "unsupervised":
-                point = torch.cat([found.phi, own.nan_to_num().asinh() / own.shape[1] ** 0.5], 1)
+            seen = torch.cat([found.phi, found.landscapes.flatten(1), self.piecewise(values)], 1)
+            if self.architecture.learning == "unsupervised":
+                point = torch.cat(
+                    [found.phi, values.nan_to_num().asinh() / values.shape[1] ** 0.5], 1
+                )
         hidden = torch.addmm(block["head_bias"], seen, block["head"])
         logit = hidden[:, 0] + torch.nn.functional.silu(hidden[:, 1:]) @ block["head_out"]
         squares, anomalies = gaps_to_normal(point, found.landscapes, found.wasserstein, block)
@@ -149,52 +161,54 @@ class QtgnnNetwork(Network):
 
     def log_odds(self, reading: Reading) -> Tensor:
         """Of the score: the head's probability, or s / (1 + s) for the anomaly score s."""
-        if self._paper or self.graph.learning == "unsupervised":
+        if self._paper or self.architecture.learning == "unsupervised":
             return (reading.anomaly + 1e-300).log()
-        return reading.logit + self.plan.recipe.logit_offset
+        return reading.logit + self.plan.hyperparameters.logit_offset
 
+    @one_torch_thread()
     def scores(self, weights: Floats, inputs: Floats) -> Floats:
         block, scores = self.tensors(torch.tensor(weights)), np.empty(len(inputs))
         with torch.no_grad():
-            for tile in chunks(len(inputs), self._tile_rows):
-                reading = self.read(block, torch.tensor(inputs[tile]))
-                scores[tile] = self.log_odds(reading).sigmoid().numpy()
+            for chunk in chunks(len(inputs), self._chunk_rows):
+                reading = self.read(block, torch.tensor(inputs[chunk]))
+                scores[chunk] = self.log_odds(reading).sigmoid().numpy()
         return scores
 
-    def judge(self) -> Network:
+    def for_evaluation(self) -> Network:
         twin = copy.copy(self)
         twin.engine = SubspaceEngine()
         return twin
 
+    @one_torch_thread()
     def loss_and_gradient(
         self,
         weights: Floats,
         inputs: Floats,
         labels: Floats,
-        shares: Floats,
+        row_weights: Floats,
         rng: np.random.Generator,
     ) -> tuple[float, Floats]:
         with torch.enable_grad():
             leaf = torch.tensor(weights, requires_grad=True)
-            loss = self.loss(self.tensors(leaf), *map(torch.tensor, (inputs, labels, shares)))
+            loss = self.loss(self.tensors(leaf), *map(torch.tensor, (inputs, labels, row_weights)))
             return loss.item(), torch.autograd.grad(loss, leaf)[0].numpy()
 
     def loss(
-        self, block: Mapping[str, Tensor], inputs: Tensor, labels: Tensor, shares: Tensor
+        self, block: Mapping[str, Tensor], inputs: Tensor, labels: Tensor, row_weights: Tensor
     ) -> Tensor:
         """Eq. 20, and a term that fits the normal set to the rows and changes nothing else."""
-        reading, learning = self.read(block, inputs), self.graph.learning
-        circuit = [own.ravel() for name, own in block.items() if name.startswith(_CIRCUIT_BLOCKS)]
+        reading, learning = self.read(block, inputs), self.architecture.learning
+        circuit = [part.ravel() for name, part in block.items() if name.startswith(_CIRCUIT_BLOCKS)]
         loss = REGULARISER_WEIGHT * torch.cat(circuit).square().sum()
         if learning != "unsupervised":
             loss = loss + torch.nn.functional.binary_cross_entropy_with_logits(
-                reading.logit, labels, shares, reduction="sum"
+                reading.logit, labels, row_weights, reduction="sum"
             )
         if learning != "unsupervised" and not self._paper:
             # A lasso on standardised inputs: it drops the idle ones, and spares rare, telling ones.
             sizes = reading.seen.var(0, correction=0) * block["head"].square().sum(1)
             loss = loss + _LASSO_WEIGHT * (sizes + 1e-7).sqrt().sum()
-        normal = shares * (1 - labels)
+        normal = row_weights * (1 - labels)
         if learning != "supervised":
             # Against the batch's own spread, or the best would be one state for all subgraphs.
             spread = reading.point.var(0, correction=0).sum() + 1e-2
@@ -203,8 +217,8 @@ class QtgnnNetwork(Network):
         fit = normal @ _normal_set_misfit(reading, block)
         return loss + UNSUPERVISED_WEIGHT * (fit - fit.detach())
 
-    def pace(self) -> tuple[Floats, Floats]:
-        rates, decays = super().pace()
+    def multipliers(self) -> tuple[Floats, Floats]:
+        rates, decays = super().multipliers()
         self.blocks.split(decays)["head"][:] = 1
         self.blocks.split(rates)["head"][:] = 1 if self._paper else 0.5
         self.blocks.split(rates)["normal_log_width"][:] = 5

@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 
 from qfraud.core.arrays import Integers
-from qfraud.features.derivations import GraphPlan
 from qfraud.models.qtgnn import information, topology
+from qfraud.models.qtgnn.architecture import LANDSCAPE_DEPTH, SCALES, QtgnnArchitecture
 from qfraud.models.qtgnn.basis import subspace
 from qfraud.models.qtgnn.engine import Convolution, Engine, bloch_vectors
-from qfraud.models.qtgnn.spec import LANDSCAPE_DEPTH, SCALES
 from qfraud.models.qtgnn.subspace_engine import partial_traces
 
 _LANDSCAPE_WEIGHT, _WASSERSTEIN_WEIGHT = 0.1, 0.5  # in Eq. 23
@@ -29,12 +28,16 @@ class Signature:
     wasserstein: Tensor
 
     def of_rows(self, rows: Integers) -> "Signature":
-        tensors = {name: own[rows] for name, own in vars(self).items() if name != "diagrams"}
-        return Signature(diagrams=[own[rows] for own in self.diagrams], **tensors)
+        tensors = {name: tensor[rows] for name, tensor in vars(self).items() if name != "diagrams"}
+        return Signature(diagrams=[tensor[rows] for tensor in self.diagrams], **tensors)
 
 
 def signature(
-    work: Convolution, engine: Engine, plan: GraphPlan, block: Mapping[str, Tensor]
+    work: Convolution,
+    engine: Engine,
+    architecture: QtgnnArchitecture,
+    seeds: int,
+    block: Mapping[str, Tensor],
 ) -> Signature:
     rows, qubits = work.live.shape
     space, live = subspace(qubits), torch.from_numpy(work.live)
@@ -47,9 +50,9 @@ def signature(
 
     # From |0⟩, where most qubits nearly are, so that a spare one is 0 in either pooling.
     moved = (bloch - torch.tensor([0, 0, 1])) * live[..., None]
-    rest, others = moved[:, plan.seeds :], live[:, plan.seeds :].sum(1, keepdim=True).clamp(min=1)
+    rest, others = moved[:, seeds:], live[:, seeds:].sum(1, keepdim=True).clamp(min=1)
     parts = [
-        moved[:, : plan.seeds].flatten(1),
+        moved[:, :seeds].flatten(1),
         rest.sum(1) / others,
         (rest.square().sum(1) / others + 1e-6).sqrt(),
         torch.stack([entropy, correlation / qubits], 1),
@@ -58,9 +61,9 @@ def signature(
     diagrams, betti = [], bloch.new_zeros(rows, 0, len(scales))
     landscapes = bloch.new_zeros(rows, 0, LANDSCAPE_DEPTH, len(scales))
     wasserstein = bloch.new_zeros(rows)
-    if plan.topology:
-        distances = information.fidelity_distances(bloch, plan.fidelity_weight)
-        diagrams = topology.diagrams(distances, work.live, plan.homology)
+    if architecture.topology:
+        distances = information.fidelity_distances(bloch, architecture.fidelity_weight)
+        diagrams = topology.diagrams(distances, work.live, architecture.homology)
         betti = topology.betti_curves(diagrams, scales)
         landscapes = topology.landscapes(diagrams, scales, LANDSCAPE_DEPTH)
         normal = [torch.nn.functional.pad(block["normal_deaths"][:, None], (1, 0))]

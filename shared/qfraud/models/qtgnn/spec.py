@@ -1,45 +1,47 @@
 """QTGNN: a quantum graph network on the subgraph around an account or a transfer."""
 
 import math
+from collections.abc import Callable
 from itertools import pairwise
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, ClassVar
+from typing import Any, get_args
 
 import numpy as np
 
+from qfraud.backends.program import Backend
 from qfraud.circuits import Circuit
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
+from qfraud.data.names import DERIVED
 from qfraud.features.derivations import (
-    DERIVED,
     EDGE_FEATURES,
     NODE_FEATURES,
-    TRANSFER_AMOUNT,
-    GraphPlan,
+    Derivation,
+    GraphTotals,
     Scales,
+    Subgraphs,
 )
 from qfraud.features.feature import Feature
+from qfraud.model_api.network import Blocks, Network
 from qfraud.model_api.plan import Hyperparameters, Plan
-from qfraud.model_api.settings import TrainingSettings
-from qfraud.model_api.spec import Blocks, ModelSpec
+from qfraud.model_api.settings import Learning, TrainingSettings
+from qfraud.model_api.spec import ModelSpec, Tags
+from qfraud.models.qtgnn.architecture import (
+    LANDSCAPE_DEPTH,
+    SCALES,
+    QtgnnArchitecture,
+    QtgnnSettings,
+    scored_qubits,
+    subgraphs_of,
+)
 from qfraud.models.qtgnn.circuit import Shape, qtgnn_circuit
 from qfraud.statistics.federated import Candidate, FederatedStatistics
 from qfraud.statistics.quantiles import LEVELS, at_level
 
-if TYPE_CHECKING:
-    from qfraud.backends.program import Backend
-    from qfraud.model_api.network import Network
-
-SCALES = np.linspace(0.04, 0.6, 8)  # the distances at which curves and landscapes are read
-LANDSCAPE_DEPTH = 2
 PROTOTYPES = 4
 _FUNCTION_UNITS = 8  # in the small shared functions that give amplitudes and angles
 _NORMAL_HOLES = 2
 
 _DEFAULT = Hyperparameters(
-    qubits=8,
-    layers=2,
-    hidden_units=32,
     rounds=30,
     local_steps=4,
     batch_size=64,
@@ -47,74 +49,91 @@ _DEFAULT = Hyperparameters(
     stall_decay=True,
     tolerance=1e-5,
     weight_decay=0.05,
-    fraud_share=0.25,
+    fraud_fraction=0.25,
     loss="log_loss",
 )
-_PAPER = _DEFAULT.model_copy(
-    update={"fraud_share": 0.5, "weight_decay": 0.0, "loss": "balanced_squared_error"}
-)
+_PAPER = _DEFAULT.changed(fraud_fraction=0.5, weight_decay=0.0, loss="balanced_squared_error")
 _UNSUPERVISED = {"fraud_share": 0.0, "alert_share": 0.01, "loss": "mean_score_legitimate"}
 
 
 class Qtgnn(ModelSpec):
     title = "QTGNN"
-    detector = "qfraud.models.qtgnn.detector:GraphDetector"
-    networks: ClassVar = dict.fromkeys(
-        ["default", "paper"], "qfraud.models.qtgnn.network:QtgnnNetwork"
+    tags = Tags(
+        needs_graph=True, max_qubits=20, presets=("default", "paper"), learning=get_args(Learning)
     )
+    Settings, Architecture = QtgnnSettings, QtgnnArchitecture
+    circuit_note = "Each subgraph has its own circuit; this is that of a chain of accounts."
+
+    def derivations(self, settings: TrainingSettings) -> tuple[Derivation, ...]:
+        return (GraphTotals(),)
 
     def plan(self, settings: TrainingSettings, statistics: FederatedStatistics) -> Plan:
-        numbers = {own.feature.column: own for own in statistics.numbers(logs=True)}
+        numbers = {
+            candidate.feature.column: candidate for candidate in statistics.numbers(logs=True)
+        }
         if f"{DERIVED}smallest" not in numbers:
             raise InputError(
-                "qtgnn needs transfers between accounts, and the training rows have none; "
-                "a client reads its data as a graph with --graph or --accounts"
+                "qtgnn needs transfers between accounts, and the training rows have none"
             )
         paper = settings.preset == "paper"
-        chosen = settings.model_dump(include=set(GraphPlan.model_fields), exclude_none=True)
-        graph = GraphPlan.model_validate(
-            {"sampler": "random-walk" if paper else "greedy"}
-            | chosen
-            | {"kappa": max(settings.kappa, default=1.0), "scales": _scales(numbers, statistics)}
-            | {"scored": "transfer" if TRANSFER_AMOUNT in numbers else "account"}
+        architecture = QtgnnArchitecture(qubits=8, layers=2).overridden_by(settings)
+        subgraphs = (
+            Subgraphs(
+                size=architecture.qubits,
+                scales=_scales(numbers, statistics),
+                min_max=paper,
+                sampler="random-walk" if paper else "greedy",
+            )
+            .overridden_by(settings)
+            .changed(kappa=max(QtgnnSettings.pick(settings).kappa, default=1.0))
         )
-        recipe = _PAPER if paper else _DEFAULT
-        if graph.learning == "unsupervised":
-            recipe = recipe.model_copy(update=_UNSUPERVISED)
+        hyperparameters = _PAPER if paper else _DEFAULT
+        if architecture.learning == "unsupervised":
+            hyperparameters = hyperparameters.changed(**_UNSUPERVISED)
         elif not paper:
-            recipe = recipe.model_copy(update=_fraud_weighting(statistics))
-        features = [_with_knots(own) for own in numbers.values() if own.varies]
+            hyperparameters = hyperparameters.changed(**_fraud_weighting(statistics))
+        features = [_with_knots(candidate) for candidate in numbers.values() if candidate.varies]
         for levels in (category.levels() for category in statistics.categories()):
             features.append(levels.changed(knots=tuple(map(float, range(len(levels.table) + 1)))))
-        if paper or not features:  # a plan has a feature, though the paper's head takes none
+        if paper or not features:  # a plan has a feature, though the paper's classifier takes none
             features = [Feature(column=f"{DERIVED}counterparties")]
-        return Plan(
-            model="qtgnn",
-            preset=settings.preset,
-            recipe=recipe.overridden_by(settings),
-            features=tuple(features),
-            graph=graph,
+        return self.make_plan(
+            settings, statistics, features, architecture, hyperparameters, subgraphs
         )
 
     def variants(self, plan: Plan, settings: TrainingSettings) -> list[Plan]:
-        graphs = (graph_plan(plan).model_copy(update={"kappa": own}) for own in settings.kappa)
-        return [plan.model_copy(update={"graph": graph}) for graph in graphs]
+        pruned = (
+            subgraphs_of(plan).changed(kappa=kappa) for kappa in QtgnnSettings.pick(settings).kappa
+        )
+        return [
+            plan.changed(derivations=(*plan.derivations[:-1], subgraphs)) for subgraphs in pruned
+        ]
 
     def circuit(self, plan: Plan, *, ideal: bool = True) -> Circuit:
-        """Each subgraph has a circuit of its own. This is that of a chain of accounts."""
-        chain = tuple(pairwise(range(plan.recipe.qubits)))
-        shape = Shape(plan.recipe.qubits, chain, (), chain)
-        return qtgnn_circuit(shape, plan.recipe.layers, branches=graph_plan(plan).channel)
+        chain = tuple(pairwise(range(plan.architecture.qubits)))
+        shape = Shape(plan.architecture.qubits, chain, (), chain)
+        return qtgnn_circuit(
+            shape, plan.architecture.layers, branches=QtgnnArchitecture.of(plan).channel
+        )
 
     def blocks(self, plan: Plan) -> Blocks:
-        graph, layers, hidden = graph_plan(plan), plan.recipe.layers, plan.recipe.hidden_units
-        paper, dimensions = plan.preset == "paper", (graph.homology + 1) * graph.topology
+        architecture = QtgnnArchitecture.of(plan)
+        layers, hidden = architecture.layers, architecture.hidden_units
+        paper, dimensions = (
+            plan.preset == "paper",
+            (architecture.homology + 1) * architecture.topology,
+        )
         units = 0 if paper else _FUNCTION_UNITS
         landscape = dimensions * LANDSCAPE_DEPTH * len(SCALES)
         # Bloch vectors, of the scored qubits and pooled twice; S, C_Q; Betti, Euler, W2.
-        phi = 3 * graph.seeds + 6 + 2 + graph.topology * ((dimensions + 1) * len(SCALES) + 1)
-        ramps = sum(max(len(feature.knots) - 1, 0) + 1 for feature in plan.features)
-        own = 0 if paper else len(plan.features)
+        phi = (
+            3 * scored_qubits(plan)
+            + 6
+            + 2
+            + architecture.topology * ((dimensions + 1) * len(SCALES) + 1)
+        )
+        encoded = sum(max(len(feature.knots) - 1, 0) + 1 for feature in plan.features)
+        columns = 0 if paper else len(plan.features)
         shapes = {
             "node_function": (len(NODE_FEATURES), units),
             "edge_function": (len(EDGE_FEATURES), units),
@@ -123,18 +142,21 @@ class Qtgnn(ModelSpec):
             "edge_angles": (units + 1, 1 + layers),
             "triangle_angles": (layers,),
             "entangling_angle": (1,),
-            "head": (phi + (0 if paper else landscape + ramps), hidden + 1),
+            "head": (phi + (0 if paper else landscape + encoded), hidden + 1),
             "head_bias": (hidden + 1,),
             "head_out": (hidden,),
-            "normal_points": (PROTOTYPES, phi + own * (graph.learning == "unsupervised")),
+            "normal_points": (
+                PROTOTYPES,
+                phi + columns * (architecture.learning == "unsupervised"),
+            ),
             "normal_landscapes": (PROTOTYPES, landscape),
-            "normal_deaths": ((plan.recipe.qubits - 1) * graph.topology,),
+            "normal_deaths": ((plan.architecture.qubits - 1) * architecture.topology,),
             "normal_holes": (max(dimensions - 1, 0), _NORMAL_HOLES, 2),
             "normal_log_width": (1,),
         }
         return Blocks(shapes)
 
-    def start(
+    def initial_weights(
         self, plan: Plan, statistics: FederatedStatistics, rng: np.random.Generator
     ) -> Floats:
         blocks = self.blocks(plan)
@@ -148,27 +170,25 @@ class Qtgnn(ModelSpec):
         for name in ("node_angles", "edge_angles"):
             block[name][-1] += 0.3
             block[name][-1, 0] = 1.0
-        block["node_angles"][-1, 1 + plan.recipe.layers :] = -2.0
+        block["node_angles"][-1, 1 + plan.architecture.layers :] = -2.0
         block["entangling_angle"][:] = 0.4
         block["normal_deaths"][:] = np.linspace(0.02, 0.2, len(block["normal_deaths"]))
         block["normal_holes"][:] = [0.15, 0.2]
-        if plan.recipe.fraud_weight is not None:
+        if plan.hyperparameters.fraud_weight is not None:
             block["head_bias"][0] = math.log(
-                plan.recipe.fraud_weight * statistics.frauds / statistics.legitimate
+                plan.hyperparameters.fraud_weight * statistics.frauds / statistics.legitimate
             )
         return weights
 
-    def network(self, plan: Plan, backend: "Backend") -> "Network":
-        network: Network = resolve_name(self.networks[plan.preset])(
-            plan, self.blocks(plan), backend
-        )
-        return network
+    def network(self, plan: Plan, backend: Backend) -> Network:
+        from qfraud.models.qtgnn.network import QtgnnNetwork
 
+        return QtgnnNetwork(plan, self.blocks(plan), self.circuit(plan), backend)
 
-def graph_plan(plan: Plan) -> GraphPlan:
-    if plan.graph is None:
-        raise InputError("the plan of a qtgnn model lacks its graph settings")
-    return plan.graph
+    def explainer(self) -> Callable[..., Any]:
+        from qfraud.models.qtgnn.attribution import GraphExplainer
+
+        return GraphExplainer
 
 
 def _fraud_weighting(statistics: FederatedStatistics) -> dict[str, float]:

@@ -1,17 +1,17 @@
-"""The charts of a QTGNN explanation."""
+"""What `explain` gives for QTGNN, and its charts."""
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from qfraud.inference.explanation import cell_text, effect_bars
+from qfraud.core.arrays import Floats
+from qfraud.inference.explanation import Explanation, cell_text, effect_bars, effect_table
 from qfraud.report import style
-from qfraud.report.document import Section, Tiles
+from qfraud.report.document import Section, Table, Tiles
 from qfraud.report.labels import counted, rounded
 from qfraud.report.style import Figure, literal
-
-if TYPE_CHECKING:
-    from qfraud.models.qtgnn.attribution import GraphExplanation
 
 _VERDICTS = {
     "normal": (style.BLUE, "circle"),
@@ -34,7 +34,40 @@ _TOPOLOGY_NOTE = (
 )
 
 
-def sections(found: "GraphExplanation") -> list[Section]:
+@dataclass(frozen=True)
+class GraphExplanation(Explanation):
+    anomaly_score: float  # Eq. 23
+    kernel: float  # Eq. 19
+    abnormal: bool  # the kernel test's verdict
+    entropy: float
+    correlation_entropy: float
+    wasserstein: float
+    accounts: pd.DataFrame  # account, qubit, x, y, z, standing, effect
+    transfers: pd.DataFrame  # row, source, target, amount, time, effect
+    distances: Floats  # Eq. 11, between the accounts in the order of their qubits
+    landscape: pd.DataFrame  # dimension, depth, scale, value, slope, effect
+    diagram: pd.DataFrame  # dimension, birth, death
+    curves: pd.DataFrame  # scale, betti_0, …, euler
+
+    @property
+    def method(self) -> str:
+        return (
+            "Effects are in log-odds. A column's is its Shapley value, against its usual value. "
+            "An account's or a transfer's is a gradient through the circuit times its "
+            "input; what a transfer adds to the totals is under the columns."
+        )
+
+    def tables(self) -> dict[str, Table]:
+        return super().tables() | {
+            "Accounts": effect_table(self.accounts, ["account", "standing"]),
+            "Transfers": effect_table(self.transfers, ["source", "target", "row", "amount"]),
+        }
+
+    def sections(self) -> list[Section]:
+        return _sections(self)
+
+
+def _sections(found: GraphExplanation) -> list[Section]:
     kernel_test = "abnormal" if found.abnormal else "normal"
     accounts, transfers = len(found.accounts), len(found.transfers)
     tiles = [
@@ -56,7 +89,7 @@ def sections(found: "GraphExplanation") -> list[Section]:
     return result
 
 
-def _subgraph(found: "GraphExplanation") -> Figure:
+def _subgraph(found: GraphExplanation) -> Figure:
     """The accounts on a circle in qubit order, with the scored account at the top."""
     accounts = found.accounts.sort_values("qubit")
     angles = 2 * np.pi * np.arange(len(accounts)) / len(accounts)
@@ -100,7 +133,7 @@ def _arrow(source: Any, target: Any, strength: float) -> dict[str, Any]:
     }
 
 
-def _distances(found: "GraphExplanation") -> Figure:
+def _distances(found: GraphExplanation) -> Figure:
     names = [literal(cell_text(name)) for name in found.accounts.sort_values("qubit").account]
     places = list(range(len(names)))
     axis = {"tickvals": places, "ticktext": names, "showgrid": False, "ticks": ""}
@@ -109,7 +142,7 @@ def _distances(found: "GraphExplanation") -> Figure:
     return style.figure("Fidelity distances", "", "", [cells], height=_HEIGHT, **layout)
 
 
-def _diagram(found: "GraphExplanation") -> Figure:
+def _diagram(found: GraphExplanation) -> Figure:
     end = 1.1 * found.diagram.death.max()
     traces = [
         style.points(bars.birth.tolist(), bars.death.tolist(), title, colour, size=10)
@@ -120,7 +153,7 @@ def _diagram(found: "GraphExplanation") -> Figure:
     return style.figure("Persistence diagram", "Birth", "Death", traces)
 
 
-def _landscapes(found: "GraphExplanation") -> Figure:
+def _landscapes(found: GraphExplanation) -> Figure:
     """The whole landscapes. The model reads them at only a few distances."""
     x, traces = np.linspace(0, 1.1 * found.diagram.death.max(), _LANDSCAPE_STEPS), []
     for title, colour, bars in _by_dimension(found):
@@ -131,6 +164,6 @@ def _landscapes(found: "GraphExplanation") -> Figure:
     return style.figure("Persistence landscapes", "Distance", "Height", traces, showlegend=True)
 
 
-def _by_dimension(found: "GraphExplanation") -> list[tuple[str, str, Any]]:
+def _by_dimension(found: GraphExplanation) -> list[tuple[str, str, Any]]:
     groups = (found.diagram[found.diagram.dimension == n] for n in range(len(_DIMENSIONS)))
     return [row for row in zip(_DIMENSIONS, style.COLOURS, groups, strict=False) if len(row[2])]

@@ -1,0 +1,163 @@
+"""The one loader: a table's or a graph's rows, split for training or streamed for scoring."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from qfraud.core.arrays import Flags
+from qfraud.core.errors import InputError
+from qfraud.data.cells import tidy_series
+from qfraud.data.dataset import Dataset
+from qfraud.data.graph_reader import read_graph
+from qfraud.data.labels import LabelReader
+from qfraud.data.names import require_columns
+from qfraud.data.roles import find_id, find_label
+from qfraud.data.rows import Rows
+from qfraud.data.schema import Schema
+from qfraud.data.settings import ColumnSettings
+from qfraud.data.shard_file import read_shard
+from qfraud.data.sources import Source, open_files
+from qfraud.data.splits import hold_out_test
+from qfraud.data.table_reader import read_table, read_test_table, require_test_columns
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    rows: Rows  # to train and validate on
+    test: Rows
+    test_rows: str  # how they were chosen, in words
+    banks: pd.Series | None = None  # of a graph's accounts; a table keeps its bank column
+
+
+def load_for_training(
+    paths: Sequence[Path],
+    test_paths: Sequence[Path],
+    settings: ColumnSettings,
+    rng: np.random.Generator,
+    *,
+    as_graph: bool,
+    needs_labels: bool,
+    takes_shards: bool = False,
+    bank: str | None = None,
+    categories: Collection[str] = (),
+) -> TrainingData:
+    """Read the files, and hold out test rows unless `test_paths` has them."""
+
+    def shard(files: Sequence[Path]) -> Rows | None:
+        plain = (
+            takes_shards and len(files) == 1 and ColumnSettings.pick(settings) == ColumnSettings()
+        )
+        return read_shard(files[0]) if plain else None
+
+    if as_graph:
+        return _load_graph(
+            open_files(paths, settings), test_paths, settings, rng, needs_labels, bank
+        )
+    if (rows := shard(paths)) is None:
+        rows = read_table(open_files(paths, settings), settings, needs_labels, bank, categories)
+    if not test_paths:
+        held, by_time = hold_out_test(rows, rng)
+        how = _in_words(rows, held, by_time) + f" by {rows.time!r}" * by_time
+        return TrainingData(rows.take(~held), rows.take(held), how)
+    if (test := shard(test_paths)) is not None:
+        require_test_columns(rows, test.frame.columns, name := str(test_paths[0]))
+    else:
+        data = open_files(test_paths, settings)
+        test, name = read_test_table(data, rows, needs_labels, bank), data.name
+    return TrainingData(rows, test, f"the rows of {name}")
+
+
+def _load_graph(
+    data: Dataset,
+    test_paths: Sequence[Path],
+    settings: ColumnSettings,
+    rng: np.random.Generator,
+    needs_labels: bool,
+    bank: str | None,
+) -> TrainingData:
+    """`test_paths` hold more rows of the labelled table. They join the graph."""
+    training, tests_transfers = None, False
+    if test_paths:
+        test = Dataset(test_paths, settings.id)
+        tables = (table for table in (data.transfers, data) if table)
+        if not (training := next((t for t in tables if {*t.columns} == {*test.columns}), None)):
+            raise InputError(f"the test file {test.name} needs the labelled table's columns")
+        tests_transfers = training is (data.transfers or data)
+        if training is data:
+            data = data.extended(test_paths)
+        else:
+            data.transfers = training.extended(test_paths)
+    graph = read_graph(data, settings, bank=bank)
+    pa.default_memory_pool().release_unused()  # Arrow would keep what the ids took as text
+    if needs_labels:
+        graph.require_both_classes("; to train with no labels, add --learning unsupervised")
+    rows, entities = graph.rows, np.arange(len(graph.rows))
+    kind = f"{rows.schema.entity}s"
+    if training is not None:
+        if tests_transfers != (kind == "transfers"):
+            raise InputError(f"the labels are on {kind}, so the test file must list {kind}")
+        held = entities >= len(training.read(training.columns[:1]))
+        how = f"the {kind} of {', '.join(map(str, test_paths))}"
+    else:
+        # By their numbers: two accounts with equal columns are no copies of each other.
+        frame, time = pd.DataFrame({"entity": entities}), None
+        if graph.times is not None and np.ptp(graph.times) > 0:
+            frame[time := "time"] = graph.times
+        held, by_time = hold_out_test(Rows(frame, rows.labels, time), rng)
+        held &= (rows.labels >= 0) | by_time
+        how = f"{_in_words(rows, held, by_time)} of the labelled {kind}"
+    return TrainingData(rows.take(~held), rows.take(held), how, graph.banks)
+
+
+def _in_words(rows: Rows, held: Flags, by_time: bool) -> str:
+    counted = rows.labels >= min(rows.labels.max(initial=-1), 0)  # the labelled, if there are any
+    return f"{'the latest' if by_time else 'a random'} {held[counted].sum() / max(counted.sum(), 1):.0%}"
+
+
+def load_for_scoring(
+    data: Source,
+    schema: Schema,
+    columns: list[str],
+    settings: ColumnSettings,
+    *,
+    with_ids: bool = False,
+    with_labels: bool = False,
+) -> Iterator[tuple[pd.Series, Rows]]:
+    """Batches of ids and rows with a model's `columns`. A table streams, and a graph is one batch.
+
+    The ids are named by their column's title. Without one, they are unnamed row numbers from 1.
+    """
+    every_column = [*data.columns, *(data.transfers.columns if data.transfers else ())]
+    settings = schema.completed(
+        settings, every_column if schema.is_graph else data.columns, data.columns
+    )
+    if schema.is_graph:
+        graph = read_graph(
+            data, settings, entity=schema.entity, features=columns, labelled=with_labels
+        )
+        if with_labels:
+            graph.require_both_classes()
+        yield _row_numbers(0, len(graph.rows)) if graph.ids is None else graph.ids, graph.rows
+        return
+    require_columns(columns, data.columns, data.name, schema.titles_by_key())
+    key = find_id(data.columns, settings.id) if with_ids else None
+    label = find_label(data.columns, settings.label) if with_labels else None
+    reader = None if label is None else LabelReader(label, settings.positive, data.titles[label])
+    done = 0
+    for frame in data.batches({*columns, *filter(None, [key, label])}, [key] if key else []):
+        ids = frame[key].rename(data.titles[key]) if key else _row_numbers(done, len(frame))
+        if key in columns:
+            frame[key] = tidy_series(ids)
+        labels = reader.read(frame) if reader else np.full(len(frame), -1, np.int8)
+        done += len(frame)
+        yield ids, Rows(frame[columns] if key or label else frame, labels, schema=schema)
+    if reader:
+        reader.check()
+
+
+def _row_numbers(before: int, count: int) -> pd.Series:
+    return pd.Series(np.arange(before + 1, before + count + 1))

@@ -1,0 +1,47 @@
+"""What a user can set about their own files."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from qfraud.core.errors import InputError
+from qfraud.core.options import Options
+
+GRAPH_COLUMN_SETTINGS = ("accounts", "source", "target", "amount")
+
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
+
+
+class SamplingSettings(Options):
+    fraud_rate: float | None = Field(
+        None, gt=0, lt=1, description="the true fraud rate, if the data is down-sampled"
+    )
+
+
+class ColumnSettings(Options):
+    """How to read a bank's own table."""
+
+    label: str | None = Field(None, description="the column that marks fraud (found by name)")
+    positive: str | None = Field(
+        None,
+        coerce_numbers_to_str=True,
+        description="the label that means fraud, if not 1, true or yes",
+    )
+    time: str | None = Field(None, description="the column that orders the rows (found by name)")
+    id: str | None = Field(None, description="the column that names each row (found by name)")
+    ignore: Names = Field((), description="a column to leave out")
+    keep: Names = Field((), description="a column to use although it looks like an id or a leak")
+    accounts: str | None = Field(None, description="a graph's file of accounts, and their labels")
+    source: str | None = Field(
+        None, description="the column of a transfer's sender (found by name)"
+    )
+    target: str | None = Field(None, description="the column of its receiver (found by name)")
+    amount: str | None = Field(None, description="the column of its amount (found by name)")
+
+    def graph_options(self) -> list[str]:
+        """Those that are given, and that only a graph has."""
+        return [name for name in GRAPH_COLUMN_SETTINGS if getattr(self, name) is not None]
+
+    def refuse_graph_options(self, model: str) -> None:
+        if given := self.graph_options():
+            raise InputError(f"{model} reads no graph, and has no use for --{given[0]}")

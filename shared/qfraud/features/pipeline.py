@@ -1,0 +1,52 @@
+"""The one pipeline: it derives and encodes rows, in training and in scoring alike."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from qfraud.core.errors import InputError
+from qfraud.data.rows import Rows
+from qfraud.data.single_row import RowReader
+from qfraud.features.derivations import Batch, Derivation, PipelineSpec, Subgraphs
+from qfraud.features.encoder import Encoder
+from qfraud.features.graph.subgraphs import sample_subgraphs
+from qfraud.features.graph.totals import graph_totals
+
+
+def derive(rows: Rows, derivations: Iterable[Derivation]) -> Rows:
+    """Columns that the rows have already, as a shard's do, are not derived again."""
+    for derivation in derivations:
+        if (graph := rows.graph) is None:
+            raise InputError("the model needs a graph of transfers, not a table of rows")
+        entities, columns = rows.frame.index.to_numpy(), list(derivation.columns(rows.schema))
+        if isinstance(derivation, Subgraphs):
+            rows = replace(rows, arrays=sample_subgraphs(graph, entities, derivation))
+        elif not {*columns} <= {*rows.frame.columns}:
+            totals = pd.DataFrame(
+                graph_totals(graph, entities), rows.frame.index, columns, copy=False
+            )
+            rows = replace(rows, frame=pd.concat([rows.frame, totals], axis=1))
+    return rows
+
+
+class Pipeline:
+    """Turns rows, or one transaction, into the `Batch` that a network takes."""
+
+    def __init__(self, spec: PipelineSpec) -> None:
+        self._spec, self._encoder = spec, Encoder(spec.features)
+        self.columns = spec.file_columns()
+        self._read_row = RowReader(self.columns, spec.data_schema)
+
+    def __call__(self, rows: Rows) -> Batch:
+        entity = self._spec.data_schema.entity
+        if rows.graph and self._spec.derivations and rows.schema.entity != entity:
+            raise InputError(f"the model scores {entity}s, and this data does not")
+        rows = derive(rows, self._spec.derivations)
+        return Batch(self._encoder(rows.frame), rows.arrays)
+
+    def one(self, transaction: Mapping[Any, Any]) -> Batch:
+        if self._spec.data_schema.is_graph:
+            raise InputError("a graph model scores a transfer among the others; use score")
+        return Batch(self._encoder.one(self._read_row(transaction)))

@@ -1,0 +1,52 @@
+"""How far a run has come, and what it comes to."""
+
+import math
+from dataclasses import dataclass
+
+from qfraud.core.arrays import Floats
+from qfraud.federation.status import ClientStatus
+from qfraud.metrics.histogram import ScoreHistogram
+from qfraud.model_api.model_file import Model
+from qfraud.model_api.plan import Plan
+from qfraud.statistics.queries import Split
+
+
+@dataclass(frozen=True)
+class RoundReport:
+    number: int
+    rounds: int
+    # Differential privacy spends nothing on these three, and a skipped round has none.
+    training_loss: float | None = None
+    validation_loss: float | None = None
+    validation_average_precision: float | None = None
+
+
+@dataclass(frozen=True)
+class Best:
+    """The round to keep, so far."""
+
+    number: int
+    weights: Floats
+    loss: float = math.inf
+    rows: tuple[float, ...] = ()  # of each class, behind `loss`
+
+
+@dataclass
+class Progress:
+    """All that a run needs to go on from the end of a round."""
+
+    plan: Plan
+    class_counts: Floats
+    evaluated_on: Split
+    weights: Floats
+    best: Best
+    history: list[RoundReport]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: Model
+    history: list[RoundReport]
+    class_counts: Floats  # legitimate and fraudulent rows in each of PARTS
+    test: ScoreHistogram
+    clients: list[ClientStatus]

@@ -1,0 +1,17 @@
+"""What a user can set for QFNN-FFD, and what its plan records."""
+
+from pydantic import Field
+
+from qfraud.core.options import Options
+from qfraud.model_api.plan import Architecture
+
+
+class QfnnSettings(Options):
+    hidden_units: int | None = Field(
+        None, ge=0, le=1024, description="hidden units in the default preset's front end"
+    )
+
+
+class QfnnArchitecture(Architecture):
+    hidden_units: int = Field(0, ge=0, le=1024)
+    hidden_slope: float = Field(0.0, ge=-1, le=1)  # of a hidden unit below 0

@@ -1,0 +1,21 @@
+"""A run's lines in the log of upstream Flower, where qfraud has no console."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from qfraud.federation.events import Event, Events
+from qfraud.report.labels import line_for
+
+
+@contextmanager
+def events_in_flowers_log() -> Iterator[Events]:
+    def log(event: Event) -> None:
+        if line := line_for(event):
+            level = logging.getLevelName(line[0].upper())
+            logging.getLogger("flwr").handle(
+                logging.LogRecord("flwr", level, "", 0, line[1], (), None)
+            )
+
+    with (events := Events(log)).capturing_logs():
+        yield events
