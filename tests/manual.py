@@ -7,6 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "deploy" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WALKTHROUGHS = [page for page in PAGES if page.name.startswith("walkthrough-")]
 
 
 def name_of(page):

@@ -1,12 +1,19 @@
-"""Each page's commands and code, run in order on small files with the names that the page uses."""
+"""Each page's commands and code, run in order on small files with the names that the page uses.
+
+The walk-throughs run in a shell and at full length, as a new user would run them.
+"""
 
 import glob
+import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -14,7 +21,7 @@ from benchmarks.deployment.processes import free_port
 from benchmarks.paysim_like import write_paysim_like
 from qfraud_lab.sample import SAMPLE_PATH
 from tests import published_files
-from tests.manual import PAGES, ROOT, blocks, commands, name_of
+from tests.manual import PAGES, ROOT, WALKTHROUGHS, blocks, commands, name_of
 from tests.tables import run_command, run_json
 
 pytestmark = pytest.mark.as_user
@@ -22,6 +29,8 @@ pytestmark = pytest.mark.as_user
 # What keeps a command short. The studies, and those that wait for others, have tests of their own.
 SHORT = {"simulate": ["--rounds", 2, "--overwrite"], "demo": ["--rounds", 2]}
 NOT_RUN = ("client", "server", "dashboard", "study", "provision")
+REFERENCE = [page for page in PAGES if blocks(page) and page not in WALKTHROUGHS]
+FRAUD_TEAM, OPERATOR, RESEARCHER = WALKTHROUGHS
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +40,7 @@ def files(tmp_path_factory):
     for name in ("january", "february"):
         shutil.copy(folder / "creditcard.csv", folder / f"{name}.csv")
     sample[1::7].to_csv(folder / "new.csv", index=False)
-    for name in ("few", "fit", "judge"):
+    for name in ("few", "fit", "held-out"):
         sample.groupby("Class").sample(6, random_state=len(name)).to_csv(
             folder / f"{name}.csv", index=False
         )
@@ -44,7 +53,7 @@ def files(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=name_of)
+@pytest.mark.parametrize("page", REFERENCE, ids=name_of)
 def test_the_page_runs(page, files, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
@@ -64,16 +73,92 @@ def test_the_page_runs(page, files, tmp_path, monkeypatch, capsys):
                 assert code == 0, errors
 
 
-def test_the_three_banks_of_the_deployment_page_end_with_a_model(tmp_path):
-    (_, script), (_, own_key), *_ = blocks(ROOT / "docs" / "deployment.md")
-    address = f"127.0.0.1:{free_port()}"
-    script = script.replace("qfraud client", f"qfraud client --patience 60 --server {address}")
-    script = script.replace("qfraud server", f"qfraud server --rounds 3 --listen {address}")
-    script += "wait\ncp kits/server/ca.pem .\n" + own_key.replace(" kit.json", " my-kit/kit.json")
+def run_in(folder, *command):
+    """The exit code and the output. Whatever the command started ends with it."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    options = {"cwd": folder, "env": os.environ | {"PATH": path}, "start_new_session": True}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, **options, **pipes) as process:
+        try:
+            output = process.communicate(timeout=600)[0]
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    return process.returncode, output
+
+
+def follow(page, folder):
+    """The output of each block. Ports are free ones, and a dashboard stops by itself."""
+    address, outputs = f"127.0.0.1:{free_port()}", []
+    added = {
+        "qfraud client": f"--patience 60 --server {address}",
+        "qfraud server": f"--listen {address} --dashboard-listen 127.0.0.1:0",
+        "qfraud dashboard": "--linger 5 --listen 127.0.0.1:0",
+    }
+    shells = {"sh": ("bash", "-eo", "pipefail", "-c"), "python": (sys.executable, "-c")}
+    for language, code in blocks(page):
+        if language != "text":
+            for command, options in added.items():
+                code = code.replace(command, f"{command} {options}")
+            exit_code, output = run_in(folder, *shells[language], code)
+            assert exit_code == 0, output
+            outputs.append(output)
+    return outputs
+
+
+def summary_of(run):
+    return json.loads((run / "summary.json").read_text())
+
+
+def payments(rows):
+    """The fraud team's file, in which `refunded` leaks the label."""
+    rng = np.random.default_rng(0)
+    fraud = rng.random(rows) < 0.04
+    return pd.DataFrame(
+        {
+            "transaction_id": [f"P{number:05}" for number in range(1, rows + 1)],
+            "timestamp": pd.date_range("2024-03-01 00:10", periods=rows, freq="10min"),
+            "amount": rng.lognormal(4 + 1.5 * fraud, 1).round(2),
+            "channel": np.where(rng.random(rows) < np.where(fraud, 0.9, 0.3), "online", "shop"),
+            "account_age_days": rng.exponential(np.where(fraud, 60, 900)).round(),
+            "refunded": np.where(fraud, "yes", "no"),
+            "outcome": np.where(fraud, "chargeback", "cleared"),
+        }
+    )
+
+
+def test_a_fraud_team_finds_its_leak_and_scores_new_payments(tmp_path):
+    table = payments(6000)
+    table[:5000].to_csv(tmp_path / "payments.csv", index=False)
+    table[5000:].to_csv(tmp_path / "new-payments.csv", index=False)
+    first_try, *_ = follow(FRAUD_TEAM, tmp_path)
+    shown = [code.splitlines()[0] for language, code in blocks(FRAUD_TEAM) if language == "text"]
+    assert shown == [",".join(table), ",".join(pd.read_csv(tmp_path / "scores.csv"))]
+    assert any("warning" in line and "refunded" in line for line in first_try.splitlines())
+    assert summary_of(tmp_path / "first-try")["average_precision"] > 0.99
+    assert 0.3 < summary_of(tmp_path / "model")["average_precision"] < 0.99
+    assert (tmp_path / "why.html").exists()
+
+
+def test_a_researcher_sees_what_the_page_says(tmp_path):
+    follow(RESEARCHER, tmp_path)
+    paper, tuned = (summary_of(tmp_path / "runs" / name) for name in ("paper", "default"))
+    assert tuned["average_precision"] > 2 * paper["average_precision"]
+    study = pd.read_csv(tmp_path / "study-qae-thresholds" / "qae-thresholds.csv")
+    precision = study[(study["figure"] == "precision") & (study["τ"] == 0.45)]
+    precision = precision.groupby("test_rows")["mean"].mean()
+    assert precision["33% fraud"] > 0.7
+    assert precision["real rate"] < 0.05
+
+
+def test_an_operators_three_banks_end_with_one_model_and_sent_nothing_in_the_clear(tmp_path):
+    follow(OPERATOR, tmp_path)
+    models = [path.read_bytes() for path in tmp_path.glob("**/model.qfraud")]
+    assert (len(models), len(set(models))) == (4, 1)
     audit = blocks(ROOT / "docs" / "privacy.md")[-1][1]
-    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    options = {"cwd": tmp_path, "env": os.environ | path, "timeout": 600}
-    subprocess.run(["bash", "-ec", script], check=True, **options)
-    assert len({own.read_bytes() for own in tmp_path.glob("**/model.qfraud")}) == 1
-    assert len(list(tmp_path.glob("**/model.qfraud"))) == 4
-    assert subprocess.run(["bash", "-c", audit], check=False, **options).returncode == 1  # no line
+    assert run_in(tmp_path, "bash", "-c", audit) == (1, "")  # grep finds no line
+
+    own_key = blocks(ROOT / "docs" / "deployment.md")[0][1].replace(" kit.json", " my-kit/kit.json")
+    assert "--own-key" in own_key
+    exit_code, output = run_in(tmp_path, "bash", "-ec", f"cp kits/server/ca.pem .\n{own_key}")
+    assert exit_code == 0, output
