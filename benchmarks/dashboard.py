@@ -20,7 +20,7 @@ from benchmarks.deployment.browser import ADDRESS, chromium
 from benchmarks.deployment.processes import LOOPBACK, Process, Processes
 from benchmarks.deployment.site import QFRAUD, Site
 from benchmarks.measure import say
-from qfraud.federation.coordinator import Best, Progress, RoundReport
+from qfraud.federation.progress import Best, Progress, RoundReport
 from qfraud.federation.status import ClientStatus
 from qfraud.report.run_folder import summarise, write_run_folder
 from qfraud_lab.sample import SAMPLE_PATH

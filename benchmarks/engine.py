@@ -13,7 +13,7 @@ from qfraud.backends import make_backend
 from qfraud.features.feature import Feature
 from qfraud.federation.trainer import Trainer
 from qfraud.model_api.plan import Plan
-from qfraud.models import model_spec
+from qfraud.model_api.spec import model_spec
 from qfraud.models.qae import spec as qae
 from qfraud.models.qfnn import spec as qfnn
 

@@ -19,7 +19,6 @@ import qfraud
 from benchmarks.commands import python_cost, qfraud_cost
 from benchmarks.measure import best_seconds, say
 from qfraud.backends import BackendChoice
-from qfraud.models import MODELS
 from qfraud_lab.synthetic_graph import write_synthetic_graph
 
 _ROWS = {"small": 3000, "large": 300_000}

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from benchmarks.deployment.processes import LOOPBACK, Process, Processes, free_port
 from qfraud_lab.sample import SAMPLE_FRAUD_RATE, SAMPLE_PATH
 from qfraud_lab.settings import SimulationSettings
-from qfraud_lab.shard_folder import DATA, SERVER_CONFIG, TEST, write_shards
+from qfraud_lab.shard_folder import SERVER_CONFIG, write_shards
 from qfraud_lab.simulation import load_banks
 from qfraud_server.provision.folder import kit_folder, provision
 from qfraud_server.provision.settings import ProvisionSettings

@@ -8,7 +8,8 @@ import xgboost
 
 from benchmarks.measure import say
 from qfraud.core.arrays import Floats
-from qfraud.data.rows import Rows, hold_out_at_random
+from qfraud.data.rows import Rows
+from qfraud.data.splits import hold_out_at_random
 
 _DEPTHS = (3, 6, 10)
 _MOST_TREES, _PATIENCE = 400, 30

@@ -10,8 +10,9 @@ from qfraud.backends import BackendChoice, make_backend
 from qfraud.backends.ibm.ledger import JobEntry
 from qfraud.core.errors import InputError
 from qfraud.federation.coordinator import coordinate
+from qfraud.federation.messages import RunConfig
 from qfraud.model_api.settings import TrainingSettings
-from qfraud.statistics.queries import RunConfig, Scores
+from qfraud.statistics.queries import Scores
 from qfraud_client.device_work import DeviceWork, spsa_step
 from qfraud_client.participants import make_participant
 from qfraud_lab.sample import SAMPLE_PATH

@@ -9,8 +9,7 @@ import pytest
 from qfraud.core.errors import InputError
 from qfraud.core.seeds import stream
 from qfraud.data.dataset import Dataset
-from qfraud.data.graph_splitting import read_and_split
-from qfraud.model_api.settings import ColumnSettings
+from qfraud.data.settings import ColumnSettings
 from qfraud_client.bank import bank_rows
 from qfraud_client.settings import BankSettings
 from tests.support import published_files

@@ -13,12 +13,12 @@ from qfraud.core.errors import InputError
 from qfraud.data.graph import TransferGraph
 from qfraud.features.derivations import EDGE_FEATURES
 from qfraud.features.graph import walks
-from qfraud.features.graph.totals import own_features
 from qfraud.federation import inputs
+from qfraud.federation.messages import RunConfig
 from qfraud.metrics.histogram import COARSE_BINS, FINE_BINS
 from qfraud.model_api.settings import TrainingSettings
-from qfraud.statistics.queries import RunConfig, Scores
-from qfraud_lab.graph_banks import by_community
+from qfraud.statistics.queries import Scores
+from qfraud_lab.sharding import by_community
 from tests.support.graphs import (
     books_of,
     lone_bank,

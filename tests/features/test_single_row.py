@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from qfraud import InputError, QFNNClassifier
 from qfraud.data.cells import category_bucket, tidy_frame
-from qfraud.data.single_row import RowExtractor
 from qfraud.features.encoder import Encoder
 from qfraud.features.feature import Feature
 from tests.support.tables import transactions

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qfraud.data.rows import hold_out_test
+from qfraud.data.splits import hold_out_test
 from qfraud_lab.settings import ShardingSettings
 from qfraud_lab.sharding import partition
 from tests.support.tables import as_rows, transactions

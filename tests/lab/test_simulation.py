@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from qfraud.backends import make_backend
+from qfraud.federation.messages import RunConfig
 from qfraud.federation.participant import Participant
 from qfraud.inference.detector import Detector
 from qfraud.metrics.calibration import Calibration
 from qfraud.metrics.histogram import ScoreHistogram
 from qfraud.model_api.settings import TrainingSettings
-from qfraud.statistics.queries import RunConfig
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.sharding import Shard
 from qfraud_lab.simulation import simulate

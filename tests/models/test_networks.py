@@ -7,7 +7,7 @@ import torch
 from qfraud.backends import make_backend
 from qfraud.features.encoder import Encoder
 from qfraud.federation.trainer import Trainer
-from qfraud.models import model_spec
+from qfraud.model_api.spec import model_spec
 from qfraud.models.qfnn.network import HIDDEN_DROPOUT
 from qfraud.models.qfnn.piecewise_linear import PiecewiseLinear
 from tests.support.random_circuits import on_default_qubit

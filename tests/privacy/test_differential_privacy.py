@@ -18,17 +18,18 @@ from scipy import stats
 from qfraud.backends import BackendChoice, make_backend
 from qfraud.core.errors import InputError
 from qfraud.core.failures import BudgetError, LimitError
-from qfraud.data.rows import hold_out_at_random
+from qfraud.data.splits import hold_out_at_random
 from qfraud.federation import private_training as releasing
-from qfraud.federation.coordinator import agree_on_a_plan, coordinate
+from qfraud.federation.coordinator import coordinate
+from qfraud.federation.messages import RunConfig
 from qfraud.federation.participant import Participant
+from qfraud.federation.planning import agree_on_a_plan
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.privacy import randomness
-from qfraud.privacy.denoising import Denoised
 from qfraud.privacy.ledger import LedgerFile, PrivacyLedger
 from qfraud.privacy.mechanisms import mechanism, released_form
 from qfraud.privacy.randomness import poisson_sample, with_noise
-from qfraud.statistics.queries import ClassCounts, RunConfig, Scores
+from qfraud.statistics.queries import ClassCounts, Scores
 from qfraud_client.state import LEDGER_FILE_NAME, ClientState
 from qfraud_lab.studies import privacy
 from tests.support.studies import study_of

@@ -16,12 +16,11 @@ from qfraud.core import process as service
 from qfraud.core.errors import InputError
 from qfraud.data.cells import tidy_frame
 from qfraud.data.rows import Rows
+from qfraud.data.settings import ColumnSettings
+from qfraud.data.shard_file import read_shard
 from qfraud.inference.detector import Detector
-from qfraud.model_api.settings import ColumnSettings
 from qfraud_cli.main import main
-from qfraud_client.bank import own_rows
 from qfraud_client.settings import ClientSettings
-from qfraud_client.shard_file import read_shard, shard_bytes
 from qfraud_client.state import PREVIOUS_MODEL_FILE_NAME
 from qfraud_client.take_part import take_part
 from qfraud_lab.sample import SAMPLE_FRAUD_RATE, SAMPLE_PATH

@@ -20,8 +20,9 @@ from qfraud.backends import make_backend
 from qfraud.core.errors import InputError, QFraudError
 from qfraud.core.failures import ColumnsError, LimitError, NumbersError
 from qfraud.federation import wire
+from qfraud.federation.messages import Update
 from qfraud.federation.participant import Participant
-from qfraud.statistics.queries import Scores, Update
+from qfraud.statistics.queries import Scores
 from qfraud_client.app import build_client_app
 from qfraud_client.settings import Consent, Limits
 from qfraud_client.state import CHECKPOINT_FILE_NAME, ClientState

@@ -10,8 +10,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import RobustScaler, StandardScaler
 
 from qfraud.data.roles import find_roles
+from qfraud.data.settings import ColumnSettings
 from qfraud.features.encoder import Encoder
-from qfraud.model_api.settings import ColumnSettings
 from qfraud.statistics.quantiles import LEVELS, agree_quantiles
 from tests.support.tables import statistics_of, transactions
 

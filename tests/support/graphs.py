@@ -7,14 +7,14 @@ import pandas as pd
 from hypothesis import strategies as st
 
 from qfraud.backends import make_backend
-from qfraud.data.graph_reader import FrameTable, read_books
+from qfraud.data.settings import ColumnSettings
+from qfraud.federation.messages import RunConfig
 from qfraud.federation.participant import Participant
 from qfraud.model_api.model_file import Model, ModelCard
-from qfraud.model_api.settings import ColumnSettings, TrainingSettings
-from qfraud.models import model_spec
-from qfraud.models.qtgnn.detector import GraphDetector
+from qfraud.model_api.settings import TrainingSettings
+from qfraud.model_api.spec import model_spec
 from qfraud.statistics.federated import FederatedStatistics
-from qfraud.statistics.queries import ClassCounts, RunConfig
+from qfraud.statistics.queries import ClassCounts
 from qfraud_lab.synthetic_graph import synthetic_graph
 
 COLUMNS = ["source", "target", "amount", "time"]

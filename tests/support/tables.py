@@ -8,10 +8,11 @@ import pandas as pd
 from qfraud.backends import make_backend
 from qfraud.data.cells import tidy_frame
 from qfraud.data.rows import Rows
+from qfraud.federation.messages import RunConfig
 from qfraud.federation.participant import Participant
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.statistics.federated import FederatedStatistics
-from qfraud.statistics.queries import ClassCounts, RunConfig
+from qfraud.statistics.queries import ClassCounts
 from qfraud_cli.main import main
 
 

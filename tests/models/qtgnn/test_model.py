@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from qfraud.core.errors import InputError
 from qfraud.federation.coordinator import coordinate
+from qfraud.federation.messages import RunConfig
 from qfraud.federation.trainer import Trainer
 from qfraud.metrics.histogram import FINE_BINS, ScoreHistogram
 from qfraud.model_api.settings import TrainingSettings
-from qfraud.models.qtgnn.detector import GraphDetector
-from qfraud.statistics.queries import RunConfig, Scores
+from qfraud.statistics.queries import Scores
 from qfraud_lab.synthetic_graph import synthetic_graph
 from tests.support.graphs import (
     books_of,
