@@ -16,6 +16,10 @@ Settings = TypeVar("Settings", bound=Options)
 _PLACEHOLDERS = {int: "N", float: "X"}
 
 
+def option(setting: str) -> str:
+    return f"--{setting.replace('_', '-')}"
+
+
 def add_settings(
     parser: argparse.ArgumentParser,
     title: str,
@@ -42,7 +46,7 @@ def add_settings(
             options["action"], text = "append", f"{text} (may be repeated)"
         elif not field.is_required() and (default := field.get_default(call_default_factory=True)):
             text = f"{text} (default: {default})"
-        group.add_argument(f"--{name.replace('_', '-')}", help=text, **options)
+        group.add_argument(option(name), help=text, **options)
 
 
 def add_model_settings(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +54,7 @@ def add_model_settings(parser: argparse.ArgumentParser) -> None:
     taken = {action.dest for action in parser._actions}
     for name, spec in installed_models().items():
         fields = spec.Settings.model_fields.keys()
-        also = "".join(f", also --{field.replace('_', '-')}" for field in sorted(fields & taken))
+        also = "".join(f", also {option(field)}" for field in sorted(fields & taken))
         add_settings(parser, f"--model {name}{also}", spec.Settings, only=fields - taken)
         taken |= fields
 

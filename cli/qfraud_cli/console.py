@@ -81,26 +81,26 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
         print("  " + "  ".join([name.ljust(first), *padded]))
 
 
-def print_metrics(figures: Mapping[str, Any], which_rows: str) -> None:
-    if figures["rows"]:
-        print(f"\nOn {plain(which_rows)}: {describe_rows(figures)}\n")
-        print_table(metric_rows(figures))
+def print_metrics(metrics: Mapping[str, Any], which_rows: str) -> None:
+    if metrics["rows"]:
+        print(f"\nOn {plain(which_rows)}: {describe_rows(metrics)}\n")
+        print_table(metric_rows(metrics))
     else:
-        threshold = rounded(figures["threshold"])
-        print(f"\n{why_no_metrics(figures)} The alert threshold is {threshold}.")
-    if whole_graph := describe_whole_graph(figures):
+        threshold = rounded(metrics["threshold"])
+        print(f"\n{why_no_metrics(metrics)} The alert threshold is {threshold}.")
+    if whole_graph := describe_whole_graph(metrics):
         print(f"\n{whole_graph}")
-    print_backends(figures)
+    print_backends(metrics)
 
 
-def print_backends(figures: Mapping[str, Any]) -> None:
+def print_backends(metrics: Mapping[str, Any]) -> None:
     """Says nothing if all ran on `exact`. Clients wrote this text, so it is made plain."""
-    if figures.get("backend", "exact") != "exact":
-        print(f"\nBackend: {plain(figures['backend'])}")
-    if any(name != "exact" for name, _ in backend_rows(figures)):
+    if metrics.get("backend", "exact") != "exact":
+        print(f"\nBackend: {plain(metrics['backend'])}")
+    if any(name != "exact" for name, _ in backend_rows(metrics)):
         print("\nBackends\n")
-        print_table([(plain(name), count) for name, count in backend_rows(figures)])
-    if jobs := figures.get("device_jobs"):
+        print_table([(plain(name), count) for name, count in backend_rows(metrics)])
+    if jobs := metrics.get("device_jobs"):
         print("\nJobs on a device\n")
         print_table([JOB_COLUMNS, *([plain(cell) for cell in row] for row in job_rows(jobs))])
         print("", *job_notes(jobs), sep="\n")

@@ -8,7 +8,7 @@ from qfraud_lab.settings import SimulationSettings
 
 
 def settings_for_files(given: argparse.Namespace) -> SimulationSettings:
-    """A graph's files call for a graph model. A bad file is refused here, before the slow imports."""
+    """A graph's files call for a graph model. A bad file is refused before the slow imports."""
     settings = arguments.read_settings(given, SimulationSettings)
 
     from qfraud.data.dataset import Dataset

@@ -43,7 +43,7 @@ def bank_app(
 def bank_rows(
     paths: Sequence[Path], test_paths: Sequence[Path], settings: BankSettings
 ) -> tuple[Rows, Rows]:
-    """The rows to learn from, and those to test on. Which model they are for, the server says later."""
+    """The rows to learn from, and those to test on. The server names the model later."""
     as_graph = settings.graph or settings.graph_options() or Dataset(paths, settings.id).transfers
     rng = stream(
         0, "test"

@@ -119,10 +119,8 @@ class DeviceWork:
         if not drawer.round(weights, rows, labels, 1, rng).aggregation_weight:
             return None
         # A network may scale what the pullback gives it, as a rule by -1.
-        given, used = (
-            self._backend.tap.grad_weights,
-            self._network.blocks.split(drawer.gradient)["circuit"],
-        )
+        given = self._backend.tap.grad_weights
+        used = self._network.blocks.split(drawer.gradient)["circuit"]
         factor = used @ given / (given @ given or 1)
         angles = self._network.blocks.split(weights)["circuit"]
         direction = rng.choice([-1.0, 1.0], len(angles))

@@ -27,7 +27,7 @@ class SeededParticipant(Participant):
     def total(self, run_config: RunConfig, query: Query, array: Floats | None = None) -> Floats:
         if not isinstance(query, Scores) or array is None:
             return super().total(run_config, query, array)
-        # The question names no round, but each round has other weights.
+        # The query names no round, but each round has other weights.
         checksum = zlib.crc32(array.astype(np.float32).tobytes())
         self.backend.reseed(_seed(run_config), self.name, query.part, checksum)
         with self._turn():

@@ -163,8 +163,8 @@ def _read_checkpoint(path: Path) -> _Checkpoint:
             card = json.loads(file.metadata()["qfraud"])
             if card["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{path} has a newer format than this qfraud reads; upgrade it")
-            share, loss = file.get_tensor("share_and_loss").tolist()
-            update = Update(file.get_tensor("weights"), share, loss)
+            weight, loss = file.get_tensor("share_and_loss").tolist()
+            update = Update(file.get_tensor("weights"), weight, loss)
             return _Checkpoint(card["run"], card["request"], update, file.get_tensor("optimiser"))
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, json.JSONDecodeError):
         raise InputError(

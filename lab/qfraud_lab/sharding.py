@@ -45,8 +45,8 @@ def partition(
         count = settings.clients
         if count > len(rows):
             raise InputError(f"{count} clients cannot share {len(rows)} training rows")
-        shares = _shares(settings, rng)
-        banks, test_banks = _by_shares(rows, shares, rng), _by_shares(test, shares, rng)
+        fractions = _fractions(settings, rng)
+        banks, test_banks = _by_fractions(rows, fractions, rng), _by_fractions(test, fractions, rng)
     pairs = zip(_split(rows, banks, count), _split(test, test_banks, count), strict=True)
     return [Shard(bank_name(number, count), *pair) for number, pair in enumerate(pairs, 1)]
 
@@ -55,27 +55,27 @@ def bank_name(number: int, count: int) -> str:
     return f"bank-{number:0{max(len(str(count)), 2)}}"
 
 
-def _shares(settings: ShardingSettings, rng: np.random.Generator) -> np.ndarray:
-    """Each bank's share of all rows, (1, banks), or of each class, (2, banks)."""
+def _fractions(settings: ShardingSettings, rng: np.random.Generator) -> np.ndarray:
+    """Each bank's fraction of all rows, (1, banks), or of each class, (2, banks)."""
     if settings.sharding == "random":
         return np.full((1, settings.clients), 1 / settings.clients)
     classes = 2 if settings.sharding == "label-skew" else 1
     return rng.dirichlet(np.full(settings.clients, settings.alpha), classes)
 
 
-def _by_shares(rows: Rows, shares: np.ndarray, rng: np.random.Generator) -> Integers:
+def _by_fractions(rows: Rows, fractions: np.ndarray, rng: np.random.Generator) -> Integers:
     """Copies of a row go to one bank, where they stay on one side of the validation split."""
     twins = rows.twins()
     strata = np.zeros(twins.max(initial=-1) + 1, np.int8)
-    if len(shares) > 1:
+    if len(fractions) > 1:
         strata[twins] = rows.labels
     banks = np.zeros(len(strata), np.int64)
-    by_stratum = dict(enumerate(shares))
+    by_stratum = dict(enumerate(fractions))
     if (strata < 0).any():  # rows with no label go where the legitimate ones do
-        by_stratum[-1] = shares[0]
-    for stratum, own in by_stratum.items():
+        by_stratum[-1] = fractions[0]
+    for stratum, of_stratum in by_stratum.items():
         members = rng.permutation(np.flatnonzero(strata == stratum))
-        ends = np.cumsum(own)[:-1] * len(members)
+        ends = np.cumsum(of_stratum)[:-1] * len(members)
         banks[members] = np.searchsorted(ends, np.arange(len(members)) + 0.5)
     return banks[twins]
 
@@ -100,13 +100,13 @@ def _bank_key(cell: object) -> str:
 
 def _split(rows: Rows, banks: Integers, count: int) -> list[Rows]:
     ends = np.cumsum(np.bincount(banks, minlength=count))[:-1]
-    return [rows.take(own) for own in np.split(np.argsort(banks, kind="stable"), ends)]
+    return [rows.take(places) for places in np.split(np.argsort(banks, kind="stable"), ends)]
 
 
 def partition_graph(
     data: TrainingData, settings: ShardingSettings, rng: np.random.Generator
 ) -> Iterator[tuple[Shard, Shard]]:
-    """Each bank's entities twice: with the transfers that touch its accounts, and in the whole graph."""
+    """Each bank's entities twice: with only the transfers that it sees, and in the whole graph."""
     graph, whole = data.rows.graph, Rows.stack([data.rows, data.test])
     assert graph is not None
     owners = graph.owners(whole.frame.index.to_numpy())
@@ -148,7 +148,9 @@ def by_community(
     linked = networkx.empty_graph(graph.accounts)
     linked.add_edges_from(zip(graph.sources.tolist(), graph.targets.tolist(), strict=True))
     found = networkx.community.louvain_communities(linked, seed=int(rng.integers(2**31)))
-    order = np.concatenate([sorted(own) for own in sorted(found, key=len, reverse=True)])
+    order = np.concatenate(
+        [sorted(community) for community in sorted(found, key=len, reverse=True)]
+    )
     result = np.empty(accounts, np.int64)
     result[order[order < accounts]] = np.arange(accounts) * banks // accounts
     return result

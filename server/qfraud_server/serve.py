@@ -21,11 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def serve(
-    kit: Path,
-    folder: Path,
-    settings: ServerSettings,
-    events: Events,
-    overwrite: bool = False,
+    kit: Path, folder: Path, settings: ServerSettings, events: Events, overwrite: bool = False
 ) -> None:
     start_model(TrainingSettings.pick(settings))  # refused before any client has waited
     roster = Roster(kit)

@@ -234,10 +234,8 @@ class RunStore(Journal):
 
 def _changes(stored: dict[str, Any], settings: TrainingSettings) -> str:
     """A setting that the stored run did not know counts as having had its default."""
-    before, now = (
-        TrainingSettings().model_dump(mode="json") | stored,
-        settings.model_dump(mode="json"),
-    )
+    before = TrainingSettings().model_dump(mode="json") | stored
+    now = settings.model_dump(mode="json")
     pairs = ((name, before.get(name), now.get(name)) for name in now | before)
     return "; ".join(
         f"{name} was {old!r} and is now {new!r}"

@@ -1,8 +1,8 @@
 """Measure a model on labelled transactions."""
 
 import argparse
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from qfraud.backends import BackendChoice
 from qfraud.core.errors import InputError
@@ -14,7 +14,7 @@ from qfraud_cli import arguments, console, device
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model_and_data(parser)
     for name, text in _evaluations().items():
-        parser.add_argument(f"--{name.replace('_', '-')}", type=Path, metavar="FILE", help=text)
+        parser.add_argument(arguments.option(name), type=Path, metavar="FILE", help=text)
     arguments.add_json(parser)
     arguments.add_settings(parser, "weighting", SamplingSettings)
     device.add_scoring_backend(parser)
@@ -43,21 +43,12 @@ def run(given: argparse.Namespace) -> None:
     data = open_files(given.data, columns)  # first, since loading a model may take seconds
     detector = load(given.model_path, backend)
 
-    def evaluate() -> dict[str, Any]:
-        if other is None:
-            return detector.metrics(
-                (rows for _, rows in detector.read(data, columns, with_labels=True)), fraud_rate
-            )
-        method, fitting = (
-            detector.spec.evaluation(other),
-            open_files([getattr(given, other)], columns),
-        )
-        if any(map(getattr(given, other).samefile, given.data)):
-            raise InputError(
-                f"--{other.replace('_', '-')} needs other rows than those that it evaluates"
-            )
-        return method(detector, fitting, data, columns, fraud_rate)
-
+    evaluate = partial(detector.evaluate_in, data, columns, fraud_rate)
+    if other is not None:
+        method, path = detector.spec.evaluation(other), getattr(given, other)
+        evaluate = partial(method, detector, open_files([path], columns), data, columns, fraud_rate)
+        if any(map(path.samefile, given.data)):
+            raise InputError(f"{arguments.option(other)} needs other rows than it evaluates")
     if not device.send_jobs(detector.backend, evaluate, given.json):
         return  # a dry run
     if other is None:

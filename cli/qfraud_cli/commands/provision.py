@@ -50,8 +50,8 @@ def _for_a_bank(folder: Path, name: str, authority: Path) -> None:
     card = make_own_kit(folder, name, authority)
     print(f"Send {folder / kits.CARD}, which holds no secret, to the server's operator.")
     print("Compare these fingerprints with theirs by another route:\n")
-    own = [name, kits.fingerprint(card.public_key)]
-    console.print_table([["authority", _authority_fingerprint(folder)], own])
+    bank = [name, kits.fingerprint(card.public_key)]
+    console.print_table([["authority", _authority_fingerprint(folder)], bank])
 
 
 def _authority_fingerprint(kit: Path) -> str:

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sample", action="store_true", help="split the embedded sample instead")
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="for the shards")
     parser.add_argument("--overwrite", action="store_true", help="replace other shards in DIR")
-    text = "deal out this file as test rows, and hold out none of DATA (may be repeated)"
+    text = "partition this file as test rows, and hold out none of DATA (may be repeated)"
     parser.add_argument("--test", action="append", default=[], type=Path, metavar="FILE", help=text)
     arguments.add_config(parser)
     arguments.add_json(parser)
@@ -54,7 +54,7 @@ def run(given: argparse.Namespace) -> None:
             {"banks": sizes, "seed": settings.seed, "fraud_rate": settings.fraud_rate}
         )
         return
-    rows = [[name, *(f"{count:,}" for count in own.values())] for name, own in sizes.items()]
+    rows = [[name, *(f"{count:,}" for count in counts.values())] for name, counts in sizes.items()]
     console.print_table([["", "Rows", "Frauds", "Test rows"], *rows])
     print(f"\nThe test rows are {console.plain(banks.test_rows)}.")
     print(f"Give the server --config {given.out / SERVER_CONFIG}")

@@ -120,8 +120,8 @@ class Run:
 
     def stamp(self, *facts: object) -> str:
         """It changes with the run, its results and `facts`."""
-        own = self._logged_run, self._results.stamp if self.results else "", *facts
-        return ".".join(map(str, own))
+        pieces = self._logged_run, self._results.stamp if self.results else "", *facts
+        return ".".join(map(str, pieces))
 
 
 def _read_plan(path: Path) -> Plan:
@@ -138,7 +138,7 @@ def _unrecorded(results: Results, folder: Path) -> Live:
     live = Live("", plan.model, plan.preset, at, at, count, count, summary.get("privacy", {}))
     live.stage, live.ended_at, live.kept = "finished", at, results.card.best_round
     live.round = live.rounds = summary["rounds"]
-    live.clients = {name: Client(backend=own) for name, own in summary["backends"].items()}
+    live.clients = {name: Client(backend=text) for name, text in summary["backends"].items()}
     for job in map(dict, summary["device_jobs"]):
         client = live.clients[job.pop("client")]
         client.jobs += (DeviceJob.model_validate(job),)
@@ -165,7 +165,7 @@ class Runs:
             names = (os.fsencode(f.relative_to(common)).decode(errors="replace") for f in folders)
             known = {(run.name, run.folder): run for run in self._runs.values()}
             named = zip(names, folders, strict=True)
-            self._runs = {own[0]: known.get(own) or Run(*own) for own in named}
+            self._runs = {pair[0]: known.get(pair) or Run(*pair) for pair in named}
             self._scan_due = time.monotonic() + _SCAN_SECONDS
         return self._runs
 

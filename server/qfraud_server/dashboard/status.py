@@ -1,4 +1,4 @@
-"""The top of the page: what a run is doing and how well, in a few words and figures."""
+"""The top of the page: what a run is doing and how well, in a few words and numbers."""
 
 import time
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ TONES = {
     "stopped": "warn",
     "empty": "plain",
 }
-_PACE_ROUNDS = 20
+_TIMED_ROUNDS = 20
 _NAMES_SHOWN = 4
 _NOT_YET = "–"  # noqa: RUF001
 
@@ -36,16 +36,16 @@ def round_seconds(run: Run) -> float | None:
     """The mean of the latest rounds."""
     last = run.live.round if run.live else 0
     # The first round also compiles and prepares, so it counts only while it is alone.
-    numbers = range(max(last - _PACE_ROUNDS + 1, min(last, 2)), last + 1)
+    numbers = range(max(last - _TIMED_ROUNDS + 1, min(last, 2)), last + 1)
     times = [run.rounds[number]["seconds"] for number in numbers if number in run.rounds]
     return fmean(times) if times else None
 
 
 def seconds_left(run: Run) -> float | None:
-    live, pace = run.live, round_seconds(run)
-    if live is None or live.rounds is None or pace is None or run.state != "running":
+    live, each_round = run.live, round_seconds(run)
+    if live is None or live.rounds is None or each_round is None or run.state != "running":
         return None
-    return pace * (live.rounds - live.round)
+    return each_round * (live.rounds - live.round)
 
 
 def best_scores(run: Run) -> tuple[ScoreHistogram, float] | None:
@@ -54,8 +54,8 @@ def best_scores(run: Run) -> tuple[ScoreHistogram, float] | None:
         return run.results.test, run.results.card.threshold
     if run.live is None or run.live.kept_scores is None or run.plan is None:
         return None
-    scores, share = run.live.kept_scores.histogram(), run.plan.hyperparameters.alert_share
-    return scores, scores.best_threshold() if share is None else scores.threshold_for(share)
+    scores, fraction = run.live.kept_scores.histogram(), run.plan.hyperparameters.alert_share
+    return scores, scores.best_threshold() if fraction is None else scores.threshold_for(fraction)
 
 
 def status(run: Run, clients: Sequence[ClientRow]) -> dict[str, Any]:
@@ -124,20 +124,20 @@ def _quality(run: Run, live: Live) -> list[tuple[str, str, str]]:
             if spent is None
             else [("Privacy spent", f"ε = {spent:.3g}", "the most by any client")]
         )
-        why = "judged only at the end" if budget else "not judged yet"
+        why = "evaluated only at the end" if budget else "not evaluated yet"
         return [*budget, *((label, _NOT_YET, why) for label in labels[: 3 - len(budget)])]
     if not best[0].counts[1].any():
         noisy = run.results and run.results.is_noisy
-        why = "hidden by privacy noise" if noisy else "no fraud to judge on"
+        why = "hidden by privacy noise" if noisy else "no fraud to evaluate on"
         return [(label, _NOT_YET, why) for label in labels]
-    figures = run.results.summary if run.results else best[0].metrics(best[1])
+    metrics = run.results.summary if run.results else best[0].metrics(best[1])
     rows = "test rows" if run.results else f"validation, round {live.kept:,}"
     if run.results and run.results.is_noisy:
         rows += ", with privacy noise"
     return [
-        (labels[0], rounded(figures["average_precision"]), rows),
-        (labels[1], f"{figures['recall']:.0%}", f"of {counted(figures['frauds'], 'fraud')}"),
-        (labels[2], f"{figures['precision']:.0%}", f"at the threshold {rounded(best[1])}"),
+        (labels[0], rounded(metrics["average_precision"]), rows),
+        (labels[1], f"{metrics['recall']:.0%}", f"of {counted(metrics['frauds'], 'fraud')}"),
+        (labels[2], f"{metrics['precision']:.0%}", f"at the threshold {rounded(best[1])}"),
     ]
 
 
@@ -152,8 +152,8 @@ def _attendance(live: Live, clients: Sequence[ClientRow]) -> tuple[str, str, str
 
 
 def _clock(run: Run, live: Live) -> tuple[str, str, str]:
-    pace, left = round_seconds(run), seconds_left(run)
-    note = "" if pace is None else f"{duration(pace)} a round"
+    each_round, left = round_seconds(run), seconds_left(run)
+    note = "" if each_round is None else f"{duration(each_round)} a round"
     if run.state == "running":
         return "Time left", _NOT_YET if left is None else duration(max(left, 1)), note
     took = (live.ended_at or live.updated_at) - live.started_at

@@ -72,7 +72,7 @@ def _detection(run: Run) -> dict[str, Any] | None:
 
 def _jobs(run: Run) -> dict[str, Any]:
     clients = sorted(run.live.clients.items()) if run.live else []
-    jobs = [{"client": name, **job.model_dump()} for name, own in clients for job in own.jobs]
+    jobs = [{"client": name, **job.model_dump()} for name, c in clients for job in c.jobs]
     shown = sorted(jobs, key=lambda job: job["round"])[-_JOBS_SHOWN:]
     notes = backends.job_notes(shown)
     if len(shown) < len(jobs):
@@ -116,7 +116,7 @@ def comparison_view(runs: Sequence[Run], seen: Collection[str]) -> dict[str, Any
             *map(METRIC_NAMES.get, HEADLINE_METRICS),
         ],
         "runs": [_compared(run) | {"colour": charts.colour_of(n)} for n, run in enumerate(runs)],
-        "note": "The figures are for each finished run's test rows."
+        "note": "The metrics are for each finished run's test rows."
         + " Those rows differ between these runs, so compare with care." * (len(tested) > 1),
         "differences": _differences(runs),
         "parts": _unseen({"compared": (str(stamp), compared)}, seen),
@@ -135,12 +135,9 @@ def _compared(run: Run) -> dict[str, Any]:
 def _differences(runs: Sequence[Run]) -> dict[str, Any]:
     """The settings on which the finished runs do not all agree."""
     settings = {run.name: run.results.card.settings for run in runs if run.results}
-    names = dict.fromkeys(name for own in settings.values() for name in own)
+    names = dict.fromkeys(name for recorded in settings.values() for name in recorded)
     rows = [
-        [
-            name,
-            *(describe_setting(own.get(name)) for own in settings.values()),
-        ]
+        [name, *(describe_setting(recorded.get(name)) for recorded in settings.values())]
         for name in names
     ]
     return {"header": ["Setting", *settings], "rows": [r for r in rows if len(set(r[1:])) > 1]}

@@ -135,10 +135,8 @@ class Recorder:
                     )
                 case Planned(progress):
                     live.stage, live.ended_at, live.kept = "training", None, progress.best.number
-                    live.round, live.rounds = (
-                        len(progress.history),
-                        progress.plan.hyperparameters.rounds,
-                    )
+                    live.round = len(progress.history)
+                    live.rounds = progress.plan.hyperparameters.rounds
                     with self._carrying_on():
                         write_atomically(
                             self._folder / PLAN_FILE_NAME, progress.plan.model_dump_json().encode()
@@ -172,8 +170,8 @@ class Recorder:
         live.round, live.kept = len(event.progress.history), event.progress.best.number
         if live.kept == live.round and event.validation is not None:
             live.kept_scores = StoredScores.of(event.validation)
-        pace = {"clients": event.clients, "seconds": round(event.seconds, 4)}
-        self._add_line(event, live.round, figures=vars(event.progress.history[-1]) | pace)
+        cost = {"clients": event.clients, "seconds": round(event.seconds, 4)}
+        self._add_line(event, live.round, figures=vars(event.progress.history[-1]) | cost)
 
     def _replied(self, event: Replied, live: Live) -> None:
         client = self._client(event.client)

@@ -33,7 +33,7 @@ class ClearError(InputError):
 
 
 class GroupError(QFraudError):
-    """A step of a secure sum would leave the bank's numbers less hidden than it demands."""
+    """A step of secure aggregation would hide the bank's numbers less well than it demands."""
 
 
 class BudgetError(QFraudError):

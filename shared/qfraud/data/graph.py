@@ -62,10 +62,8 @@ class TransferGraph:
     def horizons(self, entities: Integers, window: float | None) -> tuple[Integers, Floats]:
         """Each entity's accounts, and the times (after, until] of the transfers that it sees."""
         if self.scores_transfers:
-            seeds, until = (
-                np.stack([self.sources[entities], self.targets[entities]], 1),
-                self.times[entities],
-            )
+            seeds = np.stack([self.sources[entities], self.targets[entities]], 1)
+            until = self.times[entities]
         elif window is None:
             seeds, until = entities[:, None], np.full(len(entities), np.inf)
         else:

@@ -29,7 +29,7 @@ _LARGEST_AMOUNT = 1e15
 
 @dataclass(frozen=True)
 class GraphDataset:
-    """The scored entities are the graph's first accounts, or its transfers, in their table's order."""
+    """The entities are the graph's first accounts, or its transfers, in their table's order."""
 
     rows: Rows
     ids: pd.Series | None  # of the entities, named by its column's title

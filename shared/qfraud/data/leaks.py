@@ -16,7 +16,7 @@ from qfraud.data.rows import Rows
 log = logging.getLogger(__name__)
 
 _FEWEST_ROWS, _ROWS_LOOKED_AT = 100, 20_000
-_OWN_VALUES = 0.98  # not 1, because a file may hold some rows twice
+_DISTINCT_FRACTION = 0.98  # not 1, because a file may hold some rows twice
 _FEWEST_OF_A_CLASS = 10
 # The ULB data's best honest columns stay under 0.85 and 0.88, even when it is down-sampled.
 _TELLING_CORRELATION, _TELLING_GAP = 0.9, 0.98
@@ -30,7 +30,7 @@ def row_names(frame: pd.DataFrame, spared: Collection[str | None]) -> dict[str, 
     keys, found = {column_key(title) for title in spared if title}, {}
     for name in (name for name in frame.columns if name not in keys):
         cells = frame[name].iloc[:_ROWS_LOOKED_AT].dropna()
-        if len(cells) < _FEWEST_ROWS or cells.nunique() < _OWN_VALUES * len(cells):
+        if len(cells) < _FEWEST_ROWS or cells.nunique() < _DISTINCT_FRACTION * len(cells):
             continue
         if 2 * len(text_cells(cells)) > len(cells):
             found[name] = "it names the rows"
@@ -61,7 +61,7 @@ def warn_of_target_leakage(rows: Rows, spared: Collection[str] = ()) -> list[str
     if rows.graph is not None and rows.graph.scores_transfers:
         amounts = {TRANSFER_AMOUNT: rows.graph.amounts[rows.frame.index]}
         rows = replace(rows, frame=rows.frame.assign(**amounts))
-    sample, shares = _sample(rows)
+    sample, fractions = _sample(rows)
     frauds = sample.labels == 1
     if sample.frame.empty or min(frauds.sum(), (~frauds).sum()) < _FEWEST_OF_A_CLASS:
         return []
@@ -69,7 +69,7 @@ def warn_of_target_leakage(rows: Rows, spared: Collection[str] = ()) -> list[str
     twins, found = sample.twins(), []
     halves = (twins if twins.max() >= _FEWEST_ROWS else np.arange(len(twins))) % 2 == 0
     for name in (name for name in sample.frame.columns if name not in keys):
-        if rule := _telling_rule(sample.frame[name], frauds, shares, halves):
+        if rule := _telling_rule(sample.frame[name], frauds, fractions, halves):
             found.append(rows.schema.titles_by_key().get(name, name))
             log.warning(
                 "The column %r gives the label away: by itself it finds %.1f%% of the frauds, and "
@@ -81,29 +81,33 @@ def warn_of_target_leakage(rows: Rows, spared: Collection[str] = ()) -> list[str
 
 
 def _sample(rows: Rows) -> tuple[Rows, Floats]:
-    """Some rows of each class, and each class's share of all labelled rows."""
-    rng, classes = stream(0, "giveaways"), [np.flatnonzero(rows.labels == own) for own in (0, 1)]
-    chosen = [rng.choice(own, min(len(own), _ROWS_LOOKED_AT), replace=False) for own in classes]
-    sizes = np.array([len(own) for own in classes])
+    """Some rows of each class, and each class's fraction of all labelled rows."""
+    rng = stream(0, "giveaways")
+    classes = [np.flatnonzero(rows.labels == label) for label in (0, 1)]
+    chosen = [
+        rng.choice(members, min(len(members), _ROWS_LOOKED_AT), replace=False)
+        for members in classes
+    ]
+    sizes = np.array([len(members) for members in classes])
     return rows.take(np.concatenate(chosen)), sizes / max(sizes.sum(), 1)
 
 
 def _telling_rule(
-    column: pd.Series, frauds: Flags, shares: Floats, halves: Flags
+    column: pd.Series, frauds: Flags, fractions: Floats, halves: Flags
 ) -> tuple[float, float] | None:
-    """The shares of frauds and of other rows that a telling threshold or list of values flags."""
+    """The fractions of frauds and of other rows that a telling threshold or list flags."""
     codes = pd.factorize(column, sort=True)[0] + 1  # 0 is for missing cells
     rankings = [_fraud_rate_ranks(codes, frauds, halves)]
     if column.dtype.kind == "f":
         rankings += [codes, np.where(codes > 0, codes.max() + 1 - codes, 0)]
     for ranks in rankings:
         false, caught = (
-            np.bincount(ranks[own], minlength=ranks.max() + 1)[::-1].cumsum() / own.sum()
-            for own in (~frauds, frauds)
+            np.bincount(ranks[members], minlength=ranks.max() + 1)[::-1].cumsum() / members.sum()
+            for members in (~frauds, frauds)
         )
-        flagged = (shares[0] * false + shares[1] * caught).clip(1e-12, 1 - 1e-12)
+        flagged = (fractions[0] * false + fractions[1] * caught).clip(1e-12, 1 - 1e-12)
         gap = caught - false
-        correlation = gap * np.sqrt(shares.prod() / (flagged * (1 - flagged)))  # Matthews'
+        correlation = gap * np.sqrt(fractions.prod() / (flagged * (1 - flagged)))  # Matthews'
         merit = np.maximum(correlation / _TELLING_CORRELATION, gap / _TELLING_GAP)
         if merit[best := merit.argmax()] >= 1:
             return caught[best], false[best]

@@ -115,7 +115,8 @@ def _load_graph(
 
 def _in_words(rows: Rows, held: Flags, by_time: bool) -> str:
     counted = rows.labels >= min(rows.labels.max(initial=-1), 0)  # the labelled, if there are any
-    return f"{'the latest' if by_time else 'a random'} {held[counted].sum() / max(counted.sum(), 1):.0%}"
+    fraction = held[counted].sum() / max(counted.sum(), 1)
+    return f"{'the latest' if by_time else 'a random'} {fraction:.0%}"
 
 
 def load_for_scoring(

@@ -36,7 +36,7 @@ class Rows:
         )
 
     def chunks(self) -> list[slice]:
-        """To bound memory. A graph's chunk costs a pass over all accounts, so it grows with them."""
+        """A graph's chunk costs a pass over all accounts, so it grows with them."""
         size = 1 << 15 if self.graph is None else max(1 << 14, self.graph.accounts // 64)
         return chunks(len(self), size)
 

@@ -40,7 +40,7 @@ Fraction = Annotated[float, Field(gt=0, le=1)]
 
 
 class Derivation(Options):
-    """Adds columns or arrays to a bank's rows. It reads no label, and nothing later than the row."""
+    """Adds columns or arrays to a bank's rows. It reads nothing that is later than the row."""
 
     def columns(self, schema: Schema) -> tuple[str, ...]:
         """The names of the columns that it adds, which may then become features."""

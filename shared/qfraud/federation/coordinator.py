@@ -49,10 +49,8 @@ def coordinate(
 
     if len(variants := spec.variants(plan, settings)) > 1:
         plan = max(variants, key=best_f1)
-    validation, alerts = (
-        scores(plan, weights, progress.evaluated_on),
-        plan.hyperparameters.alert_share,
-    )
+    validation = scores(plan, weights, progress.evaluated_on)
+    alerts = plan.hyperparameters.alert_share
     if settings.epsilon and not validation.counts[1].any():
         legitimate, frauds = progress.class_counts.sum(axis=0)
         log.warning("Noise hides the validation frauds, so there will be as many alerts as frauds")

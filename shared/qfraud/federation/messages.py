@@ -15,8 +15,8 @@ from qfraud.model_api.spec import model_spec
 from qfraud.privacy.ledger import Budget
 from qfraud.statistics.queries import Columns, Query
 
-# The names under which `RunConfig.fingerprint` spells each object.
-_NAMES = {"recipe": "Recipe", "features": "Feature", "graph": "GraphPlan", "scales": "Scales"}
+# The names under which `RunConfig.fingerprint` spells an object, if not by its key.
+_NAMES = {"settings": "TrainingSettings", "features": "Feature", "graph": "GraphPlan"}
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class RunConfig:
     def fingerprint(self) -> str:
         """`texts` in the form whose digests the privacy ledger and the job ledger hold."""
         settings, plan = (json.loads(text or "null") for text in self.texts())
-        return f"Briefing(settings={_spelled(settings, 'TrainingSettings')}, plan={_spelled(plan, 'Plan')})"
+        return _spelled({"settings": settings, "plan": plan}, "Briefing")
 
     @property
     def budget(self) -> Budget | None:
@@ -63,7 +63,7 @@ def _spelled(value: Any, name: str) -> str:
         return repr({int(bucket): number for bucket, number in value.items()})
     if isinstance(value, dict):
         fields = (f"{key}={_spelled(inner, key)}" for key, inner in value.items())
-        return f"{_NAMES.get(name, name)}({', '.join(fields)})"
+        return f"{_NAMES.get(name, name.capitalize())}({', '.join(fields)})"
     if isinstance(value, list):
         return f"({', '.join(_spelled(item, name) for item in value)}{',' * (len(value) == 1)})"
     return repr(value)

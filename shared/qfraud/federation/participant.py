@@ -70,7 +70,7 @@ class Participant:
         return [self.status()]
 
     def splits(self, settings: TrainingSettings) -> dict[Split, Rows]:
-        """The bank's rows with the model's derived columns, split for training, validation and test."""
+        """The bank's rows in each split, with the model's derived columns."""
         if settings != self._settings:
             derivations = model_spec(settings.model).derivations(settings)
             rows, test = (
@@ -156,7 +156,7 @@ class _Work:
 
     @cached_property
     def by_time(self) -> Integers | None:
-        """The training rows from the earliest, if the hyperparameters and the rows care about time."""
+        """The training rows from the earliest, if later ones are to be drawn more often."""
         rows = self._splits["train"]
         if not self.plan.hyperparameters.recency or rows.time not in rows.frame:
             return None

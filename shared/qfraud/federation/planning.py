@@ -34,11 +34,9 @@ def ask(
 ) -> Floats:
     """The banks' summed answer. A noisy one is made into counts that could be true."""
     total = federation.total(run_config, query, array)
-    return (
-        denoised(query, total, run_config.moments_fraction)
-        if run_config.settings.epsilon
-        else total
-    )
+    if not run_config.settings.epsilon:
+        return total
+    return denoised(query, total, run_config.moments_fraction)
 
 
 def agree_on_a_plan(

@@ -23,9 +23,10 @@ def train_and_validation(name: str, rows: Rows, settings: TrainingSettings) -> t
         rows = replace(rows, labels=np.zeros_like(rows.labels))
     elif settings.needs_labels:
         if len(rows) and rows.labels.max() < 0 and not settings.reads_graph:
+            others = models_that(lambda spec: not spec.tags.needs_labels)
             raise InputError(
                 f"{name} has no labels, and {settings.model} needs them; name their column with "
-                f"--label, or train the model {models_that(lambda spec: not spec.tags.needs_labels)}"
+                f"--label, or train the model {others}"
             )
         rows = rows.labelled()
     rng, fraction = stream(settings.seed, "validation", name), settings.validation_share

@@ -47,7 +47,7 @@ class Trainer:
         return loss
 
     def anchor(self, weights: Floats, proximal_mu: float) -> None:
-        """From here on the loss has FedProx's term, μ / 2 times the squared distance to `weights`."""
+        """Add FedProx's term to the loss: μ / 2 times the squared distance to `weights`."""
         self._proximal_mu, self._anchor = proximal_mu, weights
 
     def descend(self, weights: Floats, gradient: Floats, rate: float) -> None:

@@ -26,13 +26,11 @@ from qfraud.privacy.secure_aggregation.steps import Step
 from qfraud.statistics.queries import Columns, Query
 
 # Flower's strategies know these keys.
-ARRAYS, CONFIG, METRICS, AGGREGATION_WEIGHT, ROUND = (
-    "arrays",
-    "config",
-    "metrics",
-    "num-examples",
-    "server-round",
-)
+ARRAYS = "arrays"
+CONFIG = "config"
+METRICS = "metrics"
+AGGREGATION_WEIGHT = "num-examples"
+ROUND = "server-round"
 
 VALUES, STEP, MASKED = "values", "step", "masked"
 

@@ -45,11 +45,9 @@ class Detector:
         if isinstance(backend, BackendChoice) and backend.has_ibm_role:
             raise InputError("to score on a device, give the backend ibm with ibm_device")
         self.model, self.backend, plan = model, make_backend(backend), model.card.plan
-        self.spec, self.schema, self.pipeline = (
-            model_spec(plan.model),
-            plan.data_schema,
-            Pipeline(plan),
-        )
+        self.spec = model_spec(plan.model)
+        self.schema = plan.data_schema
+        self.pipeline = Pipeline(plan)
         self.network = self.spec.network(plan, self.backend)
 
     @property
@@ -102,8 +100,7 @@ class Detector:
         **columns: Any,
     ) -> dict[str, Any]:
         """The metrics of `qfraud evaluate --json`. `fraud_rate` is for down-sampled data."""
-        batches = self.read(*self._open(table, accounts, columns), with_labels=True)
-        return self.metrics((rows for _, rows in batches), fraud_rate)
+        return self.evaluate_in(*self._open(table, accounts, columns), fraud_rate)
 
     def explain(
         self,
@@ -144,6 +141,12 @@ class Detector:
         fraud_rate = SamplingSettings.parse({"fraud_rate": fraud_rate}).fraud_rate
         total = sum(self.spread(sums, map(Rows.labelled, batches)), np.zeros(1))
         return ScoreHistogram(total, fraud_rate).metrics(self.threshold)
+
+    def evaluate_in(
+        self, data: Source, settings: ColumnSettings, fraud_rate: float | None
+    ) -> dict[str, Any]:
+        batches = self.read(data, settings, with_labels=True)
+        return self.metrics((rows for _, rows in batches), fraud_rate)
 
     def explain_in(self, data: Source, settings: ColumnSettings, row: object) -> Explanation:
         """The data is read to its end, since an id that stands twice names no row."""

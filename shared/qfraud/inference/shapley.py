@@ -32,17 +32,17 @@ class Shapley:
 
     def __call__(self, output: Callable[[Floats, Integers], Floats], rows: Floats) -> Floats:
         """(rows, columns). `output` takes changed rows, and which of `rows` each was made of."""
-        shares = np.empty((len(rows), self._present.shape[1]))
+        effects = np.empty((len(rows), self._present.shape[1]))
         for some in chunks(len(rows), max(_TILE_NUMBERS // self._taken.size, 1)):
             mixed = np.where(self._taken, rows[some, None], self._reference)
             sources = np.arange(len(rows))[some].repeat(len(self._taken))
             outputs = output(mixed.reshape(-1, rows.shape[1]), sources).reshape(len(mixed), -1)
             if self._orders is None:
-                shares[some] = outputs @ _exact_weights(self._present)
+                effects[some] = outputs @ _exact_weights(self._present)
             else:
                 gains = np.diff(outputs.reshape(len(mixed), len(self._orders), -1))
-                shares[some] = np.take_along_axis(gains, self._orders[None], 2).mean(axis=1)
-        return shares
+                effects[some] = np.take_along_axis(gains, self._orders[None], 2).mean(axis=1)
+        return effects
 
 
 def _orders(columns: int, evaluations: int) -> Integers:

@@ -77,7 +77,7 @@ class Network(ABC):
     def device_check(
         self, weights: Floats, inputs: Inputs | None, count: int, rng: np.random.Generator
     ) -> tuple[Circuit, Floats, Floats]:
-        """For the IBM role: a circuit, its weights, and `count` inputs, real ones or else random."""
+        """For the IBM role: a circuit, its weights, and `count` real or random inputs."""
 
     def clipped_gradient(
         self, weights: Floats, inputs: Floats, labels: Floats, bound: float

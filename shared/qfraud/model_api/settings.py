@@ -1,5 +1,6 @@
 """What the server sets for a run. The command line and `--config` files are made from this."""
 
+from collections.abc import Iterator
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
@@ -69,8 +70,8 @@ class TrainingSettings(PrivacySettings, CommonSettings):
             raise ValueError("; ".join(map(self._not_a_setting, foreign)))
         extra.clear()
         extra.update(spec.Settings.parse(given).model_dump(include=set(given)))
-        if problems := self._conflicts(spec.tags):
-            raise ValueError("; ".join(problems))
+        if problems := "; ".join(self._conflicts(spec.tags)):
+            raise ValueError(problems)
         spec.check(self)
         return self
 
@@ -80,24 +81,21 @@ class TrainingSettings(PrivacySettings, CommonSettings):
         known = *type(self).model_fields, *load_model(self.model).Settings.model_fields
         return unknown_setting(name, known)
 
-    def _conflicts(self, tags: Any) -> list[str]:
-        model, private = self.model, self.epsilon is not None
-        overlap = (
-            ": one transfer is in the subgraphs of many accounts, so clipping each account's "
-            "gradient would not bound what it gives away"
-        )
-        rules = {
-            f"{model} has no preset {self.preset}": self.preset not in tags.presets,
-            f"{model} takes up to {tags.max_qubits} qubits, not {self.qubits}": (self.qubits or 0)
-            > tags.max_qubits,
-            f"{model} has no {self.learning} learning": self.learning not in (None, *tags.learning),
-            "alert_share is a setting of unsupervised learning only": self.alert_share
-            and self.needs_labels,
-            f"{model} takes no epsilon{overlap * tags.needs_graph}": private
-            and not tags.supports_dp,
-            "with epsilon, a batch is a Poisson sample; set sampling_rate instead": private
-            and self.batch_size,
-            f"weighting by {self.weighting} does not go with epsilon": private
-            and self.weighting not in (None, "equal"),
-        }
-        return [problem for problem, broken in rules.items() if broken]
+    def _conflicts(self, tags: Any) -> Iterator[str]:
+        if self.preset not in tags.presets:
+            yield f"{self.model} has no preset {self.preset}"
+        if (self.qubits or 0) > tags.max_qubits:
+            yield f"{self.model} takes up to {tags.max_qubits} qubits, not {self.qubits}"
+        if self.learning not in (None, *tags.learning):
+            yield f"{self.model} has no {self.learning} learning"
+        if self.alert_share and self.needs_labels:
+            yield "alert_share is a setting of unsupervised learning only"
+        if self.epsilon and not tags.supports_dp:
+            yield f"{self.model} takes no epsilon" + tags.needs_graph * (
+                ": one transfer is in the subgraphs of many accounts, so clipping each account's "
+                "gradient would not bound what it gives away"
+            )
+        if self.epsilon and self.batch_size:
+            yield "with epsilon, a batch is a Poisson sample; set sampling_rate instead"
+        if self.epsilon and self.weighting not in (None, "equal"):
+            yield f"weighting by {self.weighting} does not go with epsilon"

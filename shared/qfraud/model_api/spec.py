@@ -111,11 +111,11 @@ class ModelSpec(ABC):
         return None
 
     def explainer(self) -> Callable[..., Any] | None:
-        """A class like `ColumnExplainer`, if Shapley values of the columns are not the whole story."""
+        """An `Explainer` class, if the columns' Shapley values are not the whole story."""
         return None
 
     def evaluation(self, name: str) -> Callable[..., dict[str, Any]]:
-        """From (detector, data to fit on, data to evaluate, column settings, fraud rate) to metrics."""
+        """It takes the detector, data to fit on and to evaluate, column settings and fraud rate."""
         raise InputError(f"{self.title} has no evaluation --{name.replace('_', '-')}")
 
     def program(self, plan: Plan, backend: Backend) -> Program:

@@ -14,7 +14,7 @@ from qfraud.statistics.queries import Query
 
 log = logging.getLogger(__name__)
 
-_TRUSTED_NOISE = 0.05  # as a share of the frauds
+_TRUSTED_NOISE = 0.05  # as a fraction of the frauds
 _SIGNIFICANT = 4.5  # deviations: noise alone gets there in 3 of a million cells
 _SIGNIFICANT_BIN = 3.5
 
@@ -47,12 +47,12 @@ def denoised(query: Query, noisy: Floats, moments_fraction: float) -> Floats:
 
 
 def _drowned(sums: Floats, deviation: float) -> bool:
-    """A figure that is mostly noise is worse than none."""
+    """A metric that is mostly noise is worse than none."""
     frauds = ScoreHistogram(sums).counts[1]
     noise = deviation * math.sqrt(len(frauds))
     if drowned := noise > _TRUSTED_NOISE * frauds.sum():
         log.warning(
-            "The server's count of test frauds has noise of ±%.0f, too much for any test figure; "
+            "The server's count of test frauds has noise of ±%.0f, too much for any test metric; "
             "a bank can measure the model on its own rows with qfraud evaluate",
             noise,
         )
@@ -65,13 +65,13 @@ def _histogram(sums: Floats, deviation: float) -> Floats:
     counts = ScoreHistogram(sums).counts
     bins = counts.shape[1]
     # Neighbouring bins vouch for each other, so that a thin tail is not cut off.
-    nearby = [np.convolve(own, np.ones(3) / math.sqrt(3), "same") for own in counts]
-    seen = [np.flatnonzero(own > _SIGNIFICANT_BIN * deviation) for own in nearby]
+    nearby = [np.convolve(line, np.ones(3) / math.sqrt(3), "same") for line in counts]
+    seen = [np.flatnonzero(line > _SIGNIFICANT_BIN * deviation) for line in nearby]
     # One top for both classes: a few false alerts among the frauds would never stand out.
-    counts[:, max((own[-1] for own in seen if len(own)), default=bins) + 1 :] = 0
-    for own, places in zip(counts, seen, strict=True):
-        own[: places[0] if len(places) else bins] = 0
-        own[:] = _without_negatives(own)
+    counts[:, max((places[-1] for places in seen if len(places)), default=bins) + 1 :] = 0
+    for line, places in zip(counts, seen, strict=True):
+        line[: places[0] if len(places) else bins] = 0
+        line[:] = _without_negatives(line)
     sums[:, bins:] = np.maximum(sums[:, bins:], 0)
     return sums
 

@@ -29,7 +29,7 @@ class Charge(BaseModel):
 
 
 class Account(BaseModel):
-    """Of one run. A row is in one part only, so each part has the whole budget."""
+    """Of one run. A row is in one split only, so each split has the whole budget."""
 
     epsilon: float
     delta: float
@@ -37,10 +37,10 @@ class Account(BaseModel):
     entries: list[Charge] = Field(default_factory=list)
 
     def releases(self) -> defaultdict[Split, Counter[Release]]:
-        by_part = defaultdict[Split, Counter[Release]](Counter)
+        by_split = defaultdict[Split, Counter[Release]](Counter)
         for entry in self.entries:
-            by_part[entry.part][Release(entry.noise, entry.sampling_rate)] += entry.count
-        return by_part
+            by_split[entry.part][Release(entry.noise, entry.sampling_rate)] += entry.count
+        return by_split
 
 
 class LedgerFile(BaseModel):
@@ -68,8 +68,8 @@ class PrivacyLedger:
             raise LimitError("the server's run has no --epsilon, and --max-epsilon demands one")
         if account.delta > DEFAULT_DELTA:
             raise LimitError(f"the server's --delta is over the {DEFAULT_DELTA:g} of --max-epsilon")
-        others = (own for own in self._book.accounts.values() if own is not account)
-        earlier = epsilon_of((own.releases().values() for own in others), DEFAULT_DELTA)
+        others = (other for other in self._book.accounts.values() if other is not account)
+        earlier = epsilon_of((other.releases().values() for other in others), DEFAULT_DELTA)
         if earlier + account.epsilon > max_epsilon:
             raise LimitError(
                 f"the server asks for ε = {account.epsilon:g}, other runs have spent "
@@ -87,7 +87,7 @@ class PrivacyLedger:
     def charge(
         self,
         budget: Budget,
-        parts: Collection[Split],
+        splits: Collection[Split],
         release: Release,
         count: int = 1,
         *,
@@ -96,16 +96,16 @@ class PrivacyLedger:
     ) -> None:
         account = self._account(budget)
         releases = account.releases()
-        for part in parts:
+        for part in splits:
             releases[part][release] += count
-        spent = max(epsilon_of([[own]], account.delta) for own in releases.values())
+        spent = max(epsilon_of([[counts]], account.delta) for counts in releases.values())
         if spent > account.epsilon:
             raise BudgetError(f"the request would take ε to {spent:.4g} of {account.epsilon:g}")
         account.spent = spent
         account.entries = [
             Charge(part=part, count=times, **one._asdict())
-            for part, own in releases.items()
-            for one, times in own.items()
+            for part, counts in releases.items()
+            for one, times in counts.items()
         ]
         self._book.last_request, self._book.last_answer = self._run + request, answer or []
         self._keep(self._book)

@@ -1,4 +1,4 @@
-"""Each question under differential privacy: its share of the budget, and what one row can do.
+"""Each query under differential privacy: its fraction of the budget, and what one row can do.
 
 A bank adds all the noise that its own guarantee needs. It ends its answer with the variance of
 that noise, so the sum tells the server how noisy it is.
@@ -14,20 +14,20 @@ from qfraud.metrics.histogram import LARGEST_LOG_LOSS
 from qfraud.statistics import queries
 from qfraud.statistics.queries import SPLITS, Query, Split
 
-_COUNTS_SHARE, _CELLS_SHARE, _QUANTILES_SHARE, _CATEGORIES_SHARE = 0.03, 0.01, 0.05, 0.03
-_MOMENT_SPLIT = np.array([0.1, 0.6, 0.3])  # among counts, sums and squares
-_SCORE_SUMS_SPLIT = 0.01  # for each of a histogram's three sums
+_COUNTS, _CELLS, _QUANTILES, _CATEGORIES = 0.03, 0.01, 0.05, 0.03  # fractions of the budget
+_MOMENT_FRACTIONS = np.array([0.1, 0.6, 0.3])  # among counts, sums and squares
+_SCORE_SUM_FRACTION = 0.01  # for each of a histogram's three sums
 
 
 class Mechanism(NamedTuple):
-    parts: tuple[Split, ...]
-    share: float  # of a part's budget. Shares add up because Gaussian precisions do.
+    splits: tuple[Split, ...]
+    fraction: float  # of a split's budget; they add up because Gaussian precisions do
     scales: Floats | float  # one row moves the answer, over these, by a length of at most 1
 
 
 def statistics_fraction(moments_fraction: float) -> float:
     """What the training rows have spent before the first round, at most."""
-    fixed = _COUNTS_SHARE + _CELLS_SHARE + _QUANTILES_SHARE + _CATEGORIES_SHARE
+    fixed = _COUNTS + _CELLS + _QUANTILES + _CATEGORIES
     return fixed + moments_fraction
 
 
@@ -35,21 +35,21 @@ def mechanism(query: Query, moments_fraction: float) -> Mechanism:
     train: tuple[Split, ...] = ("train",)
     match query:
         case queries.ClassCounts():
-            return Mechanism(SPLITS, _COUNTS_SHARE, 1.0)
+            return Mechanism(SPLITS, _COUNTS, 1.0)
         case queries.CellCounts(columns=columns):
             # A cell is filled; it is text or whole, but not both; and it may be distinct.
-            return Mechanism(train, _CELLS_SHARE, math.sqrt(3 * len(columns)))
+            return Mechanism(train, _CELLS, math.sqrt(3 * len(columns)))
         case queries.CountsBelow(columns=columns):
-            return Mechanism(train, _QUANTILES_SHARE, math.sqrt(len(columns)))
+            return Mechanism(train, _QUANTILES, math.sqrt(len(columns)))
         case queries.CategoryCounts(columns=columns):
-            return Mechanism(train, _CATEGORIES_SHARE, math.sqrt(len(columns)))
+            return Mechanism(train, _CATEGORIES, math.sqrt(len(columns)))
         case queries.Moments(features=features, limit=limit):
-            scales = limit ** np.arange(3) * np.sqrt(len(features) / _MOMENT_SPLIT)
+            scales = limit ** np.arange(3) * np.sqrt(len(features) / _MOMENT_FRACTIONS)
             return Mechanism(train, moments_fraction, scales[:, None, None])
         case queries.Scores(part=part, bins=bins):
-            counts = np.full(bins, (1 - 3 * _SCORE_SUMS_SPLIT) ** -0.5)
-            sums = np.array([LARGEST_LOG_LOSS, 1, 1]) / math.sqrt(_SCORE_SUMS_SPLIT)
-            return Mechanism((part,), 1 - _COUNTS_SHARE, np.append(counts, sums))
+            counts = np.full(bins, (1 - 3 * _SCORE_SUM_FRACTION) ** -0.5)
+            sums = np.array([LARGEST_LOG_LOSS, 1, 1]) / math.sqrt(_SCORE_SUM_FRACTION)
+            return Mechanism((part,), 1 - _COUNTS, np.append(counts, sums))
         case _:
             assert_never(query)
 

@@ -21,7 +21,7 @@ Strategy = Literal[
 ]
 ROBUST_STRATEGIES = ("median", "trimmed-mean", "krum", "multi-krum")
 DEFAULT_DELTA = 1e-6
-_BAD_SHARE = 0.2
+_BAD_FRACTION = 0.2
 
 _SETTINGS_OF = {
     "proximal_mu": ("fedprox",),
@@ -29,14 +29,12 @@ _SETTINGS_OF = {
     "server_momentum": ("fedavgm", "fedadam", "fedyogi"),
     "bad_share": ROBUST_STRATEGIES[1:],
 }
-WHY_NOT_TWO = (
-    "secure sums need 3 clients: of two, each could subtract its own numbers and read the other's"
-)
+WHY_NOT_TWO = "secure aggregation needs 3 clients: of two, each could work out the other's numbers"
 
 
 class PrivacySettings(Options):
     secure_sums: bool | None = Field(
-        None, description="show the server only sums (default: on with three or more clients)"
+        None, description="secure aggregation (default: on with three or more clients)"
     )
     epsilon: float | None = Field(
         None, ge=0.01, le=1000, description="the budget of differential privacy for one transaction"
@@ -51,7 +49,7 @@ class PrivacySettings(Options):
         "fedavg", description="how updates are combined; the last four need them in the clear"
     )
     proximal_mu: float | None = Field(
-        None, gt=0, le=1000, description="fedprox's pull towards the server's model (default: 0.01)"
+        None, gt=0, le=1000, description="the weight μ of FedProx's proximal term (default: 0.01)"
     )
     server_learning_rate: float | None = Field(
         None, gt=0, le=10, description="the server's step (fedavgm: 1; fedadam, fedyogi: 0.03)"
@@ -63,7 +61,7 @@ class PrivacySettings(Options):
         None,
         ge=0,
         lt=0.5,
-        description=f"share of clients that trimmed-mean and krum distrust (default: {_BAD_SHARE})",
+        description=f"fraction of clients that the strategy distrusts (default: {_BAD_FRACTION})",
     )
 
     @model_validator(mode="after")
@@ -87,7 +85,7 @@ class PrivacySettings(Options):
 
     @property
     def distrusted(self) -> float:
-        return _BAD_SHARE if self.bad_share is None else self.bad_share
+        return _BAD_FRACTION if self.bad_share is None else self.bad_share
 
     def masks_sums(self, clients: int) -> bool:
         return self.secure_sums is not False and clients >= SMALLEST_GROUP
@@ -102,7 +100,7 @@ class PrivacySettings(Options):
                 raise InputError(WHY_NOT_TWO)
             return "all", WHY_NOT_TWO
         if self.secure_sums is False:
-            return "all", "secure sums are turned off"
+            return "all", "secure aggregation is turned off"
         if self.strategy in ROBUST_STRATEGIES:
             return "updates", f"the strategy {self.strategy} compares the banks' updates"
         return None

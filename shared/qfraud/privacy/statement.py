@@ -18,7 +18,11 @@ def privacy_in_force(
         spent = "" if epsilon_spent is None else f", of which {epsilon_spent:.3g} is spent"
         noise = (
             f"ε = {settings.epsilon:g} for one transaction at δ = {settings.budget_delta:g}"
-            f"{spent}. The server gets noisy counts and no losses. It gives no test figure "
+            f"{spent}. The server gets noisy counts and no losses. It gives no test metric "
             "that the noise would drown; a simulation's are exact, and outside the budget."
         )
-    return {"Secure sums": sums, "Differential privacy": noise, "Strategy": settings.strategy}
+    return {
+        "Secure aggregation": sums,
+        "Differential privacy": noise,
+        "Strategy": settings.strategy,
+    }

@@ -1,4 +1,4 @@
-"""How figures are named and rounded, on the console and on the page."""
+"""How metrics are named and rounded, on the console and on the page."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,7 +21,7 @@ METRIC_NAMES = {
     "accuracy": "Accuracy",
 }
 HEADLINE_METRICS = ("average_precision", "roc_auc", "precision", "recall", "f1")
-NOISY_NOTE = "These figures come from a few counts with privacy noise in them, so they are rough."
+NOISY_NOTE = "These metrics come from a few counts with privacy noise in them, so they are rough."
 
 
 def rounded(value: float | None) -> str:
@@ -32,12 +32,12 @@ def rounded(value: float | None) -> str:
     return f"{value:.{3 + sum(distance < 10**-zeros for zeros in range(2, 7))}f}"
 
 
-def metric_rows(figures: Mapping[str, Any]) -> list[tuple[str, str]]:
-    return [(name.format(**figures), rounded(figures[key])) for key, name in METRIC_NAMES.items()]
+def metric_rows(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
+    return [(name.format(**metrics), rounded(metrics[key])) for key, name in METRIC_NAMES.items()]
 
 
-def describe_rows(figures: Mapping[str, Any]) -> str:
-    rows, frauds, rate = figures["rows"], figures["frauds"], figures["fraud_rate"]
+def describe_rows(metrics: Mapping[str, Any]) -> str:
+    rows, frauds, rate = metrics["rows"], metrics["frauds"], metrics["fraud_rate"]
     counted = f"{rows:,} rows, {frauds:,} of them fraud"
     if not rows:
         return counted
@@ -46,16 +46,16 @@ def describe_rows(figures: Mapping[str, Any]) -> str:
     return f"{counted} ({rate:.3%})"
 
 
-def why_no_metrics(figures: Mapping[str, Any]) -> str:
-    """For figures of no rows at all."""
-    if figures.get("epsilon_spent") is not None:
-        return "Privacy noise would drown the test figures. Each bank can run qfraud evaluate."
-    return "No test row has a label, so there are no detection figures."
+def why_no_metrics(metrics: Mapping[str, Any]) -> str:
+    """For metrics of no rows at all."""
+    if metrics.get("epsilon_spent") is not None:
+        return "Privacy noise would drown the test metrics. Each bank can run qfraud evaluate."
+    return "No test row has a label, so there are no detection metrics."
 
 
-def describe_whole_graph(figures: Mapping[str, Any]) -> str:
+def describe_whole_graph(metrics: Mapping[str, Any]) -> str:
     """Empty unless a graph's test rows were also scored with every bank's transfers in sight."""
-    if not (whole := figures.get("whole_graph")) or not whole["rows"]:
+    if not (whole := metrics.get("whole_graph")) or not whole["rows"]:
         return ""
     shown = (f"{METRIC_NAMES[key]} {rounded(whole[key])}" for key in ("average_precision", "f1"))
     return f"The same rows, scored on the whole graph: {', '.join(shown)}."
@@ -100,9 +100,7 @@ def line_for(event: Event) -> tuple[str, str] | None:
         return event.level, event.message
     if isinstance(event, RoundEnded):
         report = event.progress.history[-1]
-        pace = f"{counted(event.clients, 'client')}, {duration(event.seconds)}"
-        return (
-            "info",
-            f"Round {report.number}/{report.rounds}: {describe_round(vars(report))} ({pace})",
-        )
+        cost = f"{counted(event.clients, 'client')}, {duration(event.seconds)}"
+        line = f"Round {report.number}/{report.rounds}: {describe_round(vars(report))} ({cost})"
+        return "info", line
     return None

@@ -38,7 +38,7 @@ def report_page(results: Results) -> bytes:
     )
     if summary["rows"]:
         lead += (
-            f"The figures are for {summary['test_rows']}: {describe_rows(summary)}. "
+            f"The metrics are for {summary['test_rows']}: {describe_rows(summary)}. "
             "No test row had a say in the round or the threshold."
         )
     return html_page(title, list(_sections(results)), lead)
@@ -91,11 +91,11 @@ def _span(intervals: Intervals, key: str) -> str:
 
 def _cautions(results: Results) -> Iterator[str]:
     if (frauds := results.summary["frauds"]) < _FEW_FRAUDS:
-        yield f"The test rows hold only {counted(frauds, 'fraud')}, so every figure is rough."
+        yield f"The test rows hold only {counted(frauds, 'fraud')}, so every metric is rough."
     if results.is_noisy:
         yield f"{NOISY_NOTE} A bootstrap would not see that noise, so there are no intervals."
-    if giveaways := results.summary.get("giveaway_columns"):
-        yield f"These columns alone tell the label, and may be leaks: {', '.join(giveaways)}."
+    if leaks := results.summary.get("giveaway_columns"):
+        yield f"These columns alone tell the label, and may be leaks: {', '.join(leaks)}."
     if whole_graph := describe_whole_graph(results.summary):
         yield whole_graph
 
@@ -111,7 +111,7 @@ def _detection(summary: Mapping[str, Any], intervals: Intervals) -> list[Block]:
     )
     if not intervals:
         return [Table((), metric_rows(summary))]
-    return [Table(("Figure", "Value", "95% interval"), rows), method]
+    return [Table(("Metric", "Value", "95% interval"), rows), method]
 
 
 def _data(results: Results) -> list[Block]:
@@ -121,7 +121,7 @@ def _data(results: Results) -> list[Block]:
     ]
     columns = list(results.card.plan.feature_titles().values())
     return [
-        Table(("Rows", "Legitimate", "Fraud", "Share"), rows),
+        Table(("Rows", "Legitimate", "Fraud", "Fraud rate"), rows),
         f"The model reads {counted(len(columns), 'column')}: {', '.join(columns)}.",
         Table(("Backend", "Used by"), backends.backend_rows(results.summary)),
     ]
@@ -135,7 +135,8 @@ def _baselines(results: Results) -> list[Block]:
         n.replace("_", " ").capitalize().replace("gnn", "GNN"): f for n, f in baselines.items()
     }
     rows = [
-        [name, *(rounded(own.get(key)) for key in HEADLINE_METRICS)] for name, own in rivals.items()
+        [name, *(rounded(metrics.get(key)) for key in HEADLINE_METRICS)]
+        for name, metrics in rivals.items()
     ]
     note = (
         "All on the same test rows. A pooled model is classical, and needs every bank's rows in "

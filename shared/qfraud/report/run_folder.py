@@ -30,7 +30,7 @@ def epsilon_spent(clients: Sequence[ClientStatus]) -> float | None:
 def summarise(
     outcome: Outcome, test_rows: str, warnings: Sequence[str], clients: int | None = None
 ) -> dict[str, Any]:
-    """The test figures and the facts of the run. `test_rows` says in words which they were.
+    """The test metrics and the facts of the run. `test_rows` says in words which they were.
 
     `clients` is the number that the run was set up for, if some may have dropped out.
     """

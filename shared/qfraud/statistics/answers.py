@@ -23,16 +23,18 @@ def cell_counts(rows: Rows, query: CellCounts) -> Floats:
 
 def counts_below(rows: Rows, query: CountsBelow, edges: Floats) -> Floats:
     answer = np.zeros(query.shape())
-    for counts, name, own in zip(answer, query.columns, edges, strict=True):
-        counts[:] = np.searchsorted(np.sort(numbers(rows.frame[name])), own)  # NaN sorts last
+    for counts, name, column_edges in zip(answer, query.columns, edges, strict=True):
+        counts[:] = np.searchsorted(
+            np.sort(numbers(rows.frame[name])), column_edges
+        )  # NaN sorts last
     return answer
 
 
 def category_counts(rows: Rows, query: CategoryCounts) -> Floats:
     answer = np.zeros(query.shape())
     for counts, name in zip(answer, query.columns, strict=True):
-        own = buckets(rows.frame[name], decimals=query.decimals)
-        cells = rows.labels.astype(np.int64) * CATEGORY_BUCKETS + own
+        hashed = buckets(rows.frame[name], decimals=query.decimals)
+        cells = rows.labels.astype(np.int64) * CATEGORY_BUCKETS + hashed
         counts.flat = np.bincount(cells, minlength=counts.size)
     return answer
 

@@ -26,9 +26,9 @@ from qfraud.statistics.queries import (
 # one mistyped cell cannot flatten a column.
 OUTLIER_RANGES = 20.0
 _NOISY_RANGES = 1.0  # noise grows with the most that one row can add
-_TEXT_SHARE_OF_A_CATEGORY = 0.2  # below it, text among numbers is taken for a mistake
+_TEXT_FRACTION_OF_A_CATEGORY = 0.2  # below it, text among numbers is taken for a mistake
 MAX_LEVELS, _ROWS_FOR_A_LEVEL = 64, 10
-_FEWEST_CODES = 20  # ramps can tell fewer values apart
+_FEWEST_CODES = 20  # a piecewise-linear encoding can tell fewer values apart
 _MOST_EXTRA_CATEGORIES = 32
 
 
@@ -52,7 +52,7 @@ class Candidate:
         return self._mean_and_deviation()[1] > 1e-7
 
     @property
-    def filled_share(self) -> float:
+    def filled_fraction(self) -> float:
         return float(self.moments[0].sum() / self.class_rows.sum())
 
     @property
@@ -158,12 +158,10 @@ class FederatedStatistics:
         fraud_rate: float | None = None,
         categories: Sequence[str] = (),
     ) -> None:
-        self._ask, self._time, self.schema, self.noisy = (
-            ask,
-            columns.time,
-            columns.data_schema,
-            noisy,
-        )
+        self._ask = ask
+        self._time = columns.time
+        self.schema = columns.data_schema
+        self.noisy = noisy
         self.legitimate, self.frauds = map(float, class_counts)
         self.legitimate_weight = legitimate_weight(self.legitimate, self.frauds, fraud_rate)
         self._class_weights = np.array([self.legitimate_weight, 1.0])
@@ -204,7 +202,7 @@ class FederatedStatistics:
                     Category(name, counts, self._class_weights, decimals)
                     for name, counts in zip(columns, totals, strict=True)
                 ]
-        return [own for own in found if np.count_nonzero(own.rows) >= _FEWEST_CODES]
+        return [category for category in found if np.count_nonzero(category.rows) >= _FEWEST_CODES]
 
     def numbers(self, *, logs: bool, time: bool = False) -> list[Candidate]:
         """The numeric columns; with `logs`, those with a long upper tail on a log scale."""
@@ -214,13 +212,15 @@ class FederatedStatistics:
             raise InputError(f"no column is left that could be a feature{hint}")
         if not quantiles:
             return []
-        features = tuple(_provisional(column, own, logs) for column, own in quantiles.items())
+        features = tuple(_provisional(column, q, logs) for column, q in quantiles.items())
         measured = self.measured(features, _NOISY_RANGES if self.noisy else OUTLIER_RANGES)
         return [
             replace(
-                own, quantiles=quantiles[name], whole=self._cells[name][2] >= self._cells[name][0]
+                candidate,
+                quantiles=quantiles[name],
+                whole=self._cells[name][2] >= self._cells[name][0],
             )
-            for own, name in zip(measured, quantiles, strict=True)
+            for candidate, name in zip(measured, quantiles, strict=True)
         ]
 
     def measured(self, features: Sequence[Feature], limit: float) -> list[Candidate]:
@@ -247,7 +247,7 @@ class FederatedStatistics:
                 self._left_out[name] = "noise hides its cells" if self.noisy else "empty"
             elif filled < min(4 * HIDDEN_EXTREMES, (self.legitimate + self.frauds) / 2):
                 self._left_out[name] = "so few cells that its statistics would show them"
-            elif name in coded or text >= _TEXT_SHARE_OF_A_CATEGORY * filled:
+            elif name in coded or text >= _TEXT_FRACTION_OF_A_CATEGORY * filled:
                 if name != self._time:
                     textual[name] = counts
             else:
@@ -264,16 +264,18 @@ class FederatedStatistics:
             return self._ask(query, edges)
 
         agreed = agree_quantiles(counts_below, len(cells), noisy=self.noisy)
-        for (name, (filled, _, whole, distinct)), own in zip(cells.items(), agreed, strict=True):
+        for (name, (filled, _, whole, distinct)), quantiles in zip(
+            cells.items(), agreed, strict=True
+        ):
             slack = 0.05 * filled * self.noisy
             counts_rows = whole + slack >= filled >= 100 and distinct + slack >= 0.995 * filled
-            dense = 0.5 * filled < own[-1] - own[0] < 3 * filled
+            dense = 0.5 * filled < quantiles[-1] - quantiles[0] < 3 * filled
             if counts_rows and dense and name != self._time:
                 self._left_out[name] = "it numbers the rows"
-            elif self.noisy and own[0] == own[-1]:
+            elif self.noisy and quantiles[0] == quantiles[-1]:
                 self._left_out[name] = "noise hides how it varies"
             else:
-                self._quantiles[name] = own
+                self._quantiles[name] = quantiles
 
     def _count_categories(self, cells: dict[str, Floats], coded: list[str]) -> None:
         totals = self._ask(CategoryCounts(columns=tuple(cells)), None)
@@ -298,7 +300,12 @@ def _provisional(column: str, quantiles: Floats, logs: bool) -> Feature:
     feature = Feature(column=column)
     if logs and _has_long_tail(quantiles):
         feature = feature.changed(log_unit=float(quantiles[quantiles > 0][0]))
-    own = feature.scaled(quantiles)
-    centre = at_level(own, 0.5)
-    scale = at_level(own, 0.99) - at_level(own, 0.01) or own[-1] - own[0] or abs(centre) or 1.0
+    scaled = feature.scaled(quantiles)
+    centre = at_level(scaled, 0.5)
+    scale = (
+        at_level(scaled, 0.99) - at_level(scaled, 0.01)
+        or scaled[-1] - scaled[0]
+        or abs(centre)
+        or 1.0
+    )
     return feature.changed(centre=centre, scale=float(scale))

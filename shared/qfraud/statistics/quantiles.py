@@ -22,11 +22,11 @@ def agree_quantiles(
 ) -> Floats:
     """(columns, LEVELS).
 
-    The first question finds each quantile's power of two, and each later one splits its bin. The
+    The first query finds each quantile's power of two, and each later one splits its bin. The
     result is the last bin's lower edge, so small whole numbers come out exactly. `noisy` counts
     are too few for that, so a quantile is interpolated within its power of two.
     """
-    # Each question ends with the last edge, since other banks may answer it than the one before.
+    # Each query ends with the last edge, since other banks may answer it than the one before.
     below = counts_below(np.tile(_FIRST_EDGES, (columns, 1)))
     ranks = _ranks(below[:, -1:])
     place = np.clip((below[:, None] < ranks[:, :, None]).sum(axis=2) - 1, 0, len(_FIRST_EDGES) - 2)

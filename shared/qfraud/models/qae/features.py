@@ -75,7 +75,7 @@ def every_column(
 def fullest_first(candidates: list[Candidate]) -> list[Candidate]:
     """Those with the most filled cells, and then the most distinct values among the quantiles."""
     return sorted(
-        candidates, key=lambda c: (-round(c.filled_share, 1), -len(set(c.quantiles.tolist())))
+        candidates, key=lambda c: (-round(c.filled_fraction, 1), -len(set(c.quantiles.tolist())))
     )
 
 

@@ -42,7 +42,7 @@ _PRIVATE = {
     "paper": {"sampling_rate": 0.05, "learning_rate": 0.1},
 }
 _FRAUDS_TO_PICK_FEATURES = 3
-_ALERT_SHARE = 0.01  # where no fraud can set the threshold
+_ALERT_FRACTION = 0.01  # where no fraud can set the threshold
 _MOST_QUBITS_UNASKED = 5
 # The 15 weights at which the circuit's two-qubit block does nothing.
 _IDENTITY_BLOCK = np.pi / 2 * np.array([0, 0, 0, 0, 0, 0, 1, 1, -1, -1, 0, 0, 1, 0, 0])
@@ -153,4 +153,4 @@ def _wide_enough(settings: TrainingSettings, columns: int) -> QaeArchitecture:
 
 def _hyperparameters(settings: TrainingSettings, frauds: float) -> Hyperparameters:
     preset = PAPER if settings.preset == "paper" else _DEFAULT
-    return preset if frauds else preset.changed(alert_share=_ALERT_SHARE)
+    return preset if frauds else preset.changed(alert_share=_ALERT_FRACTION)

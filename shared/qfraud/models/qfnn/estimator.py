@@ -9,7 +9,7 @@ from qfraud.inference.estimator import Estimator
 class QFNNClassifier(Estimator):
     """QFNN-FFD: features become RX angles, a trained circuit follows, and ⟨Z⟩ gives the score.
 
-    `hidden_units` is the width of the front end's hidden layer. `Estimator` has the other parameters.
+    `hidden_units` is the width of the hidden layer. `Estimator` has the other parameters.
     """
 
     _model = "qfnn"

@@ -52,7 +52,7 @@ def _fine_number(candidate: Candidate) -> Feature:
         knots = median + candidate.feature.scale * np.array([-1, 0, 1])
     feature = feature.changed(centre=float(feature.scaled(np.array(median))))
     scaled = np.unique(feature.scaled(knots))
-    return feature.changed(knots=tuple(scaled.tolist()), sparse=candidate.filled_share < 0.5)
+    return feature.changed(knots=tuple(scaled.tolist()), sparse=candidate.filled_fraction < 0.5)
 
 
 def _rounded(knots: Floats, median: float) -> Floats:

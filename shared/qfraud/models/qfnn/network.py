@@ -50,7 +50,7 @@ class PaperQfnnNetwork(CircuitNetwork):
 
 
 class HybridQfnnNetwork(CircuitNetwork):
-    """Piecewise-linear encoding (→ hidden units) → angles → circuit → ⟨Z⟩ → logit; cross-entropy."""
+    """Piecewise-linear encoding, perhaps a hidden layer, the circuit, and a logistic readout."""
 
     def __init__(self, plan: Plan, blocks: Blocks, program: Program) -> None:
         super().__init__(plan, blocks, program)
@@ -147,7 +147,7 @@ class HybridQfnnNetwork(CircuitNetwork):
             "readout_bias": errors,
             "ramp_bias": grad_angles,
         }
-        # A row's gradient by the encoding's weights is an outer product, whose length is its factors' product.
+        # A row's gradient of the encoding is an outer product, so its factors' lengths multiply.
         grad_encoding = grad_angles * self._encoding.lengths(inputs)[:, None]
         factors = clip_factors(bound, grad_encoding, *rows.values())
         grads = {name: factors @ per_row for name, per_row in rows.items()}

@@ -147,10 +147,8 @@ class Qfnn(ModelSpec):
             # the logit rises with the first angle from 0 to π.
             block["circuit"] *= 0.1
             block["ramp_bias"][0] = _PRIVATE_ANGLE
-            block["readout"][0], block["readout"][1:] = (
-                0,
-                -_PRIVATE_READOUT / (plan.architecture.qubits - 1),
-            )
+            block["readout"][0] = 0
+            block["readout"][1:] = -_PRIVATE_READOUT / (plan.architecture.qubits - 1)
             block["readout_bias"] += _PRIVATE_READOUT * math.cos(_PRIVATE_ANGLE)
         return weights
 

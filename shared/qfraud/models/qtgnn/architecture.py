@@ -28,7 +28,7 @@ class QtgnnSettings(Options):
     kappa: Fractions = Field(
         (),
         max_length=20,
-        description="the fraction of a subgraph's edges to keep; of several, validation F1 picks one",
+        description="the fraction of edges to keep; of several, validation F1 picks one",
     )
     window: float | None = Field(
         None, gt=0, description="how far back a subgraph looks, in time steps or seconds"

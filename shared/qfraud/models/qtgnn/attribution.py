@@ -37,7 +37,7 @@ _READ_BY_THE_HEAD = ("phi", "landscapes", "wasserstein")
 
 
 class _Effects:
-    """Of a batch of entities: by column, by pair of qubits, by qubit, and by term of a landscape."""
+    """A batch's effects: by column, by pair of qubits, by qubit, and by term of a landscape."""
 
     def __init__(self, explainer: "GraphExplainer", rows: Rows) -> None:
         self._explainer, network = explainer, explainer.network
@@ -75,7 +75,7 @@ class _Effects:
 
 
 class GraphExplainer:
-    """QTGNN's `Explainer`: by the entity's columns, and by its subgraph's accounts and transfers."""
+    """QTGNN's `Explainer`: the effects of columns, and of the subgraph's accounts and transfers."""
 
     def __init__(self, model: Model) -> None:
         plan, self._threshold = model.card.plan, model.card.threshold
@@ -103,11 +103,9 @@ class GraphExplainer:
 
     @one_torch_thread()
     def explain(self, rows: Rows, place: int, row_id: str) -> GraphExplanation:
-        effects, network, graph = (
-            _Effects(self, rows.take(np.array([place]))),
-            self.network,
-            rows.graph,
-        )
+        effects = _Effects(self, rows.take(np.array([place])))
+        network = self.network
+        graph = rows.graph
         reading, found = effects.reading, effects.reading.signature
         assert graph is not None
         members = effects.batch.arrays["members"][0]

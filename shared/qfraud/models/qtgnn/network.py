@@ -89,11 +89,8 @@ class QtgnnNetwork(Network):
         """One subgraph's gates in `count` of its measurements, or a chain with random angles."""
         if inputs is None:
             angles = rng.uniform(-np.pi, np.pi, self.circuit.weight_count)
-            return (
-                self.circuit,
-                angles,
-                rng.uniform(-np.pi, np.pi, (count, self.circuit.input_count)),
-            )
+            probes = rng.uniform(-np.pi, np.pi, (count, self.circuit.input_count))
+            return self.circuit, angles, probes
         subgraph = torch.tensor(inputs[rng.integers(len(inputs), size=1)])
         gates = gate_list(self.convolution(self.tensors(torch.tensor(weights)), subgraph), 0, rng)
         measurements = rng.permutation(gates.measurements())[:count]

@@ -119,10 +119,8 @@ class Qtgnn(ModelSpec):
     def blocks(self, plan: Plan) -> Blocks:
         architecture = QtgnnArchitecture.of(plan)
         layers, hidden = architecture.layers, architecture.hidden_units
-        paper, dimensions = (
-            plan.preset == "paper",
-            (architecture.homology + 1) * architecture.topology,
-        )
+        paper = plan.preset == "paper"
+        dimensions = (architecture.homology + 1) * architecture.topology
         units = 0 if paper else _FUNCTION_UNITS
         landscape = dimensions * LANDSCAPE_DEPTH * len(SCALES)
         # Bloch vectors, of the scored qubits and pooled twice; S, C_Q; Betti, Euler, W2.
