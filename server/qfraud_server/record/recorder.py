@@ -116,10 +116,15 @@ class Recorder:
                 self.hear(Logged("warning", "The run was stopped"))
                 return
             live.broke_off = "failed"
-            live.error = str(error) if isinstance(error, QFraudError | OSError) else repr(error)
+            cause = str(error) if isinstance(error, QFraudError | OSError) else repr(error)
+            live.error = cause.encode(errors="backslashreplace").decode()
             self.hear(Logged("error", f"The run failed: {live.error}"))
 
     def hear(self, event: Event) -> None:
+        if isinstance(event, Planned):
+            with self._carrying_on():
+                plan = event.progress.plan.model_dump_json()
+                write_atomically(self._folder / PLAN_FILE_NAME, plan.encode())
         with self._changing() as live:
             match event:
                 case Logged(console_only=False):
@@ -137,10 +142,6 @@ class Recorder:
                     live.stage, live.ended_at, live.kept = "training", None, progress.best.number
                     live.round = len(progress.history)
                     live.rounds = progress.plan.hyperparameters.rounds
-                    with self._carrying_on():
-                        write_atomically(
-                            self._folder / PLAN_FILE_NAME, progress.plan.model_dump_json().encode()
-                        )
                 case StatusesReported(statuses):
                     self._spend(epsilon_spent(statuses))
                     self._spent.clear()
