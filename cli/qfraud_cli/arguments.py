@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from qfraud.core.errors import InputError
 from qfraud.core.options import Options
-from qfraud.model_api.registry import installed_models, model_names
+from qfraud.model_api.registry import installed_models, load_model, model_names
 from qfraud.model_api.settings import TrainingSettings
 
 Settings = TypeVar("Settings", bound=Options)
@@ -51,12 +51,16 @@ def add_settings(
 
 def add_model_settings(parser: argparse.ArgumentParser) -> None:
     """A group for each installed model. An option that several have is listed under the first."""
-    taken = {action.dest for action in parser._actions}
+    general, added = (
+        {action.dest for action in parser._actions} | {"run", "events", "console"},
+        set[str](),
+    )
     for name, spec in installed_models().items():
-        fields = spec.Settings.model_fields.keys()
-        also = "".join(f", also {option(field)}" for field in sorted(fields & taken))
-        add_settings(parser, f"--model {name}{also}", spec.Settings, only=fields - taken)
-        taken |= fields
+        fields = spec.Settings.model_fields.keys() - general
+        also = "".join(f", also {option(field)}" for field in sorted(fields & added))
+        add_settings(parser, f"--model {name}{also}", spec.Settings, only=fields - added)
+        added |= fields
+    parser.set_defaults(_model_options=added)
 
 
 def shorten_help(parser: argparse.ArgumentParser, common: str) -> None:
@@ -90,14 +94,18 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def read_settings(given: argparse.Namespace, settings: type[Settings], **defaults: Any) -> Settings:
     """From `defaults`, then the --config file, then the options."""
-    known = set(settings.model_fields)
-    if issubclass(settings, TrainingSettings):
-        known |= {
-            name for spec in installed_models().values() for name in spec.Settings.model_fields
-        }
-    options = {name: value for name, value in vars(given).items() if name in known}
+    of_models = (
+        getattr(given, "_model_options", None) if issubclass(settings, TrainingSettings) else None
+    )
+    options = {
+        n: v for n, v in vars(given).items() if n in (*settings.model_fields, *(of_models or ()))
+    }
     config = getattr(given, "config", None)
-    return settings.parse(defaults | (_read_toml(config) if config else {}) | options)
+    chosen = settings.parse(defaults | (_read_toml(config) if config else {}) | options)
+    if of_models is not None and isinstance(chosen, TrainingSettings):
+        for name in load_model(chosen.model).Settings.model_fields.keys() - of_models:
+            raise InputError(f"{chosen.model} has a setting {name}, and so has qfraud; rename it")
+    return chosen
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

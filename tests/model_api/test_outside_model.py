@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -61,7 +62,7 @@ def test_it_trains_scores_and_explains(folder):
     step = why["score"] - why["reference_score"]
     assert sum(column["effect"] for column in why["columns"]) == pytest.approx(step)
 
-    with pytest.raises(InputError, match="the model 'ring' is not installed; choose from"):
+    with pytest.raises(InputError, match="the model 'ring' is not installed; install its"):
         load(folder / "ring-run")  # this process does not have the package
 
 
@@ -81,3 +82,24 @@ def test_what_it_cannot_do_is_refused_by_name_beside_a_broken_package(folder, op
     run = qfraud(folder, "simulate", "creditcard.csv", "--out", "refused", *options.split())
     assert run.returncode == 2
     assert words in run.stderr
+
+
+@pytest.mark.parametrize(
+    "right, wrong, words",
+    [
+        ("pullback(grad_z)[0]", "pullback(grad_z)[0][:1]", "gradient has the shape (1,), not (6,)"),
+        ("np.clip((1 - z[:, 0]) / 2, 0, 1)", "-z[:, 0]", "one score from 0 to 1"),
+        ("np.clip((1 - z[:, 0]) / 2, 0, 1)", "np.clip(z, 0, 1)", "one score from 0 to 1"),
+        ("Settings, Architecture = RingSettings, RingArchitecture", "", "lacks Architecture ="),
+        ("    reach: int | None", "    out: int = 1\n    reach: int | None", "has a setting out"),
+    ],
+)
+def test_a_beginners_mistake_is_named(folder, tmp_path, right, wrong, words):
+    shutil.copytree(folder / "installed", tmp_path / "installed")
+    (tmp_path / "installed" / "ring_model.py").write_text(
+        FILES["ring_model.py"].replace(right, wrong)
+    )
+    run = qfraud(tmp_path, "simulate", folder / "creditcard.csv", "--model", "ring", "--out", "run")
+    assert run.returncode
+    assert words in run.stderr
+    assert "Traceback" not in run.stderr

@@ -18,10 +18,15 @@ class Failure(IntEnum):
     IN_THE_CLEAR = 107
     BAD_GROUP = 108
     BUDGET_SPENT = 109
+    NO_MODEL = 110
 
 
 class ColumnsError(InputError):
     """The bank lacks columns that the others have."""
+
+
+class NoModelError(InputError):
+    """No installed package has the model."""
 
 
 class LimitError(InputError):
@@ -62,6 +67,7 @@ _FAILURES: dict[Failure, tuple[type[Exception], str]] = {
     Failure.IN_THE_CLEAR: (ClearError, "it answers only under masks; see its --allow-clear"),
     Failure.BAD_GROUP: (GroupError, "it refuses this group; see its --min-group"),
     Failure.BUDGET_SPENT: (BudgetError, "its privacy budget is spent"),
+    Failure.NO_MODEL: (NoModelError, "it has not installed the model"),
     Failure.BAD_DATA: (InputError, "its data or settings are at fault"),
     Failure.INTERNAL: (Exception, "it met an error"),
 }

@@ -24,11 +24,13 @@ class RowReader:
 
     def __init__(self, columns: Sequence[str], schema: Schema) -> None:
         self._columns, self._schema = columns, schema
-        self._places = lru_cache(maxsize=16)(self._find_places)
+        self._layout: tuple[tuple[Any, ...], list[tuple[str, int, bool]]] | None = None
 
     def __call__(self, row: Mapping[Any, Any]) -> dict[str, Cell]:
         given, cells = list(row.values()), dict[str, Cell]()
-        for key, place, has_time_of_day in self._places(tuple(row)):
+        if (layout := self._layout) is None or layout[0] != tuple(row):
+            layout = self._layout = tuple(row), self._find_places(tuple(row))
+        for key, place, has_time_of_day in layout[1]:
             cell = given[place]
             if type(cell) is float:
                 cells[key] = cell

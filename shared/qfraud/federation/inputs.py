@@ -61,6 +61,6 @@ def scores_of(inputs: Inputs, network: Network, weights: Floats, *, rough: bool)
     """`rough` scores are good enough to compare rounds, but not for a threshold or a metric."""
     if not isinstance(inputs, _OnDemand):
         assert isinstance(inputs, np.ndarray)
-        return network.scores(weights, inputs)
+        return network.checked_scores(weights, inputs)
     scores = inputs.rough_scores if rough else inputs.scores
-    return scores(lambda some: network.scores(weights, some))
+    return scores(lambda some: network.checked_scores(weights, some))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qfraud.core.arrays import Floats, Integers
+from qfraud.core.errors import QFraudError
 from qfraud.core.jit import kernel
 from qfraud.federation.messages import Update
 from qfraud.model_api.network import Inputs, Network
@@ -51,6 +52,8 @@ class Trainer:
         self._proximal_mu, self._anchor = proximal_mu, weights
 
     def descend(self, weights: Floats, gradient: Floats, rate: float) -> None:
+        if gradient.shape != weights.shape:  # the compiled step checks no bounds
+            raise QFraudError(f"the gradient has the shape {gradient.shape}, not {weights.shape}")
         if self._proximal_mu:
             gradient = gradient + self._proximal_mu * (weights - self._anchor)
         if not (self._hyper.tolerance and np.linalg.norm(gradient) < self._hyper.tolerance):

@@ -172,7 +172,7 @@ class Detector:
         return threaded_map if exact and not self.schema.is_graph else map
 
     def _scores(self, batch: Batch) -> Floats:
-        return self.network.scores(self.model.weights, self.network.prepare(batch))
+        return self.network.checked_scores(self.model.weights, self.network.prepare(batch))
 
     def _open(
         self, table: pd.DataFrame, accounts: pd.DataFrame | None, columns: Mapping[str, Any]

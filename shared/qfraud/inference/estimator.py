@@ -3,7 +3,7 @@
 import numbers
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 import pandas as pd
@@ -25,9 +25,10 @@ from qfraud.inference.detector import Detector
 from qfraud.model_api.settings import TrainingSettings
 
 
+@dataclass_transform(kw_only_default=True, eq_default=False)
 @dataclass(kw_only=True, eq=False, repr=False)
 class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """The base of a model's classifier, which sets `_model` and adds its own settings as fields.
+    """The base of a model's classifier, which sets `_model` and annotates its own settings.
 
     The parameters are the command's options of the same names; None leaves one to the preset.
     `random_state` is the seed, and `start_from` also takes a `Detector`.
@@ -54,6 +55,10 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     start_from: str | Path | Detector | None = None
     backend: BackendChoice | str = "exact"
     random_state: Any = 0
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        dataclass(cls, kw_only=True, eq=False, repr=False)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Every column of X may become a feature. Fraud is the greater of y's two classes."""

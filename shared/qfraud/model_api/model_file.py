@@ -96,7 +96,8 @@ def _read_card(path: Path, text: str) -> ModelCard:
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"]))
-        raise InputError(f"the model file {path} is damaged: {place}: {problem['msg']}") from None
+        cause = "is damaged, or is of another version of its model"
+        raise InputError(f"the model file {path} {cause}: {place}: {problem['msg']}") from None
 
 
 @cache

@@ -10,7 +10,8 @@ import numpy as np
 from qfraud.backends.program import Program
 from qfraud.circuits.gates import Circuit
 from qfraud.core.arrays import Floats, Integers
-from qfraud.core.errors import InputError
+from qfraud.core.errors import InputError, QFraudError
+from qfraud.core.failures import NumbersError
 from qfraud.features.derivations import Batch
 from qfraud.model_api.plan import Plan
 
@@ -31,6 +32,10 @@ class Blocks:
         return {name: vector[at].reshape(self.shapes[name]) for name, at in self._slices.items()}
 
     def join(self, blocks: Mapping[str, Floats]) -> Floats:
+        """One vector from an array for each block."""
+        for name, shape in self.shapes.items():
+            if (given := blocks[name].shape or (1,) if name in blocks else None) != shape:
+                raise QFraudError(f"the block {name!r} should have the shape {shape}, not {given}")
         return np.concatenate([blocks[name].ravel() for name in self.shapes])
 
 
@@ -71,7 +76,11 @@ class Network(ABC):
         row_weights: Floats,
         rng: np.random.Generator,
     ) -> tuple[float, Floats]:
-        """`row_weights @ (each row's loss)`, and its gradient. A label is 1.0 for fraud, or 0.0."""
+        """`row_weights @ (each row's loss)`, and its gradient, which has the shape of `weights`.
+
+        A label is 1.0 for fraud, or 0.0. The row weights add up to 1, and are equal unless the
+        hyperparameters have a `fraud_weight`.
+        """
 
     @abstractmethod
     def device_check(
@@ -79,11 +88,21 @@ class Network(ABC):
     ) -> tuple[Circuit, Floats, Floats]:
         """For the IBM role: a circuit, its weights, and `count` real or random inputs."""
 
+    def checked_scores(self, weights: Floats, inputs: Floats) -> Floats:
+        """A score outside 0 to 1 would fall out of the histograms, and so flatter the metrics."""
+        scores = self.scores(weights, inputs)
+        if scores.shape != (len(inputs),) or not ((scores >= 0) & (scores <= 1)).all():
+            raise NumbersError(f"{self.plan.model} must give each row one score from 0 to 1")
+        return scores
+
     def clipped_gradient(
         self, weights: Floats, inputs: Floats, labels: Floats, bound: float
     ) -> Floats:
-        """For `supports_dp`: the sum of the rows' gradients, each cut to a length of `bound`."""
-        raise InputError(f"{self.plan.model} does not train under differential privacy")
+        """For `supports_dp`: the sum of the rows' unweighted gradients, each cut to `bound`.
+
+        `Program.row_gradients` gives the circuit's piece of each, and `clip_factors` the cuts.
+        """
+        raise InputError(f"{self.plan.model} has no clipped_gradient, which epsilon needs")
 
     def multipliers(self) -> tuple[Floats, Floats]:
         """For each weight, its multipliers of the learning rate and of the weight decay."""

@@ -28,34 +28,48 @@ class Architecture(Options):
 
 
 class Hyperparameters(Options):
-    """How the training loop runs, for any model."""
+    """How the training loop, AdamW at each bank, runs. The first six fields are required.
+
+    Attributes:
+        rounds, local_steps, batch_size, learning_rate: As the options. With `local_steps` None,
+            a round draws as many rows as the bank has.
+        fraud_fraction: Fraud's fraction of a batch; at 0, only legitimate rows are learned from.
+        loss: The validation metric, lower being better, that picks the round to keep.
+        fraud_weight: At 1, the row weights undo `fraud_fraction`, and more favours fraud by that
+            factor. With None they are equal, and `calibrated` has to correct the scores.
+        logit_offset, local_offset: For a network to add to its logit. The first undoes
+            `fraud_weight` and any down-sampling in the score. The second is the fraction of a
+            bank's gap to the common fraud rate that it sets aside while it trains.
+        rate_factor: Multiplies the learning rate in a run that trains a model further.
+        stall_decay: Divide the learning rate by the root of 1 + the rounds that stalled.
+        tolerance: A shorter gradient ends the training.
+        recency: The log of how much likelier the latest row is drawn than the first.
+        fraud_odds: Among all banks' training rows; the `weighting` "classes" needs it.
+        sampling_rate, clip_norm: With epsilon, a row's chance to be in a step, and its bound.
+        alert_share: If given, it sets the threshold in place of the best F1.
+    """
 
     rounds: int = Field(ge=1)
-    local_steps: int | None = Field(ge=1)  # None: as many rows as the bank has
+    local_steps: int | None = Field(ge=1)
     batch_size: int = Field(ge=2)
     learning_rate: float = Field(gt=0)
-    rate_factor: float = Field(1.0, gt=0, le=1)  # lower in a run that goes on from a model
+    fraud_fraction: float = Field(ge=0, lt=1)
+    loss: Literal["log_loss", "balanced_squared_error", "mean_score_legitimate"]
+    fraud_weight: float | None = Field(None, gt=0)
+    logit_offset: float = 0.0
+    local_offset: float = Field(0.0, ge=0, le=1)
+    rate_factor: float = Field(1.0, gt=0, le=1)
     cosine_decay: bool = False
-    stall_decay: bool = False  # the rate is divided by the root of 1 + the rounds that stalled
-    tolerance: float = Field(0.0, ge=0)  # a shorter gradient ends the training
+    stall_decay: bool = False
+    tolerance: float = Field(0.0, ge=0)
     weight_decay: float = Field(0.0, ge=0)
     adam_epsilon: float = Field(1e-8, gt=0)
-    recency: float = Field(0.0, ge=0, le=20)  # the log of how much likelier the latest row is drawn
-    # Fraud's fraction of a batch; at 0, the model learns from legitimate rows alone.
-    fraud_fraction: float = Field(ge=0, lt=1)
-    # What a fraud weighs in the loss against a legitimate row; None: the batch's plain mean.
-    fraud_weight: float | None = Field(None, gt=0)
-    logit_offset: float = 0.0  # undoes `fraud_weight`, and any down-sampling, in the score
+    recency: float = Field(0.0, ge=0, le=20)
     weighting: Weighting = "rows"
-    fraud_odds: float = Field(1.0, gt=0)  # among all banks' training rows
-    # How much of the gap between a bank's fraud rate and its scores it sets aside while it trains.
-    local_offset: float = Field(0.0, ge=0, le=1)
-    # Under differential privacy: each row's chance to be in a step, and its longest gradient.
+    fraud_odds: float = Field(1.0, gt=0)
     sampling_rate: float | None = Field(None, gt=0, le=1)
     clip_norm: float | None = Field(None, gt=0)
-    alert_share: float | None = Field(None, gt=0, lt=1)  # sets the threshold if F1 cannot
-    # The validation metric, lower being better, that picks the round to keep.
-    loss: Literal["log_loss", "balanced_squared_error", "mean_score_legitimate"]
+    alert_share: float | None = Field(None, gt=0, lt=1)
 
 
 class Plan(PipelineSpec):

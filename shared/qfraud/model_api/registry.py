@@ -7,6 +7,7 @@ from importlib import metadata
 from typing import Any, Literal
 
 from qfraud.core.errors import InputError
+from qfraud.core.failures import NoModelError
 
 GROUP = "qfraud.models"
 
@@ -38,7 +39,10 @@ def load_model(name: str) -> Any:
             raise InputError(
                 f"the model {name!r} ({point.value}) cannot be loaded: {error!r}"
             ) from error
-    raise InputError(f"the model {name!r} is not installed; choose from {', '.join(model_names())}")
+    raise NoModelError(
+        f"the model {name!r} is not installed; install its package, or choose from "
+        + ", ".join(model_names())
+    )
 
 
 @cache

@@ -10,7 +10,7 @@ import numpy as np
 from qfraud.backends.program import Backend, Program
 from qfraud.circuits.gates import Circuit
 from qfraud.core.arrays import Floats
-from qfraud.core.errors import InputError
+from qfraud.core.errors import InputError, QFraudError
 from qfraud.core.options import Options
 from qfraud.features.derivations import Derivation
 from qfraud.features.feature import Feature
@@ -39,14 +39,14 @@ class PrivacyRecipe:
     """How a model trains under differential privacy: in few, large steps."""
 
     hyperparameters: Mapping[str, Any] = field(default_factory=dict)  # changes to the plan's
-    # Of the budget. A model that picks a few features needs each one's mean among the few frauds.
+    # What the features' means and deviations get of the budget: much, if they pick the features.
     moments_fraction: float = 0.6
 
 
 class ModelSpec(ABC):
     """A model. A package registers its subclass under the entry point `qfraud.models`.
 
-    It needs a `title`, and `plan`, `circuit` and `network`. The server loads it too, and has no
+    It implements `plan`, `circuit` and `network`. The server loads it too, and has no
     simulator and no pandas, so the spec's module imports those only inside `network`.
 
     Attributes:
@@ -58,7 +58,7 @@ class ModelSpec(ABC):
         circuit_note: A sentence to go under the diagram of its circuit.
     """
 
-    title: ClassVar[str]
+    title: ClassVar[str] = "Untitled model"
     tags: ClassVar[Tags] = Tags()
     Settings: ClassVar[type[Options]] = Options
     Architecture: ClassVar[type[Architecture]] = Architecture
@@ -91,6 +91,7 @@ class ModelSpec(ABC):
     def initial_weights(
         self, plan: Plan, statistics: FederatedStatistics, rng: np.random.Generator
     ) -> Floats:
+        """The flat vector that the first round starts from."""
         return rng.uniform(0, 1, self.blocks(plan).size)
 
     def hyperparameters_after(
@@ -100,6 +101,7 @@ class ModelSpec(ABC):
         return plan.hyperparameters
 
     def privacy_recipe(self, preset: Preset) -> PrivacyRecipe:
+        """Unless it changes them, a private run has 60 rounds of one step, and no calibration."""
         return PrivacyRecipe()
 
     def variants(self, plan: Plan, settings: TrainingSettings) -> list[Plan]:
@@ -119,6 +121,7 @@ class ModelSpec(ABC):
         raise InputError(f"{self.title} has no evaluation --{name.replace('_', '-')}")
 
     def program(self, plan: Plan, backend: Backend) -> Program:
+        """The circuit, compiled for `backend`."""
         return backend.compile(self.circuit(plan, ideal=backend.ideal))
 
     def make_plan(
@@ -131,6 +134,8 @@ class ModelSpec(ABC):
         *derivations: Derivation,
     ) -> Plan:
         """The user's settings override the fields of the same names. `derivations` give arrays."""
+        if (kind := type(architecture)) is not self.Architecture:
+            raise QFraudError(f"the spec of {settings.model} lacks Architecture = {kind.__name__}")
         return Plan.model_validate(
             {
                 "model": settings.model,

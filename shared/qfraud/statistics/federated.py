@@ -78,6 +78,7 @@ class Candidate:
         return self.feature.changed(centre=0.0, scale=1.0)
 
     def standardised(self, *, legitimate_only: bool = False) -> Feature:
+        """With mean 0 and deviation 1."""
         mean, deviation = self._mean_and_deviation(legitimate_only)
         if deviation <= 1e-7:
             deviation = self._mean_and_deviation()[1] if self.varies else 1.0
@@ -119,6 +120,7 @@ class Category:
         return Candidate(feature, moments, moments[0], np.empty(0))
 
     def levels(self, most: int = MAX_LEVELS) -> Feature:
+        """Numbers the `most` common values from 1, for a network with weights for each."""
         table = {bucket: 1.0 + place for place, bucket in enumerate(self._common_buckets(most))}
         return Feature(column=self.column, kind="level", table=table, decimals=self.decimals)
 

@@ -1,6 +1,5 @@
 """FiD-QAE for scikit-learn."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from sklearn.utils.validation import column_or_1d
 from qfraud.inference.estimator import Estimator
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class QAEClassifier(Estimator):
     """FiD-QAE: features become amplitudes, and the score is 1 - F, the trash qubits' infidelity.
 
