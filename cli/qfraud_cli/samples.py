@@ -32,5 +32,4 @@ def sample_banks(settings: SimulationSettings, test_paths: list[Path]) -> "Banks
     console.log.info(NOTICE)
     with TemporaryDirectory() as folder:
         transfers, accounts = write_synthetic_graph(Path(folder))
-        settings = settings.model_copy(update={"accounts": str(accounts)})
-        return load_banks([transfers], test_paths, settings)
+        return load_banks([transfers], test_paths, settings.changed(accounts=str(accounts)))

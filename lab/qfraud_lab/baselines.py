@@ -1,6 +1,7 @@
-"""What a federation has to beat, judged on the same test rows."""
+"""What a federation has to beat, evaluated on the same test rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,36 +17,49 @@ from qfraud.federation.messages import RunConfig
 from qfraud.federation.participant import Participant
 from qfraud.federation.planning import federated_statistics
 from qfraud.metrics.histogram import FINE_BINS, ScoreHistogram
+from qfraud.model_api.plan import Plan
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.model_api.spec import model_spec
-from qfraud.statistics.federated import FederatedStatistics
 from qfraud.statistics.queries import SPLITS, Scores, Split
 from qfraud_lab.sharding import Shard
 
 
+class Pool:
+    """All banks' training, validation and test rows in one place."""
+
+    def __init__(self, shards: Sequence[Shard], settings: TrainingSettings) -> None:
+        self.settings = settings
+        banks = [_participant(shard).splits(settings) for shard in shards]
+        self.splits = {split: Rows.stack([bank[split] for bank in banks]) for split in SPLITS}
+        train = self.splits["train"]
+        everyone = _participant(Shard("pooled", train, train.take(np.arange(0))))
+        self.statistics = federated_statistics(everyone, settings)
+
+    @cached_property
+    def plan(self) -> Plan:
+        return model_spec(self.settings.model).plan(self.settings, self.statistics)
+
+    def every_column(self) -> list[Feature]:
+        numbers = [candidate.unscaled() for candidate in self.statistics.numbers(logs=False)]
+        return numbers + [category.levels() for category in self.statistics.categories()]
+
+    def histogram(self, split: Split, scores: Floats, fraud_rate: float | None) -> ScoreHistogram:
+        return ScoreHistogram.of(scores.astype(float), self.splits[split].labels, fraud_rate)
+
+    def metrics(self, score: Callable[[Split], Floats]) -> dict[str, Any]:
+        """On the test rows, at the threshold with the best F1 on the validation rows."""
+        rate = self.settings.fraud_rate
+        validation, test = (self.histogram(split, score(split), rate) for split in SPLITS[1:])
+        return test.metrics(validation.best_threshold())
+
+
 def one_bank_alone(shards: Sequence[Shard], settings: TrainingSettings) -> dict[str, Any]:
     """The same model, trained by the bank with the median number of frauds."""
-    shard = sorted(shards, key=lambda shard: int(shard.rows.labels.sum()))[len(shards) // 2]
-    model = coordinate(_participant(shard), settings).model
-    request = (
-        RunConfig(settings, model.card.plan),
-        Scores(part="test", bins=FINE_BINS),
-        model.weights,
-    )
-    sums = np.sum([_participant(own).total(*request) for own in shards], axis=0)
-    return ScoreHistogram(sums, settings.fraud_rate).metrics(model.card.threshold)
-
-
-def pooled_gnn(shards: Sequence[Shard], settings: TrainingSettings) -> dict[str, Any]:
-    """A classical graph network on the subgraphs and own features of QTGNN's default preset."""
-    from qfraud_lab.classical_gnn import train_gnn
-
-    pooled, settings = (
-        pooled_parts(shards, settings),
-        settings.model_copy(update={"preset": "default"}),
-    )
-    plan = model_spec(settings.model).plan(settings, pooled_statistics(pooled["train"], settings))
-    return _judged(train_gnn(plan, pooled, settings.seed)[0], pooled, settings)
+    median = sorted(shards, key=lambda shard: int(shard.rows.labels.sum()))[len(shards) // 2]
+    model = coordinate(_participant(median), settings).model
+    run_config, query = RunConfig(settings, model.card.plan), Scores(part="test", bins=FINE_BINS)
+    sums = [_participant(shard).total(run_config, query, model.weights) for shard in shards]
+    return ScoreHistogram(np.sum(sums, axis=0), settings.fraud_rate).metrics(model.card.threshold)
 
 
 def boosting(seed: int, **changes: Any) -> Any:
@@ -67,41 +81,15 @@ def boosting(seed: int, **changes: Any) -> Any:
 
 def pooled_boosting(shards: Sequence[Shard], settings: TrainingSettings) -> dict[str, Any]:
     """Gradient boosting on all banks' training rows, stopped early on their validation rows."""
-    pooled, model = pooled_parts(shards, settings), boosting(settings.seed)
-    encode = Encoder(every_column(pooled_statistics(pooled["train"], settings)))
-    values = {part: encode(rows.frame) for part, rows in pooled.items()}
+    pool, model = Pool(shards, settings), boosting(settings.seed)
+    encode = Encoder(pool.every_column())
+    values = {split: encode(rows.frame) for split, rows in pool.splits.items()}
     # OpenMP's threads spin while they wait, which takes minutes on a busy machine.
     with threadpool_limits(1):
-        held_out = {"X_val": values["validation"], "y_val": pooled["validation"].labels}
-        model.fit(values["train"], pooled["train"].labels, **held_out)
-        scores = {part: model.predict_proba(values[part])[:, 1] for part in SPLITS[1:]}
-    return _judged(scores, pooled, settings)
-
-
-def pooled_parts(shards: Sequence[Shard], settings: TrainingSettings) -> dict[Split, Rows]:
-    banks = [_participant(shard).splits(settings) for shard in shards]
-    return {part: Rows.stack([bank[part] for bank in banks]) for part in SPLITS}
-
-
-def _judged(
-    scores: Mapping[Split, Floats], pooled: Mapping[Split, Rows], settings: TrainingSettings
-) -> dict[str, Any]:
-    validation, test = (
-        ScoreHistogram.of(scores[part], pooled[part].labels, settings.fraud_rate)
-        for part in SPLITS[1:]
-    )
-    return test.metrics(validation.best_threshold())
+        held_out = {"X_val": values["validation"], "y_val": pool.splits["validation"].labels}
+        model.fit(values["train"], pool.splits["train"].labels, **held_out)
+        return pool.metrics(lambda split: model.predict_proba(values[split])[:, 1])
 
 
 def _participant(shard: Shard) -> Participant:
     return Participant(shard.name, shard.rows, shard.test, make_backend())
-
-
-def pooled_statistics(rows: Rows, settings: TrainingSettings) -> FederatedStatistics:
-    everyone = _participant(Shard("pooled", rows, rows.take(np.arange(0))))
-    return federated_statistics(everyone, settings)
-
-
-def every_column(statistics: FederatedStatistics) -> list[Feature]:
-    numbers = [candidate.unscaled() for candidate in statistics.numbers(logs=False)]
-    return numbers + [category.levels() for category in statistics.categories()]

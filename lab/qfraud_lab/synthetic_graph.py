@@ -12,19 +12,19 @@ from qfraud.core.seeds import stream
 
 PATTERNS = ("cycle", "fan-in", "fan-out", "scatter-gather")
 NOTICE = f"A synthetic graph, with planted rings ({', '.join(PATTERNS)}); no real transfers"
-_DAYS, _TRANSFERS_EACH, _FRAUD_SHARE = 120, 4, 0.1
+_DAYS, _TRANSFERS_EACH, _FRAUD_FRACTION = 120, 4, 0.1
 
 
 def synthetic_graph(accounts: int = 3000, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The transfers, and the accounts with their labels.
 
-    Ring members also pay and are paid like anyone. A ring moves like amounts, somewhat larger than
-    most, along each of its links one to three times within two weeks.
+    Ring members also pay and are paid like anyone. Each link of a ring carries one to three
+    transfers within two weeks. Their amounts are similar, and somewhat larger than most.
     """
     rng = stream(seed, "synthetic graph")
     count = accounts * _TRANSFERS_EACH
-    busy, popular = (own / own.sum() for own in rng.lognormal(0, [[0.5], [0.9]], (2, accounts)))
-    sources, targets = (rng.choice(accounts, count, p=own) for own in (busy, popular))
+    busy, popular = (row / row.sum() for row in rng.lognormal(0, [[0.5], [0.9]], (2, accounts)))
+    sources, targets = (rng.choice(accounts, count, p=chances) for chances in (busy, popular))
     again = rng.integers(count, size=count // 10)  # regular payments, and some refunds
     sources, targets = (
         np.hstack([one, one[again], other[again[::8]]])
@@ -34,14 +34,14 @@ def synthetic_graph(accounts: int = 3000, seed: int = 0) -> tuple[pd.DataFrame, 
     transfers = [*zip(sources, targets, amounts, days, strict=True)]
 
     labels, free = np.zeros(accounts, np.int64), rng.permutation(accounts).tolist()
-    while labels.mean() < _FRAUD_SHARE:
+    while labels.mean() < _FRAUD_FRACTION:
         ring = [free.pop() for _ in range(rng.integers(3, 7))]
         labels[ring] = 1
         amount, day = rng.lognormal(5.8, 0.6), rng.integers(_DAYS - 14)
         for source, target in _links(PATTERNS[rng.integers(len(PATTERNS))], ring):
             for _ in range(rng.integers(1, 4)):
-                own = amount * rng.uniform(0.9, 1.0), day + rng.integers(14)
-                transfers.append((source, target, *own))
+                payment = amount * rng.uniform(0.9, 1.0), day + rng.integers(14)
+                transfers.append((source, target, *payment))
 
     names = np.array([f"A{number:06}" for number in range(accounts)])
     table = pd.DataFrame(transfers, columns=["source", "target", "amount", "time"])

@@ -3,10 +3,13 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.studies import running
 from qfraud_lab.studies.options import StudyOptions, study_settings
 from qfraud_lab.studies.study import Study
+from tests.support.tables import transactions
 
 
 def study_of(data, settings=None, **options):
@@ -27,10 +30,21 @@ def run_study(name, data, **given):
     return record["tables"]
 
 
-def means(table, figure):
-    """By case."""
+def means(table, metric):
+    """The metric's mean in each case."""
     return {
-        tuple(cell for cell in row.values() if not isinstance(cell, dict)): row[figure]["mean"]
+        tuple(cell for cell in row.values() if not isinstance(cell, dict)): row[metric]["mean"]
         for row in table
-        if figure in row
+        if metric in row
     }
+
+
+def write_separable_table(folder):
+    """Legitimate rows hardly vary in V1 and V2, which fraud shifts."""
+    table, rng = transactions(), np.random.default_rng(1)
+    table = table[["Class"]].assign(
+        **{f"V{n}": rng.normal(3 * table.Class, 0.3) for n in (1, 2)},
+        **{f"V{n}": rng.normal(0.8 * table.Class, 2) for n in range(3, 9)},
+    )
+    table.to_csv(path := folder / "data.csv", index=False)
+    return path

@@ -7,6 +7,7 @@ from qfraud.model_api.settings import TrainingSettings
 from qfraud.report.labels import METRIC_NAMES, describe_rows, rounded
 from qfraud_cli import arguments, console
 from qfraud_cli.samples import sample_banks, sample_settings
+from qfraud_lab.studies import extra_contenders, resolve
 
 _SHOWN = ("average_precision", "roc_auc", "precision", "recall", "f1")
 
@@ -24,13 +25,13 @@ def run(given: argparse.Namespace) -> None:
 
     from qfraud.model_api.spec import model_spec
     from qfraud.report.run_folder import check_run_folder
-    from qfraud_lab.baselines import one_bank_alone, pooled_boosting, pooled_gnn
+    from qfraud_lab.baselines import one_bank_alone, pooled_boosting
     from qfraud_lab.recorded import recorded
     from qfraud_lab.simulation import simulate
 
     if given.out:
         check_run_folder(given.out, given.overwrite)
-    banks = sample_banks(settings, [])
+    banks, extras = sample_banks(settings, []), extra_contenders(settings.model).demo
     with recorded(given.out, settings, len(banks.shards), given.overwrite, given.events) as finish:
         with given.console.progress_bar(given.events):
             outcome = simulate(banks.shards, settings, given.events)
@@ -39,13 +40,11 @@ def run(given: argparse.Namespace) -> None:
             summary |= {"synthetic": True, "test_rows": f"a synthetic graph: {banks.test_rows}"}
         console.log.info("Training the alternatives")
         training = TrainingSettings.pick(settings)
-        alone, pooled = (
-            one_bank_alone(banks.shards, training),
-            pooled_boosting(banks.pooled, training),
-        )
-        summary["baselines"] = {"one_bank_alone": alone, "pooled_gradient_boosting": pooled}
-        if settings.reads_graph:
-            summary["baselines"]["pooled_classical_gnn"] = pooled_gnn(banks.pooled, training)
+        baselines = summary["baselines"] = {
+            "one_bank_alone": one_bank_alone(banks.shards, training),
+            "pooled_gradient_boosting": pooled_boosting(banks.pooled, training),
+            **{key: resolve(fit)(banks.pooled, training) for key, (_, fit) in extras.items()},
+        }
         finish(outcome, summary)
     if given.json:
         console.print_json(summary)
@@ -54,17 +53,15 @@ def run(given: argparse.Namespace) -> None:
     title = model_spec(settings.model).title
     rivals = {
         f"{title}, {settings.clients} banks": summary,
-        f"{title}, one bank alone": alone,
-        "Gradient boosting, pooled": pooled,
+        f"{title}, one bank alone": baselines["one_bank_alone"],
+        "Gradient boosting, pooled": baselines["pooled_gradient_boosting"],
+        **{name: baselines[key] for key, (name, _) in extras.items()},
     }
-    if settings.reads_graph:
-        rivals["Classical GNN, pooled"] = summary["baselines"]["pooled_classical_gnn"]
-        rivals[f"{title}, {settings.clients} banks, scored on the whole graph"] = summary[
-            "whole_graph"
-        ]
+    if whole_graph := summary.get("whole_graph"):
+        rivals[f"{title}, {settings.clients} banks, scored on the whole graph"] = whole_graph
     print(f"\nOn {summary['test_rows']}: {describe_rows(summary)}\n")
     header = ["", *(METRIC_NAMES[key] for key in _SHOWN)]
-    rows = [[name, *(rounded(own[key]) for key in _SHOWN)] for name, own in rivals.items()]
+    rows = [[name, *(rounded(metrics[key]) for key in _SHOWN)] for name, metrics in rivals.items()]
     console.print_table([header, *rows])
     print("\nGradient boosting is classical, and needs every bank's rows in one place.")
     print(f"With {summary['frauds']} frauds to test on, a gap of a few hundredths may be chance.")

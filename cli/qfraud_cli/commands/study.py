@@ -7,14 +7,14 @@ from qfraud.data.settings import ColumnSettings
 from qfraud.model_api.settings import TrainingSettings
 from qfraud_cli import arguments, console
 from qfraud_lab.settings import ShardingSettings, SimulationSettings
-from qfraud_lab.studies import STUDIES
+from qfraud_lab.studies import all_studies
 from qfraud_lab.studies.options import TRAINING_SETTINGS, StudyOptions, study_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
-    width = max(map(len, STUDIES))
-    listing = (f"  {name:{width}}  {entry.summary}" for name, entry in STUDIES.items())
+    width = max(map(len, studies := all_studies()))
+    listing = (f"  {name:{width}}  {entry.summary}" for name, entry in studies.items())
     parser.description = "\n".join([f"{__doc__}\n\nstudies:", *listing])
     parser.epilog = "A study may have defaults of its own; --json shows those that it used."
     parser.add_argument("study", metavar="NAME", help="one of the studies above")

@@ -1,70 +1,57 @@
-"""The studies. Each is one function from a `Study` to its `Findings`, and a line in STUDIES."""
+"""The studies. Each is a function from a `Study` to its `Findings`, and a `StudyEntry`.
+
+A subpackage named after a model holds all that is specific to it. Its `__init__.py` declares
+`STUDIES` and `CONTENDERS`, and imports nothing heavy, because `--help` reads it. So they name their
+functions as "module:name", relative to this package.
+"""
 
 from collections.abc import Mapping
+from importlib import import_module
+from pkgutil import iter_modules, resolve_name
 from typing import Any, NamedTuple
+
+from qfraud.model_api.registry import default_model
 
 
 class StudyEntry(NamedTuple):
-    function: str  # "module:name", within this package
+    function: str
     summary: str
     fixed: Mapping[str, Any] = {}  # settings that the user cannot change
-    defaults: Mapping[str, Any] = {}  # and those that they can
+    defaults: Mapping[str, Any] = {}  # settings that the user can change
 
 
-_QFNN = {"model": "qfnn", "preset": "paper"}
-_QAE = {"model": "qae", "preset": "paper"}
-_SHORT = {"local_steps": 200, "seeds": 5}  # whole epochs end at the same fidelity
-_QTGNN = {"model": "qtgnn"}
-_POOLED = {"rounds": 6, "local_steps": 30, "learning_rate": 0.02, "rows": 15_000}
+class ExtraContenders(NamedTuple):
+    """What a model's subpackage adds to the study `baselines` and to `qfraud demo`."""
 
-STUDIES = {
-    "baselines": StudyEntry(
-        "baselines:run",
-        "the federation beside banks alone, its twins and classical detectors",
-        {"preset": "default"},
-        {"tries": 2, "rows": 60_000, "fraud_loss": 100, "alert_cost": 2},
-    ),
-    "qfnn-training": StudyEntry(
-        "qfnn_training:run", "QFNN-FFD's accuracy and loss by round", _QFNN, {"seeds": 10}
-    ),
-    "qfnn-noise": StudyEntry(
-        "qfnn_noise:run",
-        "QFNN-FFD's accuracy under six channels",
-        _QFNN,
-        {"seeds": 10, "points": 11},
-    ),
-    "qae-training": StudyEntry("qae_training:run", "FiD-QAE's loss and fidelity by epoch", _QAE),
-    "qae-fidelity": StudyEntry("qae_fidelity:run", "FiD-QAE's fidelities by class", _QAE, _SHORT),
-    "qae-thresholds": StudyEntry("qae_thresholds:run", "FiD-QAE at each threshold", _QAE, _SHORT),
-    "qae-prevalence": StudyEntry("qae_prevalence:run", "FiD-QAE at each fraud rate", _QAE, _SHORT),
-    "qae-qubits": StudyEntry("qae_qubits:run", "FiD-QAE with three and four qubits", _QAE, _SHORT),
-    "qae-noise": StudyEntry(
-        "qae_noise:run", "FiD-QAE's F1 under five channels", _QAE, _SHORT | {"points": 11}
-    ),
-    "qae-shots": StudyEntry(
-        "qae_shots:run", "FiD-QAE's F1 against shots", _QAE, _SHORT | {"points": 6}
-    ),
-    "qae-hardware": StudyEntry(
-        "qae_hardware:run",
-        "FiD-QAE's fidelity and entropy on a fake device",
-        _QAE,
-        _SHORT | {"seeds": 3, "device_rows": 120},
-    ),
-    "qtgnn-ablations": StudyEntry(
-        "qtgnn_ablations:run", "QTGNN without each part", _QTGNN, _POOLED
-    ),
-    "qtgnn-gradients": StudyEntry(
-        "qtgnn_gradients:run",
-        "QTGNN's gradient variance against depth",
-        _QTGNN,
-        {"seeds": 5, "layers": 20, "points": 7},
-    ),
-    "qtgnn-scaling": StudyEntry(
-        "qtgnn_scaling:run",
-        "QTGNN's quality and time against qubits and κ",
-        _QTGNN,
-        _POOLED | {"qubits": 12, "points": 4},
-    ),
-    "poisoning": StudyEntry("poisoning:run", "each strategy against clients that lie"),
-    "privacy": StudyEntry("privacy:run", "average precision against epsilon", {}, {"seeds": 5}),
-}
+    twin: str | None = None  # (trial, start) -> the model's classical twin
+    guests: str | None = None  # (trial) -> contenders to add, whichever model is studied
+    pooled: str | None = None  # (trial, pool) -> contenders that see this model's rows in one place
+    demo: Mapping[str, tuple[str, str]] = {}  # JSON key: (title, (shards, settings) -> metrics)
+
+
+def resolve(function: str) -> Any:
+    return resolve_name(f"{__name__}.{function}")
+
+
+def model_packages() -> dict[str, Any]:
+    """By the model's name, in alphabetical order."""
+    names = sorted(module.name for module in iter_modules(__path__) if module.ispkg)
+    return {name: import_module(f"{__name__}.{name}") for name in names}
+
+
+def extra_contenders(model: str) -> ExtraContenders:
+    return getattr(model_packages().get(model), "CONTENDERS", ExtraContenders())
+
+
+def all_studies() -> dict[str, StudyEntry]:
+    """In the order of `--help`, where the default model comes before the others."""
+    summary = "the federation beside banks alone, its twins and classical detectors"
+    defaults = {"tries": 2, "rows": 60_000, "fraud_loss": 100, "alert_cost": 2}
+    studies = {"baselines": StudyEntry("baselines:run", summary, {"preset": "default"}, defaults)}
+    packages = model_packages()
+    for model in sorted(packages, key=lambda model: model != default_model()):
+        studies |= packages[model].STUDIES
+    return studies | {
+        "poisoning": StudyEntry("poisoning:run", "each strategy against clients that lie"),
+        "privacy": StudyEntry("privacy:run", "average precision against epsilon", {}, {"seeds": 5}),
+    }

@@ -1,35 +1,41 @@
-"""This project's models as contenders: federated, alone, and with a part of them exchanged."""
+"""The contenders that any model has in the study `baselines`: federated, alone and unentangled."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from qfraud.backends.program import Backend
+from qfraud.backends.choice import BackendChoice
+from qfraud.backends.exact import ExactBackend
+from qfraud.backends.program import Backend, Program
+from qfraud.circuits import Circuit
+from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
 from qfraud.data.names import DERIVED
 from qfraud.data.rows import Rows
-from qfraud.federation.messages import RunConfig
 from qfraud.federation.progress import Progress
 from qfraud.metrics.histogram import ScoreHistogram
-from qfraud.model_api.network import Network
-from qfraud.model_api.plan import Plan
 from qfraud.model_api.spec import model_spec
 from qfraud.statistics.queries import Split
+from qfraud_lab.baselines import Pool
 from qfraud_lab.sharding import Shard
-from qfraud_lab.studies.contest import Contender, Fitted, Setting
-from qfraud_lab.studies.rivals import Pool
+from qfraud_lab.studies import extra_contenders, resolve
 from qfraud_lab.studies.study import Trial
-from qfraud_lab.studies.training import MakeNetwork, PlainFederation, with_recipe
-from qfraud_lab.studies.twins import TanhBackend, UnentangledBackend, principal_components
+from qfraud_lab.studies.training import (
+    MakeNetwork,
+    PlainFederation,
+    Snapshot,
+    Trained,
+    with_hyperparameters,
+)
 
 log = logging.getLogger(__name__)
 
-# Factors on the preset's own values.
-_RECIPES: list[Setting] = [
+Setting = Mapping[str, Any]
+
+# The settings to try on a model: factors on its preset's hyperparameters.
+FACTORS: list[Setting] = [
     {},
     {"learning_rate x": 0.3},
     {"learning_rate x": 3},
@@ -37,162 +43,118 @@ _RECIPES: list[Setting] = [
     {"learning_rate x": 0.1},
     {"learning_rate x": 3, "weight_decay x": 10},
 ]
-_ANGLES: list[Setting] = [
-    {"radians a deviation": radians, "layers": layers}
-    for radians, layers in ((0.25, 1), (0.1, 1), (0.5, 2), (0.25, 2), (1, 1), (0.1, 2))
-]
-_PULLS: list[Setting] = [{"pull": own} for own in (0, 0.1, 0.01, 1, 0.001, 0.03)]
-# One bank with the federation's recipe would take far fewer steps than the GNN gets.
-_POOLED_GRAPH = {"rounds": 5, "local_steps": 120, "batch_size": 128, "learning_rate": 0.03}
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """One trained detector. Its test rows are scored only once its setting has been chosen."""
+
+    validation: ScoreHistogram
+    test: Callable[[], ScoreHistogram]
+    size: int  # trained numbers, or a forest's nodes
+    other_tests: Mapping[str, Callable[[], ScoreHistogram]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    settings: Sequence[Setting]  # the likeliest first
+    fit: Callable[[Setting], list[Fitted]]  # several, if each bank trains its own
+    cost_factor: float = 1.0  # if `fit` does only a fraction of the work
+
+
+class UnentangledBackend(ExactBackend):
+    """Runs a circuit without its gates on two or more wires."""
+
+    def compile(self, circuit: Circuit) -> Program:
+        gates = tuple(gate for gate in circuit.gates if len(gate.wires) == 1)
+        return super().compile(replace(circuit, gates=gates))
 
 
 def federated(trial: Trial, whole: Trial | None = None) -> list[Contender]:
-    """The federation first, then its twins. `whole` has the same units, in the whole graph."""
-    banks = PlainFederation(trial)
-    start, model = banks.start(), trial.settings.model
-    banks.warm_up(start)
+    """The federation first, then its twins. `whole` has the same entities, in the whole graph."""
+    banks, model = PlainFederation(trial), trial.settings.model
+    banks.warm_up(start := banks.start())
     title = model_spec(model).title
-    found = [Contender(f"{title}, federated", _RECIPES, partial(_fit, trial, start, None, whole))]
-    if model == "qfnn":
-        twin = partial(_fit, trial, start, partial(_on, TanhBackend), None)
-        found.append(Contender(f"{title}, classical twin", _RECIPES, twin))
-    if model == "qae":
-        found.append(
-            Contender(f"{title}, classical twin", _PULLS, partial(_pca, trial, start.plan))
-        )
+    found = [variant(f"{title}, federated", trial, start, whole=whole)]
+    if twin := extra_contenders(model).twin:
+        found.append(resolve(twin)(trial, start))
     if whole is None:
-        unentangled = partial(_fit, trial, start, partial(_on, UnentangledBackend), None)
-        found.append(Contender(f"{title}, no entanglement", _RECIPES, unentangled))
+        found.append(variant(f"{title}, no entanglement", trial, start, on(UnentangledBackend)))
     return found
 
 
+def variant(
+    name: str,
+    trial: Trial,
+    start: Progress,
+    network: MakeNetwork | None = None,
+    whole: Trial | None = None,
+) -> Contender:
+    """Trains the plan's network, or else `network`. It is also tested on `whole`, if given."""
+
+    def fit(setting: Setting) -> list[Fitted]:
+        run = PlainFederation(trial, network).run(_scaled(start, setting))
+        others = {"whole graph": _test_on(PlainFederation(whole), run)} if whole else {}
+        return [fitted(run, start, other_tests=others)]
+
+    return Contender(name, FACTORS, fit)
+
+
+def on(backend: Callable[[BackendChoice], Backend]) -> MakeNetwork:
+    return lambda plan: model_spec(plan.model).network(plan, backend(BackendChoice()))
+
+
 def alone(trial: Trial, shards: list[Shard]) -> Contender:
-    """Each of `shards` agrees its own features and trains by itself, and scores all test rows."""
-    everyone = PlainFederation(trial)
-    starts = []
+    """Each of `shards` picks its features and trains by itself, and scores all banks' test rows."""
+    everyone, starts = PlainFederation(trial), []
     for shard in shards:
-        own = replace(trial, shards=[shard])
+        bank = replace(trial, shards=[shard])
         try:
-            starts.append((own, PlainFederation(own).start()))
+            starts.append((bank, PlainFederation(bank).start()))
         except InputError as error:
             log.warning("%s cannot train alone, and is left out: %s", shard.name, error)
 
     def fit(setting: Setting) -> list[Fitted]:
-        return [
-            replace(fitted, test=partial(everyone.histogram, plan, weights, "test"))
-            for own, start in starts
-            for fitted, plan, weights in [_train(PlainFederation(own), _scaled(start, setting))]
-        ]
+        runs = (
+            (PlainFederation(bank).run(_scaled(start, setting)), start) for bank, start in starts
+        )
+        return [fitted(run, start, test=_test_on(everyone, run)) for run, start in runs]
 
     name = f"{model_spec(trial.settings.model).title}, each bank alone"
-    return Contender(name, _RECIPES, fit, len(trial.shards) / len(shards))
+    return Contender(name, FACTORS, fit, len(trial.shards) / len(shards))
 
 
-def variational_classifier(trial: Trial) -> Contender:
-    """QFNN-FFD's circuit with nothing classical around it, and its angles' scale tuned."""
-    starts: dict[int, Progress] = {}
-    plain = partial(other_model, trial, "qfnn", preset="paper", learning_rate=0.05)
-
-    def fit(setting: Setting) -> list[Fitted]:
-        own = plain(layers=setting["layers"])
-        banks = PlainFederation(own)
-        if setting["layers"] not in starts:
-            starts[setting["layers"]] = with_recipe(banks.start(), cosine_decay=True)
-        start, gain = starts[setting["layers"]], setting["radians a deviation"]
-        features = tuple(own.changed(scale=own.scale / gain) for own in start.plan.features)
-        plan = start.plan.model_copy(update={"features": features})
-        return [_train(banks, replace(start, plan=plan))[0]]
-
-    return Contender("Variational classifier, federated", _ANGLES, fit)
+def fitted(run: Trained, start: Progress, **changes: Any) -> Fitted:
+    validation, test = run.histogram(start.evaluated_on), run.test
+    return replace(Fitted(validation, lambda: test, len(run.weights)), **changes)
 
 
-def on_the_pooled_graph(whole: Trial, pool: Pool) -> list[Contender]:
-    import torch
+def pooled_fit(trial: Trial, pool: Pool, score: Callable[[Split], Floats], size: int) -> Fitted:
+    def histogram(split: Split) -> ScoreHistogram:
+        return pool.histogram(split, score(split), trial.fraud_rate(split))
 
-    from qfraud_lab.classical_gnn import train_gnn
-    from qfraud_lab.studies.qtgnn_variants import HeadAloneNetwork
-
-    torch.optim.AdamW([torch.zeros(1)])  # the first optimiser takes seconds of imports
-    given = whole.settings.model_dump(include=set(_POOLED_GRAPH), exclude_none=True)
-    together = whole.pooled().changed(**_POOLED_GRAPH | given)
-    bare = together.changed(topology=False)
-    start, head = (
-        with_recipe(PlainFederation(own).start(), cosine_decay=True, stall_decay=False)
-        for own in (together, bare)
-    )
-    plan, seed = pool.plan, pool.settings.seed
-    rounds = {"checks": given["rounds"]} if "rounds" in given else {}
-
-    def fit(topology: bool, setting: Setting) -> list[Fitted]:
-        rate, decay = (setting.get(f"{own} x", 1) for own in ("learning_rate", "weight_decay"))
-        scores, size = train_gnn(plan, pool.parts, seed, topology, rate, decay, **rounds)
-        test = partial(pool.histogram, "test", scores["test"])
-        return [Fitted(pool.histogram("validation", scores["validation"]), test, size)]
-
-    return [
-        Contender("QTGNN, pooled", _RECIPES, partial(_fit, together, start, None, None)),
-        Contender(
-            "QTGNN's head alone, pooled",
-            _RECIPES,
-            partial(_fit, bare, head, HeadAloneNetwork, None),
-        ),
-        Contender("GNN, pooled", _RECIPES, partial(fit, False)),
-        Contender("GNN with topology, pooled", _RECIPES, partial(fit, True)),
-    ]
+    return Fitted(histogram("validation"), partial(histogram, "test"), size)
 
 
 def other_model(trial: Trial, model: str, **changes: Any) -> Trial:
     """The same rows as a table, without the settings that were meant for another circuit."""
-    own = {"model": model, "qubits": None, "layers": None, "learning_rate": None} | changes
+    changes = {"model": model, "qubits": None, "layers": None, "learning_rate": None} | changes
     shards = [Shard(s.name, _as_table(s.rows), _as_table(s.test)) for s in trial.shards]
-    return replace(trial, shards=shards, settings=trial.settings.model_copy(update=own))
+    return replace(trial, shards=shards, settings=trial.settings.changed(**changes))
 
 
 def _as_table(rows: Rows) -> Rows:
-    """A model for tables would leave out the columns that are marked as a graph's."""
+    """A model for tables would leave out the columns that are marked as derived from a graph."""
     frame = rows.frame.rename(columns=lambda name: name.replace(DERIVED, "graph "))
-    return replace(rows, frame=frame, graph=None)
-
-
-def _on(backend: Callable[[], Backend], plan: Plan) -> Network:
-    return model_spec(plan.model).network(plan, backend())
+    return replace(rows, frame=frame, graph=None, schema=rows.schema.changed(entity="row"))
 
 
 def _scaled(start: Progress, setting: Setting) -> Progress:
     factors = {name.removesuffix(" x"): factor for name, factor in setting.items()}
-    recipe = start.plan.recipe
-    return with_recipe(start, **{n: getattr(recipe, n) * own for n, own in factors.items()})
+    preset = start.plan.hyperparameters
+    return with_hyperparameters(start, **{n: getattr(preset, n) * x for n, x in factors.items()})
 
 
-def _fit(
-    trial: Trial, start: Progress, network: MakeNetwork | None, whole: Trial | None, own: Setting
-) -> list[Fitted]:
-    fitted, plan, weights = _train(PlainFederation(trial, network), _scaled(start, own))
-    if whole is not None:
-        test = partial(PlainFederation(whole).histogram, plan, weights, "test")
-        fitted = replace(fitted, other_tests={"whole graph": test})
-    return [fitted]
-
-
-def _train(banks: PlainFederation, start: Progress) -> tuple[Fitted, Plan, Any]:
-    outcome = banks.run(start)
-    plan, weights = outcome.model.card.plan, outcome.model.weights
-    validation = banks.histogram(plan, weights, start.evaluated_on)
-    return Fitted(validation, lambda: outcome.test, len(weights)), plan, weights
-
-
-def _pca(trial: Trial, plan: Plan, setting: Setting) -> list[Fitted]:
-    """The mean of |x⟩⟨x| is a sum over banks, so they could work this out together."""
-    banks = PlainFederation(trial)
-    run_config = RunConfig(banks.settings, plan)
-    inputs, labels = banks.inputs(run_config, "train")
-
-    def histogram(part: Split) -> ScoreHistogram:
-        rows, own = banks.inputs(run_config, part)
-        scores = principal_components(
-            rows, inputs[labels == 0], plan.recipe.trash_qubits, **setting
-        )
-        return ScoreHistogram.of(scores, own, banks.fraud_rate(part))
-
-    used = int(np.count_nonzero(inputs.any(axis=0)))
-    return [Fitted(histogram("validation"), partial(histogram, "test"), used * (used + 1) // 2)]
+def _test_on(banks: PlainFederation, run: Trained) -> Callable[[], ScoreHistogram]:
+    return partial(Snapshot(banks, run.plan, run.weights).histogram, "test")

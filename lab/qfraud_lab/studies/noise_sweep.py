@@ -1,19 +1,20 @@
 """Scoring a paper preset's rows again, under noise or with shots."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from qfraud.backends import BackendChoice, make_backend
 from qfraud.circuits import Circuit, Gate, Readout, feature
 from qfraud.core.arrays import Floats
-from qfraud.core.seeds import stream
-from qfraud.federation.messages import RunConfig
 from qfraud.metrics.histogram import ScoreHistogram
-from qfraud.model_api.plan import Plan
 from qfraud.model_api.spec import model_spec
+from qfraud.report.style import Figure
 from qfraud.statistics.queries import Split
-from qfraud_lab.studies.training import PlainFederation
+from qfraud_lab.studies import charts
+from qfraud_lab.studies.findings import Measurements, label
+from qfraud_lab.studies.training import Snapshot
 
 ONCE, EACH_GATE = PLACES = ("once", "after each gate")
 WHERE_NOISE_ACTS = (
@@ -33,25 +34,21 @@ def probabilities(points: int | None) -> list[float]:
 
 
 class Rescorer:
-    """A model, and one part of all banks' rows."""
+    """Scores one split of all banks' rows, for a model whose score is the chance of reading 1."""
 
-    def __init__(self, banks: PlainFederation, plan: Plan, weights: Floats, part: Split) -> None:
-        self._plan, self._weights, self._part = plan, weights, part
-        self._seed, self.fraud_rate = banks.settings.seed, banks.fraud_rate(part)
-        self.inputs, self.labels = banks.inputs(RunConfig(banks.settings, plan), part)
+    def __init__(self, run: Snapshot, split: Split) -> None:
+        self._run, self.split, self.seed = run, split, run.banks.settings.seed
+        self.fraud_rate = run.banks.trial.fraud_rate(split)
+        self.inputs, self.labels = run.inputs(split)
 
     def scores(self, noise: str | None, place: str, shots: int | None = None) -> Floats:
         if place == EACH_GATE:
             return self._on(BackendChoice(noise=noise, shots=shots))
-        # Either paper's score is the chance that one qubit reads 1, which a channel maps linearly.
+        assert shots is None  # how they scatter the score depends on the model
+        # A channel on the measured qubit maps the chance of reading 1 linearly.
         channel = make_backend(BackendChoice(noise=noise)).compile(_ONE_CHANNEL)
         from_zero, from_one = 1 - channel.run([], [[0.0], [np.pi]])[:, 0]
-        scores: Floats = (from_zero + (from_one - from_zero) * self._ideal).clip(0, 1)
-        if shots is None:
-            return scores
-        assert self._plan.model == "qae"  # its SWAP test reads 1 with the chance (1 - F)/2
-        ones = stream(self._seed, self._part, str(noise), shots).binomial(shots, scores / 2)
-        return np.minimum(2 * ones / shots, 1.0)
+        return np.asarray((from_zero + (from_one - from_zero) * self._ideal).clip(0, 1))
 
     def histogram(self, noise: str | None, place: str, shots: int | None = None) -> ScoreHistogram:
         # Noise can leave all scores equal, and then rounding errors must not rank the rows.
@@ -63,7 +60,14 @@ class Rescorer:
         return self._on(BackendChoice())
 
     def _on(self, choice: BackendChoice) -> Floats:
-        backend = make_backend(choice)
-        backend.reseed(self._seed, self._part, str(choice))
-        network = model_spec(self._plan.model).network(self._plan, backend)
-        return network.scores(self._weights, self.inputs)
+        backend, plan = make_backend(choice), self._run.plan
+        backend.reseed(self.seed, self.split, str(choice))
+        return model_spec(plan.model).network(plan, backend).scores(self._run.weights, self.inputs)
+
+
+def noise_curves(
+    table: Measurements, along: str, metric: str, place: str, detail: str = "", **layout: Any
+) -> Figure:
+    """A line for each channel, with the noise in one `place`. The `detail` goes in the title."""
+    title, table = f"{label(metric)}: {detail}noise {place}", table.where(noise=place)
+    return charts.curves(title, table, along, metric, "channel", yaxis=charts.UNIT_AXIS, **layout)

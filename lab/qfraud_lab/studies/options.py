@@ -7,11 +7,12 @@ from pydantic import Field
 
 from qfraud.core.errors import InputError
 from qfraud.core.options import Options
+from qfraud.model_api.registry import default_model
 from qfraud_lab.sample import SAMPLE_FRAUD_RATE
 from qfraud_lab.settings import SimulationSettings
-from qfraud_lab.studies import STUDIES
+from qfraud_lab.studies import all_studies
 
-# The others would be lost on runs that have no server, or are what the studies vary.
+# The others have no effect without a server, or are what the studies vary.
 TRAINING_SETTINGS = (
     *("model", "preset", "seed", "rounds", "qubits", "layers", "local_steps", "batch_size"),
     *("learning_rate", "fraud_rate", "category"),
@@ -19,7 +20,7 @@ TRAINING_SETTINGS = (
 
 
 class StudyOptions(Options):
-    """A study takes those that are None here only if its entry gives them a default."""
+    """Beyond seeds, rows and having, a study takes only those that its entry gives a default."""
 
     seeds: int = Field(3, ge=1, le=1000, description="repeats, with --seed and those after it")
     rows: int | None = Field(
@@ -45,19 +46,19 @@ _ALWAYS_TAKEN = ("seeds", "rows", "having")
 def study_settings(
     name: str, given: Mapping[str, Any], *, embedded: bool
 ) -> tuple[SimulationSettings, StudyOptions]:
-    """The study's own choices, then what the user has `given`."""
-    if name not in STUDIES:
-        raise InputError(f"unknown study {name!r}; choose from {', '.join(STUDIES)}")
-    entry = STUDIES[name]
+    """What the user has `given`, over the study's defaults and under its fixed settings."""
+    if name not in (studies := all_studies()):
+        raise InputError(f"unknown study {name!r}; choose from {', '.join(studies)}")
+    entry = studies[name]
     for setting, value in entry.fixed.items():
         if given.get(setting, value) != value:
             raise InputError(f"{name} runs with {setting} {value}, not {given[setting]}")
     for option in given.keys() & StudyOptions.model_fields.keys():
         if option not in (*_ALWAYS_TAKEN, *entry.defaults):
             raise InputError(f"{name} has no use for --{option.replace('_', '-')}")
-    implied = {"model": "qtgnn"} if "accounts" in given else {}
+    implied = {"model": default_model("graph")} if "accounts" in given else {}
     values = {**implied, **entry.defaults, **given, **entry.fixed}
-    options = {own: values.pop(own) for own in StudyOptions.model_fields if own in values}
+    options = {key: values.pop(key) for key in StudyOptions.model_fields if key in values}
     settings = SimulationSettings.parse(values)
     if embedded and settings.accounts:
         raise InputError("--accounts needs DATA, the transfers between those accounts")

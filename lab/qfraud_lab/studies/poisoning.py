@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -17,15 +18,13 @@ from qfraud.model_api.settings import TrainingSettings
 from qfraud.privacy.settings import ROBUST_STRATEGIES
 from qfraud_lab.simulation import federate
 from qfraud_lab.studies import charts
-from qfraud_lab.studies.findings import Findings
-from qfraud_lab.studies.measurements import Measurements
+from qfraud_lab.studies.findings import Findings, Measurements
 from qfraud_lab.studies.study import Study, Trial
 
 Attack = Callable[[Floats, np.random.Generator], Floats]  # from the honest step to the one sent
 
-_NONE = "none"
 _ATTACKS: dict[str, Attack] = {
-    _NONE: lambda step, rng: step,
+    "none": lambda step, rng: step,
     "flipped": lambda step, rng: -5 * step,
     "scaled": lambda step, rng: 50 * step,
     "random": lambda step, rng: rng.normal(size=step.shape),
@@ -34,7 +33,9 @@ _LIARS_ONE_IN = 5
 
 
 class _Liar(Participant):
-    attack: Attack
+    def __init__(self, attack: Attack, *bank: Any) -> None:
+        super().__init__(*bank)
+        self.attack = attack
 
     def train(self, run_config: RunConfig, round_number: int, weights: Floats) -> Update:
         honest = super().train(run_config, round_number, weights)
@@ -57,26 +58,23 @@ def run(study: Study) -> Findings:
                 table.add((strategy, name), {"average_precision": precision, "share_kept": kept})
     method = [
         f"In every round, {liars} of {banks} clients send their honest step times -5 (flipped) "
-        "or times 50 (scaled), or standard normal noise (random). They answer all other questions "
+        "or times 50 (scaled), or standard normal noise (random). They answer all other queries "
         "truthfully, and do not adapt to the strategy.",
         "The share kept is of FedAvg's average precision with no attack, seed by seed. Each run "
         "keeps its best round on the validation rows. A run whose weights leave the allowed range "
-        "stops, and has no figure.",
+        "stops, and has no metric.",
         "Robust strategies need the updates in the clear, and so all runs here have them so.",
     ]
-    picture = charts.columns(
-        "Under attack", table, "strategy", "average_precision", "attack", xaxis=charts.SHARE
+    chart = charts.columns(
+        "Under attack", table, "strategy", "average_precision", "attack", xaxis=charts.UNIT_AXIS
     )
-    return Findings("Clients that lie", method, [table], [picture])
+    return Findings("Clients that lie", method, [table], [chart])
 
 
 def _attacked(trial: Trial, liars: int, attack: Attack) -> float | None:
-    participants = []
-    for place, shard in enumerate(trial.shards):
-        kind = _Liar if place < liars else Participant
-        participants.append(participant := kind(shard.name, shard.rows, shard.test, make_backend()))
-        if isinstance(participant, _Liar):
-            participant.attack = attack
+    banks = [(shard.name, shard.rows, shard.test, make_backend()) for shard in trial.shards]
+    participants: list[Participant] = [_Liar(attack, *bank) for bank in banks[:liars]]
+    participants += [Participant(*bank) for bank in banks[liars:]]
     settings = TrainingSettings.pick(trial.changed(secure_sums=False).settings)
     try:
         sums = federate(participants, settings).test.sums

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,17 +20,15 @@ from qfraud.core.seeds import stream
 from qfraud.data.rows import Rows
 from qfraud.data.times import times
 from qfraud.features.encoder import Encoder
-from qfraud.metrics.histogram import ScoreHistogram
-from qfraud.model_api.settings import TrainingSettings
-from qfraud.model_api.spec import model_spec
 from qfraud.statistics.queries import Split
-from qfraud_lab.baselines import boosting, every_column, pooled_parts, pooled_statistics
-from qfraud_lab.studies.contest import Contender, Fitted, Setting
+from qfraud_lab.baselines import Pool, boosting
+from qfraud_lab.studies.contenders import Contender, Fitted, Setting, pooled_fit
 from qfraud_lab.studies.study import Trial
 
 SLOW_ROWS = 25_000  # legitimate training rows for the rivals that are slow
 _EPOCHS, _PATIENCE, _LEVELS = 30, 3, 24
 Scorer = Callable[[Floats], Floats]
+Train = Callable[..., tuple[Scorer, int]]  # from a table and a setting, to a scorer and its size
 
 
 @dataclass(frozen=True)
@@ -48,59 +46,47 @@ class FeatureTable:
         return self.values["train"][chosen], labels[chosen], self.weights[chosen]
 
 
-class Pool:
-    """The banks' own training, validation and test rows, in the forms that the rivals take."""
+def _feature_tables(pool: Pool) -> dict[str, FeatureTable]:
+    """The pool's rows, in each of the forms that the rivals take."""
+    statistics, train = pool.statistics, pool.splits["train"]
+    # The rivals get whatever categories the federation's model finds among the numbers.
+    used = {feature.column for feature in pool.plan.features if feature.kind == "level"}
+    hidden = [category for category in statistics.hidden_categories() if category.column in used]
+    categories = statistics.categories() + hidden
+    frequencies = [category.frequency() for category in categories]
+    levels = [category.levels(_LEVELS) for category in categories]
+    numbers = Encoder([c.standardised() for c in statistics.numbers(logs=True)] + frequencies)
+    has_gaps = np.isnan(numbers(train.frame)).any(axis=0)
+    ranked = Encoder([c.standardised(legitimate_only=True) for c in statistics.ranked(logs=True)])
 
-    def __init__(self, trial: Trial) -> None:
-        self._trial, self.settings = trial, TrainingSettings.pick(trial.settings)
-        self.parts = pooled_parts(trial.shards, self.settings)
-        self.statistics = pooled_statistics(self.parts["train"], self.settings)
-        self.plan = model_spec(self.settings.model).plan(self.settings, self.statistics)
-        self._weights = _recency_weights(self.parts["train"], self.plan.recipe.recency)
-        # The rivals get whatever categories the federation's own model finds among the numbers.
-        used = {own.column for own in self.plan.features if own.kind == "level"}
-        hidden = [own for own in self.statistics.hidden_categories() if own.column in used]
-        categories = self.statistics.categories() + hidden
-        frequencies = [own.frequency() for own in categories]
-        self.raw = self._table(Encoder(every_column(self.statistics) + frequencies))
-        numbers = [own.standardised() for own in self.statistics.numbers(logs=True)] + frequencies
-        levels = [own.levels(_LEVELS) for own in categories]
-        self._numbers, self._levels = Encoder(numbers), levels
-        self._gaps = np.isnan(self._numbers(self.parts["train"].frame)).any(axis=0)
-        self.scaled = self._table(self._scaled)
-
-    @cached_property
-    def ranked(self) -> FeatureTable:
-        """Standardised by the legitimate rows, the most correlated with fraud first."""
-        ranked = self.statistics.ranked(logs=True)
-        encode = Encoder([own.standardised(legitimate_only=True) for own in ranked])
-        return self._table(lambda frame: np.arcsinh(np.nan_to_num(encode(frame))))
-
-    def histogram(self, part: Split, scores: Floats) -> ScoreHistogram:
-        rate = self._trial.test_rate if part == "test" else self.settings.fraud_rate
-        return ScoreHistogram.of(scores.astype(float), self.parts[part].labels, rate)
-
-    def _scaled(self, frame: Any) -> Floats:
-        """Numbers with their tails drawn in, whether each is missing, and categories' levels."""
-        numbers = self._numbers(frame)
-        columns = [np.arcsinh(np.nan_to_num(numbers)), np.isnan(numbers[:, self._gaps])]
-        for own in self._levels:
-            columns.append(Encoder([own])(frame) == 1 + np.arange(len(own.table)))
+    def scaled(frame: Any) -> Floats:
+        """Numbers with their tails drawn in, whether each is missing, and one-hot categories."""
+        values = numbers(frame)
+        columns = [np.arcsinh(np.nan_to_num(values)), np.isnan(values[:, has_gaps])]
+        columns += [Encoder([level])(frame) == 1 + np.arange(len(level.table)) for level in levels]
         return np.hstack(columns, dtype=np.float32)
 
-    def _table(self, encode: Callable[[Any], Floats]) -> FeatureTable:
-        values = {part: encode(rows.frame) for part, rows in self.parts.items()}
-        labels = {part: rows.labels for part, rows in self.parts.items()}
-        return FeatureTable(values, labels, self._weights, self.settings.seed % 2**32)
+    labels = {split: rows.labels for split, rows in pool.splits.items()}
+    weights = _recency_weights(train, pool.plan.hyperparameters.recency)
+
+    def table(encode: Callable[[Any], Floats]) -> FeatureTable:
+        values = {split: encode(rows.frame) for split, rows in pool.splits.items()}
+        return FeatureTable(values, labels, weights, pool.settings.seed % 2**32)
+
+    return {
+        "raw": table(Encoder(pool.every_column() + frequencies)),
+        "scaled": table(scaled),
+        # Standardised by the legitimate rows, the most correlated with fraud first.
+        "ranked": table(lambda frame: np.arcsinh(np.nan_to_num(ranked(frame)))),
+    }
 
 
 def _recency_weights(rows: Rows, recency: float) -> Floats:
-    """Later rows count for as much more as they do in the federation's batches."""
+    """Later rows weigh more, by the factor by which the federation draws them more often."""
     if not recency or rows.time not in rows.frame:
         return np.ones(len(rows))
     places = np.argsort(np.argsort(times(rows.frame[rows.time]), kind="stable")) / len(rows)
-    weights: Floats = np.exp(recency * (places - 0.5))
-    return weights
+    return np.asarray(np.exp(recency * (places - 0.5)))
 
 
 def _logistic(table: FeatureTable, **setting: Any) -> tuple[Scorer, int]:
@@ -123,7 +109,7 @@ def _boosting(table: FeatureTable, **setting: Any) -> tuple[Scorer, int]:
     model = boosting(table.seed, **setting)
     held_out = {"X_val": table.values["validation"], "y_val": table.labels["validation"]}
     model.fit(*table.training(), **held_out)
-    return _probability(model), sum(len(own[0].nodes) for own in model._predictors)
+    return _probability(model), sum(len(trees[0].nodes) for trees in model._predictors)
 
 
 def _neural_net(table: FeatureTable, **setting: Any) -> tuple[Scorer, int]:
@@ -136,7 +122,7 @@ def _neural_net(table: FeatureTable, **setting: Any) -> tuple[Scorer, int]:
         waited += 1
         if (loss := log_loss(table.labels["validation"], scores, labels=(0, 1))) < best:
             best, waited = loss, 0
-            kept = [[own.copy() for own in layers] for layers in (model.coefs_, model.intercepts_)]
+            kept = [[*map(np.copy, layers)] for layers in (model.coefs_, model.intercepts_)]
         if waited == _PATIENCE:
             break
     model.coefs_, model.intercepts_ = kept or (model.coefs_, model.intercepts_)
@@ -178,72 +164,52 @@ def _nodes(forest: Any) -> int:
 
 
 def _weights(network: Any) -> int:
-    return sum(own.size for own in (*network.coefs_, *network.intercepts_))
+    return sum(layer.size for layer in (*network.coefs_, *network.intercepts_))
 
 
-def _grid(names: str, *rows: tuple[Any, ...]) -> list[Setting]:
-    return [dict(zip(names.split(), row, strict=True)) for row in rows]
+def _grid(names: str, *lines: list[tuple[Any, ...]]) -> list[Setting]:
+    return [dict(zip(names.split(), row, strict=True)) for line in lines for row in line]
 
 
-_PENALTIES = _grid("C", (0.1,), (0.01,), (1,), (0.001,), (10,), (0.03,))
+_PENALTIES = _grid("C", [(0.1,), (0.01,), (1,), (0.001,), (10,), (0.03,)])
 # Each rival's form of the rows, how it is fitted, and its settings.
-_RIVALS: dict[str, tuple[str, Callable[..., tuple[Scorer, int]], list[Setting]]] = {
+_FORESTS = _grid(
+    "min_samples_leaf max_features",
+    [(1, "sqrt"), (3, "sqrt"), (2, 0.2), (10, "sqrt"), (1, "log2"), (5, 0.4)],
+)
+_BOOSTERS = _grid(
+    "learning_rate max_depth max_leaf_nodes",
+    [(0.05, 5, 31), (0.1, 10, 63), (0.1, 3, 8), (0.05, 12, 127), (0.02, 4, 16), (0.05, 8, 63)],
+)
+_NETS = _grid(
+    "hidden_layer_sizes alpha learning_rate_init",
+    [(64, 0.01, 0.003), (128, 0.001, 0.001), (32, 0.1, 0.003)],
+    [((64, 32), 0.01, 0.001), (256, 0.01, 0.001), (16, 0.001, 0.01)],
+)
+_BOTTLENECKS = _grid("columns kept", [(8, 2), (16, 4), (4, 1), (None, 8), (8, 7), (16, 8)])
+_SAMPLES = _grid(
+    "columns max_samples", [(8, 4096), (4, 4096), (16, 4096), (None, 4096), (8, 256), (8, 16_384)]
+)
+# Each rival's form of the rows, how it is fitted, and its settings.
+_RIVALS: dict[str, tuple[str, Train, list[Setting]]] = {
     "Logistic regression": ("scaled", _logistic, _PENALTIES),
     "Linear SVM": ("scaled", _svm, _PENALTIES),
-    "Random forest": (
-        "raw",
-        _forest,
-        _grid(
-            "min_samples_leaf max_features",
-            *((1, "sqrt"), (3, "sqrt"), (2, 0.2), (10, "sqrt"), (1, "log2"), (5, 0.4)),
-        ),
-    ),
-    "Gradient boosting": (
-        "raw",
-        _boosting,
-        _grid(
-            "learning_rate max_depth max_leaf_nodes",
-            *((0.05, 5, 31), (0.1, 10, 63), (0.1, 3, 8), (0.05, 12, 127), (0.02, 4, 16)),
-            (0.05, 8, 63),
-        ),
-    ),
-    "Neural net": (
-        "scaled",
-        _neural_net,
-        _grid(
-            "hidden_layer_sizes alpha learning_rate_init",
-            *((64, 0.01, 0.003), (128, 0.001, 0.001), (32, 0.1, 0.003), ((64, 32), 0.01, 0.001)),
-            *((256, 0.01, 0.001), (16, 0.001, 0.01)),
-        ),
-    ),
-    "Autoencoder": (
-        "ranked",
-        _autoencoder,
-        _grid("columns kept", (8, 2), (16, 4), (4, 1), (None, 8), (8, 7), (16, 8)),
-    ),
-    "Isolation forest": (
-        "ranked",
-        _isolation,
-        _grid(
-            "columns max_samples",
-            *((8, 4096), (4, 4096), (16, 4096), (None, 4096), (8, 256), (8, 16_384)),
-        ),
-    ),
+    "Random forest": ("raw", _forest, _FORESTS),
+    "Gradient boosting": ("raw", _boosting, _BOOSTERS),
+    "Neural net": ("scaled", _neural_net, _NETS),
+    "Autoencoder": ("ranked", _autoencoder, _BOTTLENECKS),
+    "Isolation forest": ("ranked", _isolation, _SAMPLES),
 }
 
 
-def classical_rivals(pool: Pool) -> list[Contender]:
-    def fit(
-        table: FeatureTable, train: Callable[..., tuple[Scorer, int]], own: Setting
-    ) -> list[Fitted]:
+def classical_rivals(trial: Trial, pool: Pool) -> list[Contender]:
+    def fit(table: FeatureTable, train: Train, setting: Setting) -> list[Fitted]:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            score, size = train(table, **own)
-        validation = pool.histogram("validation", score(table.values["validation"]))
-        return [
-            Fitted(validation, lambda: pool.histogram("test", score(table.values["test"])), size)
-        ]
+            score, size = train(table, **setting)
+        return [pooled_fit(trial, pool, lambda split: score(table.values[split]), size)]
 
+    tables = _feature_tables(pool)
     return [
-        Contender(f"{name}, pooled", settings, partial(fit, getattr(pool, form), train))
+        Contender(f"{name}, pooled", settings, partial(fit, tables[form], train))
         for name, (form, train, settings) in _RIVALS.items()
     ]

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -15,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from qfraud.data import names
 from qfraud_lab.sample import SAMPLE_PATH
 from qfraud_lab.settings import SimulationSettings
-from qfraud_lab.studies import STUDIES
+from qfraud_lab.studies import all_studies, resolve
 from qfraud_lab.studies.findings import FORMAT_VERSION, Findings
 from qfraud_lab.studies.options import StudyOptions
 from qfraud_lab.studies.study import Study
@@ -34,13 +33,13 @@ def run_study(
     folder: Path,
 ) -> tuple[Findings, dict[str, Any]]:
     """Write NAME.csv and NAME.html in `folder`. With no `paths`, the data is the embedded one."""
-    function, start = resolve_name(f"{__package__}.{STUDIES[name].function}"), time.process_time()
+    function, start = resolve(all_studies()[name].function), time.process_time()
     data = ", ".join(path.name for path in paths)
     # The matrices are small, and on one thread the models' CPU times compare.
     with TemporaryDirectory() as scratch, threadpool_limits(1), _columns_noted_once():
         if not paths and settings.reads_graph:
             transfers, accounts = write_synthetic_graph(Path(scratch))
-            settings = settings.model_copy(update={"accounts": str(accounts)})
+            settings = settings.changed(accounts=str(accounts))
             paths, data = [transfers], NOTICE
         elif not paths:
             paths, data = [SAMPLE_PATH], _SAMPLE

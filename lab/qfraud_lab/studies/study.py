@@ -14,6 +14,7 @@ from qfraud.core.seeds import stream
 from qfraud.data.names import find_column
 from qfraud.data.rows import Rows
 from qfraud.data.splits import TEST_FRACTION, hold_out_at_random
+from qfraud.statistics.queries import Split
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.sharding import Shard, partition
 from qfraud_lab.simulation import Banks, load_banks
@@ -35,10 +36,13 @@ class Trial:
         given = self.settings.model_dump(exclude_unset=True)
         return replace(self, settings=SimulationSettings.parse(given | changes))
 
+    def fraud_rate(self, split: Split) -> float | None:
+        return self.test_rate if split == "test" else self.settings.fraud_rate
+
     def pooled(self) -> "Trial":
         """All rows in one place. For a graph, they must be those of the whole graph."""
-        parts = ([shard.rows for shard in self.shards], [shard.test for shard in self.shards])
-        return replace(self, shards=[Shard("pooled", *map(Rows.stack, parts))])
+        splits = ([shard.rows for shard in self.shards], [shard.test for shard in self.shards])
+        return replace(self, shards=[Shard("pooled", *map(Rows.stack, splits))])
 
 
 @dataclass
@@ -50,25 +54,22 @@ class Study:
 
     @cached_property
     def banks(self) -> Banks:
-        """As `simulate` reads and deals them."""
+        """As `simulate` reads and partitions them, with the model's derived columns."""
         banks = load_banks(self.paths, [], self.settings)
+        shards = [shard.derived(self.settings) for shard in banks.shards]
         if self.options.having is None:
-            return banks
+            pooled = [shard.derived(self.settings) for shard in banks.pooled]
+            return replace(banks, shards=shards, pooled=pooled)
         if self.settings.reads_graph:
             raise InputError("--having is for tables; a graph needs all its transfers")
-        column = find_column(self.options.having, [*banks.shards[0].rows.frame.columns], "--having")
+        column = find_column(self.options.having, [*shards[0].rows.frame.columns], "--having")
         self.note(f"Only rows with a value in {self.options.having} are used.")
 
         def filled(rows: Rows) -> Rows:
             return rows.take(rows.frame[column].notna().to_numpy())
 
-        shards = [Shard(own.name, filled(own.rows), filled(own.test)) for own in banks.shards]
-        return replace(banks, shards=shards)
-
-    @cached_property
-    def pooled_shards(self) -> list[Shard]:
-        """The same rows. A graph's are as one sees them who holds every transfer."""
-        return self.banks.pooled()
+        shards = [Shard(shard.name, filled(shard.rows), filled(shard.test)) for shard in shards]
+        return replace(banks, shards=shards, pooled=shards)
 
     def note(self, sentence: str) -> None:
         self.notes[sentence] = None
@@ -76,8 +77,7 @@ class Study:
     def seeded(self) -> Iterator[SimulationSettings]:
         for number in range(self.options.seeds):
             log.info("Seed %d of %d", number + 1, self.options.seeds)
-            seed = (self.settings.seed + number) % 2**63
-            yield self.settings.model_copy(update={"seed": seed})
+            yield self.settings.changed(seed=(self.settings.seed + number) % 2**63)
 
     def trials(self) -> Iterator[Trial]:
         """The banks and test rows of `simulate`, the same for every seed."""
@@ -94,10 +94,11 @@ class Study:
 
     def random_trials(self, *, pooled: bool = False) -> Iterator[Trial]:
         """The papers' protocol: each seed tests on a random fifth of each class."""
-        shards = self.pooled_shards
-        whole = Rows.stack([own for shard in shards for own in (shard.rows, shard.test)]).labelled()
+        whole = Rows.stack([r for s in self.banks.pooled for r in (s.rows, s.test)]).labelled()
         if self.settings.bank is not None and not pooled:
-            raise InputError("this study deals the rows out afresh for each seed; leave out --bank")
+            raise InputError(
+                "this study partitions the rows afresh for each seed; leave out --bank"
+            )
         self.note(
             f"Of {len(whole):,} rows, {whole.labels.sum():,} are fraud. Each seed tests on its own "
             "random 20% of each class."
@@ -105,13 +106,15 @@ class Study:
         for settings in self.seeded():
             held = _held_out(whole, stream(settings.seed, "test"))
             _require_both_classes(whole.labels[held])
-            parts = whole.take(~held), whole.take(held)
+            splits = whole.take(~held), whole.take(held)
             rng = stream(settings.seed, "deal")
-            shards = [Shard("pooled", *parts)] if pooled else partition(*parts, settings, None, rng)
+            shards = (
+                [Shard("pooled", *splits)] if pooled else partition(*splits, settings, None, rng)
+            )
             yield self.sampled(Trial(shards, settings, settings.fraud_rate))
 
     def sampled(self, trial: Trial) -> Trial:
-        """With --rows legitimate rows to train and validate on. Test rows all stay."""
+        """Keep only --rows legitimate rows to train and validate on, and all test rows."""
         most = self.options.rows
         labels = np.concatenate([shard.rows.labels for shard in trial.shards])
         legitimate, frauds = int((labels == 0).sum()), int((labels == 1).sum())
@@ -132,7 +135,7 @@ class Study:
 
 def _held_out(rows: Rows, rng: np.random.Generator) -> Any:
     if rows.graph is not None:  # accounts with equal totals are no copies of each other
-        rows = replace(rows, frame=rows.frame.index.to_frame(name="unit"))
+        rows = replace(rows, frame=rows.frame.index.to_frame(name="entity"))
     return hold_out_at_random(rows, TEST_FRACTION, rng)
 
 

@@ -1,7 +1,7 @@
 """Training many times over: the coordinator and participants of a real run, with no messages."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,16 @@ import numpy as np
 from qfraud.backends import make_backend
 from qfraud.core.arrays import Floats
 from qfraud.federation.coordinator import coordinate
+from qfraud.federation.events import Event, Events, Planned, RoundEnded
 from qfraud.federation.inputs import inputs_of
 from qfraud.federation.messages import RunConfig, Update
 from qfraud.federation.participant import Participant
 from qfraud.federation.planning import agree_on_a_plan
-from qfraud.federation.progress import Outcome, Progress
+from qfraud.federation.progress import Progress
 from qfraud.federation.status import ClientStatus
 from qfraud.federation.trainer import Trainer
 from qfraud.metrics.histogram import FINE_BINS, ScoreHistogram
+from qfraud.model_api.model_file import Model
 from qfraud.model_api.network import Network
 from qfraud.model_api.plan import Plan
 from qfraud.model_api.settings import TrainingSettings
@@ -25,10 +27,9 @@ from qfraud_lab.sharding import Shard
 from qfraud_lab.studies.study import Trial
 
 PLAIN_SUMS = (
-    "The banks' updates are added up in the clear, in one process. Secure sums give the same "
-    "totals, and take longer."
+    "The banks' updates are added up in the clear, in one process. Secure aggregation gives the "
+    "same totals, and takes longer."
 )
-
 
 MakeNetwork = Callable[[Plan], Network]
 
@@ -53,69 +54,84 @@ class PlainFederation:
     """
 
     def __init__(self, trial: Trial, network: MakeNetwork | None = None) -> None:
-        self.settings = TrainingSettings.pick(trial.settings)
-        self.test_rate = trial.test_rate
-        self.participants: Sequence[Participant] = [_Bank(own, network) for own in trial.shards]
+        self.trial, self.settings = trial, TrainingSettings.pick(trial.settings)
+        self.participants = [_Bank(shard, network) for shard in trial.shards]
 
     def columns(self) -> Columns:
         return self.participants[0].columns()
 
     def statuses(self) -> list[ClientStatus]:
-        return [own.status() for own in self.participants]
+        return [bank.status() for bank in self.participants]
 
     def total(self, run_config: RunConfig, query: Query, array: Floats | None = None) -> Floats:
-        answers = [own.total(run_config, query, array) for own in self.participants]
-        total: Floats = np.sum(answers, axis=0)
-        return total
+        answers = [bank.total(run_config, query, array) for bank in self.participants]
+        return np.asarray(np.sum(answers, axis=0))
 
     def train(self, run_config: RunConfig, round_number: int, weights: Floats) -> Update:
-        updates = [own.train(run_config, round_number, weights) for own in self.participants]
-        shares = np.array([update.share for update in updates])
-        averaged = np.average([update.weights for update in updates], 0, shares)
-        loss = np.average([update.loss for update in updates], 0, shares)
-        return Update(averaged, float(shares.sum()), float(loss))
+        updates = [bank.train(run_config, round_number, weights) for bank in self.participants]
+        aggregation_weights = np.array([update.aggregation_weight for update in updates])
+        averaged = np.average([update.weights for update in updates], 0, aggregation_weights)
+        loss = np.average([update.loss for update in updates], 0, aggregation_weights)
+        return Update(averaged, float(aggregation_weights.sum()), float(loss))
 
     def start(self) -> Progress:
         return agree_on_a_plan(self, self.settings)
 
     def warm_up(self, start: Progress) -> None:
-        """A step on a few rows, so that no run's time has the loading of kernels in it."""
-        bank = max(self.participants, key=lambda own: len(own.parts(self.settings)["train"]))
+        """Take a step on a few rows, so that no timed run has to load the kernels."""
+        bank = max(self.participants, key=lambda bank: len(bank.splits(self.settings)["train"]))
         network = bank.work(RunConfig(self.settings, start.plan)).network
-        rows = bank.parts(self.settings)["train"]
-        rows = rows.take(np.arange(min(len(rows), 4)))
-        inputs = inputs_of(rows, network, "the train data")[np.arange(len(rows))]
-        ones = np.ones(len(rows))
+        rows = bank.splits(self.settings)["train"].take(slice(4))
+        inputs, ones = inputs_of(rows, network)[np.arange(len(rows))], np.ones(len(rows))
         rng = np.random.default_rng(0)
         Trainer(network).step(start.weights.copy(), inputs, 0 * ones, ones, 0.0, rng)
 
-    def run(
-        self, start: Progress | None = None, on_round: Callable[[Progress], None] = lambda _: None
-    ) -> Outcome:
+    def run(self, start: Progress | None = None) -> "Trained":
         """Train from `start`, which stays as it is. Optimisers keep their state under one plan."""
+        rounds = []
+
+        def keep(event: Event) -> None:
+            if isinstance(event, Planned | RoundEnded):
+                rounds.append(Snapshot(self, event.progress.plan, event.progress.weights))
+
         fresh = replace(start or self.start(), history=[])
-        outcome = coordinate(self, self.settings, resume=fresh, on_progress=on_round)
-        return replace(outcome, test=ScoreHistogram(outcome.test.sums, self.test_rate))
+        outcome = coordinate(self, self.settings, Events(keep), resume=fresh)
+        model, test = outcome.model, ScoreHistogram(outcome.test.sums, self.trial.test_rate)
+        return Trained(self, model.card.plan, model.weights, model, test, rounds)
 
-    def histogram(
-        self, plan: Plan, weights: Floats, part: Split, bins: int = FINE_BINS
-    ) -> ScoreHistogram:
-        query = Scores(part=part, bins=bins)
-        sums = self.total(RunConfig(self.settings, plan), query, weights)
-        return ScoreHistogram(sums, self.fraud_rate(part))
 
-    def inputs(self, run_config: RunConfig, part: Split) -> tuple[Floats, Floats]:
+@dataclass(frozen=True)
+class Snapshot:
+    """A plan and its weights, to evaluate on the rows of `banks`."""
+
+    banks: PlainFederation
+    plan: Plan
+    weights: Floats
+
+    def histogram(self, split: Split, bins: int = FINE_BINS) -> ScoreHistogram:
+        run_config, query = RunConfig(self.banks.settings, self.plan), Scores(part=split, bins=bins)
+        sums = self.banks.total(run_config, query, self.weights)
+        return ScoreHistogram(sums, self.banks.trial.fraud_rate(split))
+
+    def inputs(self, split: Split) -> tuple[Floats, Floats]:
         """The network's inputs for all banks' rows, and their labels."""
-        inputs = [own.work(run_config).inputs(part) for own in self.participants]
-        labels = [own.parts(self.settings)[part].labels for own in self.participants]
-        held = [own[np.arange(len(own))] for own in inputs]
-        return np.vstack(held), np.concatenate(labels, dtype=float)
+        banks, settings = self.banks.participants, self.banks.settings
+        inputs = [bank.work(RunConfig(settings, self.plan)).inputs(split) for bank in banks]
+        labels = np.concatenate(
+            [bank.splits(settings)[split].labels for bank in banks], dtype=float
+        )
+        return np.vstack([rows[np.arange(len(rows))] for rows in inputs]), labels
 
-    def fraud_rate(self, part: Split) -> float | None:
-        return self.test_rate if part == "test" else self.settings.fraud_rate
+
+@dataclass(frozen=True)
+class Trained(Snapshot):
+    """The model that a run keeps."""
+
+    model: Model
+    test: ScoreHistogram
+    rounds: Sequence[Snapshot]  # before the first round, and after each
 
 
-def with_recipe(start: Progress, **changes: Any) -> Progress:
-    """For changes that leave the weights' shapes alone."""
-    recipe = start.plan.recipe.model_copy(update=changes)
-    return replace(start, plan=start.plan.model_copy(update={"recipe": recipe}))
+def with_hyperparameters(start: Progress, **changes: Any) -> Progress:
+    hyperparameters = start.plan.hyperparameters.changed(**changes)
+    return replace(start, plan=start.plan.changed(hyperparameters=hyperparameters))

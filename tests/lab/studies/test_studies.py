@@ -1,4 +1,4 @@
-"""What all studies share: estimates, trials, the plain federation, and the command."""
+"""What all studies have in common: estimates, trials and the plain federation."""
 
 import numpy as np
 import pandas as pd
@@ -8,11 +8,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from qfraud_lab.simulation import simulate
-from qfraud_lab.studies.findings import Findings
-from qfraud_lab.studies.measurements import Estimate, Measurements
+from qfraud_lab.studies.findings import Estimate, Findings, Measurements
 from qfraud_lab.studies.training import PlainFederation
 from tests.support.studies import study_of
-from tests.support.tables import run_command, run_json, transactions
+from tests.support.tables import transactions
 
 
 @pytest.fixture
@@ -58,7 +57,7 @@ def test_each_seed_tests_on_other_rows_and_trains_on_none_of_them(data):
 
 
 def test_a_sample_keeps_frauds_and_test_rows_and_knows_the_true_rate(data):
-    (whole,), (sample,) = (study_of(data, seeds=1, rows=own).trials() for own in (None, 300))
+    (whole,), (sample,) = (study_of(data, seeds=1, rows=most).trials() for most in (None, 300))
     (all_rows,), (few,) = whole.pooled().shards, sample.pooled().shards
     assert few.rows.labels.sum() == all_rows.rows.labels.sum()
     assert (few.rows.labels == 0).sum() == pytest.approx(300, abs=50)
@@ -78,37 +77,3 @@ def test_text_stays_text_in_the_table_and_the_page(tmp_path):
     page = (tmp_path / "t.html").read_text().partition("<script>")[0]
     assert "&lt;b&gt;t" in page
     assert not any(tag in page for tag in ("<b>t", "<i>how", "<u>data"))
-
-
-def test_the_command_writes_a_table_and_a_page_that_agree_with_its_json(data, capsys):
-    options = ("study", "qfnn-training", data, "--seeds", 2, "--rounds", 2, "--clients", 2)
-    result = run_json(capsys, *options, "--having", "V2")
-    assert "value in V2" in result["method"][-1]
-    assert f"Of {transactions().V2.count():,} rows" in result["method"][-1]
-    lines = pd.read_csv("study-qfnn-training/qfnn-training.csv").set_index(["table", "figure"])
-    title = "Test rows, after the last round"
-    means = [row["f1"]["mean"] for row in result["tables"][title]]
-    assert lines.sort_index(kind="stable").loc[title, "f1"]["mean"].tolist() == pytest.approx(means)
-
-    code, _, error = run_command(capsys, *options)
-    assert (code, "--overwrite" in error) == (2, True)
-    code, out, _ = run_command(capsys, *options, "--overwrite")
-    assert (code, " ± " in out, "qfnn-training.html" in out) == (0, True, True)
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ("qfnn-train", "choose from"),
-        ("qfnn-noise --model qae", "runs with model qfnn"),
-        ("qfnn-training --points 3", "no use for --points"),
-        ("qfnn-noise --seeds 0", "seeds"),
-        ("qfnn-noise missing.csv", "missing.csv"),
-        ("qfnn-noise data.csv --having nothing", "nothing"),
-        ("qfnn-noise --bank Channel data.csv", "leave out --bank"),
-    ],
-)
-def test_bad_input_is_named_and_leaves_nothing(data, capsys, arguments, message):
-    code, _, error = run_command(capsys, "study", *arguments.split())
-    assert (code, message in error) == (2, True), error
-    assert list(data.parent.iterdir()) == [data]

@@ -12,10 +12,9 @@ from qfraud.models.qae.fidelity_entropy import CountClassifier, CountMeter
 from qfraud.report import style
 from qfraud.report.style import Figure
 from qfraud_lab.studies import charts
-from qfraud_lab.studies.findings import Findings
-from qfraud_lab.studies.measurements import Measurements
+from qfraud_lab.studies.findings import Findings, Measurements
 from qfraud_lab.studies.noise_sweep import Rescorer
-from qfraud_lab.studies.qae_protocol import REAL_RATE, protocol, trained
+from qfraud_lab.studies.qae.protocol import REAL_RATE, protocol, runs
 from qfraud_lab.studies.study import Study
 
 _DEVICE, _SHOTS = "FakeTorino", 1024
@@ -27,7 +26,7 @@ _BACKENDS = {
         backend="ibm", ibm_device=_DEVICE, ibm_max_shots=10**9, ibm_wait=3600
     ),
 }
-_FIGURES = ("accuracy", "precision", "recall", "f1", "mcc", "roc_auc")
+_METRICS = ("accuracy", "precision", "recall", "f1", "mcc", "roc_auc")
 _BALANCED = "test, half fraud"
 _METHOD = (
     f"No real device is used. {_DEVICE} is a local simulation with the layout and calibration of "
@@ -35,7 +34,7 @@ _METHOD = (
     "regression and Youden's threshold are fitted on as many validation frauds as legitimate rows. "
     "The paper holds no rows out, so the fitted ones are shown beside the test rows.",
     f"'{_ON_DEVICE}' runs every gate, those that load the amplitudes too. That is slow, so it "
-    "scores a sample of the test rows, too few for a figure at the real rate. 'Exact loading' has "
+    "scores a sample of the test rows, too few for a metric at the real rate. 'Exact loading' has "
     "the same noise but for those gates, and scores all test rows.",
 )
 
@@ -43,39 +42,39 @@ _METHOD = (
 def run(study: Study) -> Findings:
     table = Measurements("Algorithm 3", "backend", "rows")
     most, drawn = (study.options.device_rows or 2) // 2, list[Figure]()
-    for run in trained(study):
-        seed, validation, test = run.banks.settings.seed, run.rows("validation"), run.rows("test")
-        fitted, sample = (_balanced(rows, most, seed) for rows in (validation, test))
+    for run in runs(study):
+        validation, test = Rescorer(run, "validation"), Rescorer(run, "test")
+        fitted, sample = _balanced(validation, most), _balanced(test, most)
         for name, choice in _BACKENDS.items():
-            meter = CountMeter(Detector(run.model, choice.model_copy(update={"shot_seed": seed})))
+            meter = CountMeter(Detector(run.model, choice.changed(shot_seed=test.seed)))
             tested = sample if name == _ON_DEVICE else np.arange(len(test.labels))
             features = meter.features(np.vstack([validation.inputs[fitted], test.inputs[tested]]))
-            fitting, testing = np.split(features, [len(fitted)])
+            (fitting, testing), labels = np.split(features, [len(fitted)]), test.labels[tested]
             classifier = CountClassifier.fit(fitting, validation.labels[fitted])
-            own = ScoreHistogram.of(
-                classifier.scores(testing), test.labels[tested], test.fraud_rate
-            )
+            real = ScoreHistogram.of(classifier.scores(testing), labels, test.fraud_rate)
             histograms = {
                 "fitted": ScoreHistogram.of(classifier.scores(fitting), validation.labels[fitted]),
-                _BALANCED: ScoreHistogram(own.sums, 0.5),
-                **({} if name == _ON_DEVICE else {f"test, {REAL_RATE}": own}),
+                _BALANCED: ScoreHistogram(real.sums, 0.5),
             }
+            if name != _ON_DEVICE:
+                histograms[f"test, {REAL_RATE}"] = real
             for rows, histogram in histograms.items():
-                table.add((name, rows), histogram.metrics(classifier.threshold), _FIGURES)
+                table.add((name, rows), histogram.metrics(classifier.threshold), _METRICS)
             if len(drawn) < len(_BACKENDS):
                 drawn.append(_scatter(name, fitting, validation.labels[fitted]))
 
-    bars = charts.profiles("Test rows, half fraud", table, _FIGURES, "backend", {"rows": _BALANCED})
+    balanced = table.where(rows=_BALANCED)
+    bars = charts.profiles("Test rows, half fraud", balanced, _METRICS, "backend")
     title = "FiD-QAE: fidelity and entropy on a fake device"
     return Findings(title, [protocol(study), *_METHOD], [table], [bars, *drawn])
 
 
-def _balanced(rows: Rescorer, most: int, seed: int) -> Integers:
+def _balanced(rows: Rescorer, most: int) -> Integers:
     classes = [np.flatnonzero(rows.labels == label) for label in (0, 1)]
     if not (each := min(most, *map(len, classes))):
         raise InputError("Algorithm 3 needs both classes among the validation rows")
-    rng = stream(seed, "device rows")
-    return np.concatenate([rng.choice(own, each, replace=False) for own in classes])
+    rng = stream(rows.seed, "device rows")
+    return np.concatenate([rng.choice(members, each, replace=False) for members in classes])
 
 
 def _scatter(backend: str, features: np.ndarray, labels: np.ndarray) -> Figure:

@@ -1,54 +1,27 @@
-"""Each of the tabular papers' experiments, on small data."""
+"""FiD-QAE's experiments, on small data."""
 
 import numpy as np
 import pennylane as qml
 import pytest
 
-from qfraud.statistics.queries import RunConfig
-from qfraud_lab.studies.noise_sweep import EACH_GATE, ONCE
-from qfraud_lab.studies.qae_fidelity import density, separation
-from qfraud_lab.studies.qae_protocol import Trained
-from qfraud_lab.studies.twins import principal_components
-from tests.support.studies import means, run_study, study_of
-from tests.support.tables import transactions
+from qfraud_lab.studies.noise_sweep import EACH_GATE, ONCE, Rescorer
+from qfraud_lab.studies.qae.contenders import twin_scores
+from qfraud_lab.studies.qae.fidelity import density, separation
+from qfraud_lab.studies.qae.noise import SwapTestRescorer
+from qfraud_lab.studies.qae.protocol import runs
+from tests.support.studies import means, run_study, study_of, write_separable_table
 
 QAE = {"model": "qae", "preset": "paper", "rounds": 4, "local_steps": 30, "learning_rate": 0.05}
 
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    """Legitimate rows hardly vary in V1 and V2, which fraud shifts."""
-    table, rng = transactions(), np.random.default_rng(1)
-    table = table[["Class"]].assign(
-        **{f"V{n}": rng.normal(3 * table.Class, 0.3) for n in (1, 2)},
-        **{f"V{n}": rng.normal(0.8 * table.Class, 2) for n in range(3, 9)},
-    )
-    table.to_csv(path := tmp_path_factory.mktemp("papers") / "data.csv", index=False)
-    return path
+    return write_separable_table(tmp_path_factory.mktemp("papers"))
 
 
 @pytest.fixture(scope="module")
 def qae(data):
-    return Trained.on(next(study_of(data, QAE).random_trials(pooled=True)))
-
-
-def test_qfnn_training_lowers_the_loss_and_up_sampling_raises_recall(data):
-    tables = run_study("qfnn-training", data, rounds=4, clients=2, seeds=2)
-    loss = means(tables["Validation rows, by round"], "squared_error")
-    assert loss["as it comes", 4] < loss["as it comes", 0] / 2
-    recall = means(tables["Test rows, after the last round"], "recall")
-    assert recall["up-sampled",] >= recall["as it comes",]
-    assert recall["up-sampled",] > 0.8
-
-
-def test_qfnn_noise_has_six_channels_and_a_certain_flip_turns_the_answer(data):
-    tables = run_study("qfnn-noise", data, rounds=3, clients=2, points=2)
-    accuracy = means(tables["Test rows under noise"], "accuracy")
-    assert len({case[2] for case in accuracy}) == 6
-    clean = accuracy["up-sampled", EACH_GATE, "bit flip", 0]
-    assert accuracy["up-sampled", ONCE, "bit flip", 1] == pytest.approx(1 - clean)
-    assert accuracy["up-sampled", ONCE, "phase flip", 1] == pytest.approx(clean)
-    assert accuracy["up-sampled", EACH_GATE, "depolarizing", 1] != clean
+    return next(runs(study_of(data, QAE)))
 
 
 @pytest.mark.parametrize(
@@ -56,7 +29,7 @@ def test_qfnn_noise_has_six_channels_and_a_certain_flip_turns_the_answer(data):
     [("amplitude_damping", qml.AmplitudeDamping), ("depolarizing", qml.DepolarizingChannel)],
 )
 def test_noise_once_is_a_channel_on_the_measured_qubit(qae, name, channel):
-    test = qae.rows("test")
+    test = Rescorer(qae, "test")
 
     @qml.qnode(qml.device("default.mixed", wires=1))
     def chance_of_one(score):
@@ -69,19 +42,19 @@ def test_noise_once_is_a_channel_on_the_measured_qubit(qae, name, channel):
 
 
 def test_shots_drawn_directly_scatter_as_the_swap_tests_do(qae):
-    rows = qae.rows("train")
-    errors = [rows.scores(None, own, 64) - rows.scores(None, own) for own in (ONCE, EACH_GATE)]
+    rows = SwapTestRescorer(qae, "train")
+    errors = [rows.scores(None, at, 64) - rows.scores(None, at) for at in (ONCE, EACH_GATE)]
     assert errors[0].std() == pytest.approx(errors[1].std(), rel=0.1)
     assert abs(errors[0].mean()) < 0.01
 
 
 def test_no_circuit_beats_the_twin_whose_fidelity_is_the_largest_eigenvalues(qae):
-    inputs, labels = qae.banks.inputs(RunConfig(qae.banks.settings, qae.model.card.plan), "train")
+    inputs, labels = qae.inputs("train")
     legitimate = inputs[labels == 0]
     states = legitimate / np.linalg.norm(legitimate, axis=1, keepdims=True)
     best = np.square(np.linalg.svd(states, compute_uv=False)[:4]).sum() / len(states)
-    assert 1 - principal_components(legitimate, legitimate, 1).mean() == pytest.approx(best)
-    assert 1 - qae.rows("train").scores(None, ONCE)[labels == 0].mean() < best
+    assert 1 - twin_scores(qae, legitimate).mean() == pytest.approx(best)
+    assert 1 - Rescorer(qae, "train").scores(None, ONCE)[labels == 0].mean() < best
 
 
 def test_qae_training_raises_the_fidelity_of_legitimate_rows_alone(data):
@@ -110,7 +83,7 @@ def test_qae_fidelity_sets_the_classes_apart(data):
 def test_qae_thresholds_precision_follows_from_the_mix(data):
     table = run_study("qae-thresholds", data, **QAE)["The paper's thresholds"]
     recall, specificity, precision = (
-        means(table, own) for own in ("recall", "specificity", "precision")
+        means(table, metric) for metric in ("recall", "specificity", "precision")
     )
     case = "33% fraud", 0.55
     caught, false = 492 * recall[case], 1000 * (1 - specificity[case])

@@ -1,14 +1,26 @@
 """node2vec, from "node2vec: Scalable Feature Learning for Networks": biased walks and skip-gram."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
+import torch
 from scipy.sparse import coo_array
+from torch import Tensor
 
+from qfraud.backends import make_backend
 from qfraud.core.arrays import Floats, Integers
 from qfraud.core.jit import kernel
 from qfraud.core.seeds import stream
 from qfraud.data.graph import TransferGraph
+from qfraud.features.derivations import Batch
+from qfraud.federation.progress import Progress
+from qfraud.model_api.network import Blocks
+from qfraud.model_api.plan import Plan
+from qfraud.model_api.spec import model_spec
+from qfraud.models.qtgnn.engine import Convolution
+from qfraud.models.qtgnn.network import QtgnnNetwork
 
 DIMENSIONS = 16
 _WALKS, _LENGTH, _WINDOW, _NEGATIVES = 5, 20, 3, 3
@@ -63,15 +75,52 @@ def _learn(
         walk[0] = origin
         for step in range(1, _LENGTH):
             walk[step] = _next_account(starts, others, walk[max(step - 2, 0)], walk[step - 1])
-        for step, own in enumerate(walk):
+        for step, account in enumerate(walk):
             for near in range(max(step - _WINDOW, 0), min(step + _WINDOW + 1, _LENGTH)):
                 for turn in range((1 + _NEGATIVES) * (near != step)):
                     drawn = (drawn + 1) % len(negatives)
                     other, product = negatives[drawn] if turn else walk[near], 0.0
                     for i in range(DIMENSIONS):
-                        product += vectors[own, i] * contexts[other, i]
+                        product += vectors[account, i] * contexts[other, i]
                     push = rate * ((turn == 0) - 1 / (1 + math.exp(-product)))
                     for i in range(DIMENSIONS):
                         context = contexts[other, i]
-                        contexts[other, i] += push * vectors[own, i]
-                        vectors[own, i] += push * context
+                        contexts[other, i] += push * vectors[account, i]
+                        vectors[account, i] += push * context
+
+
+class Node2vecNetwork(QtgnnNetwork):
+    """Each qubit's amplitude is a trained, complex projection of its account's node2vec vector.
+
+    Nothing else goes into the state: no pair amplitudes, and no features of accounts or edges.
+    """
+
+    def __init__(self, vectors: Floats, plan: Plan) -> None:
+        spec = model_spec(plan.model)
+        blocks = Blocks(spec.blocks(plan).shapes | {"node_projection": (DIMENSIONS + 1, 2)})
+        super().__init__(plan, blocks, spec.circuit(plan), make_backend())
+        self._vectors = np.pad(vectors, ((0, 0), (0, 1)), constant_values=1)
+        self._vectors = np.pad(self._vectors, ((0, 1), (0, 0)))  # for a spare qubit, which is -1
+        self._added = plan.architecture.qubits * (DIMENSIONS + 1)
+
+    @staticmethod
+    def start(progress: Progress, seed: int) -> Progress:
+        projection = stream(seed, "projection").normal(0, 0.1, (DIMENSIONS + 1, 2))
+        projection[-1, 0] = 1
+        return replace(progress, weights=np.append(progress.weights, projection))
+
+    def prepare(self, batch: Batch) -> Floats:
+        vectors = self._vectors[batch.arrays["members"]]
+        return np.hstack([super().prepare(batch), vectors.reshape(len(vectors), self._added)])
+
+    def split(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+        return super().split(inputs[:, : -self._added])
+
+    def convolution(self, block: Mapping[str, Tensor], inputs: Tensor) -> Convolution:
+        work = super().convolution(block, inputs)
+        vectors = inputs[:, -self._added :].reshape(len(inputs), -1, DIMENSIONS + 1)
+        singles = torch.view_as_complex(vectors @ block["node_projection"])
+        spare = work.start.shape[1] - 1 - singles.shape[1]
+        state = torch.cat([torch.ones_like(singles[:, :1]), singles], 1)
+        state = torch.nn.functional.pad(state / state.norm(dim=1, keepdim=True), (0, spare))
+        return replace(work, start=state)

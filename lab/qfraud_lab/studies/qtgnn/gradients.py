@@ -1,5 +1,6 @@
 """QTGNN's Fig. 5: the variance of a gradient against depth, for three ways to initialise."""
 
+import math
 from dataclasses import replace
 from itertools import product
 
@@ -7,18 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qfraud.backends import make_backend
 from qfraud.core.errors import InputError
 from qfraud.core.seeds import stream
-from qfraud.features.encoder import Encoder
-from qfraud.model_api.spec import model_spec
+from qfraud.core.torch_threads import one_torch_thread
+from qfraud.features.pipeline import Pipeline
 from qfraud.models.qtgnn.embedding import CENTRALITY, LINKED, WEIGHT, triangle_weights
 from qfraud.models.qtgnn.engine import Convolution, bloch_vectors
-from qfraud.models.qtgnn.network import QtgnnNetwork
 from qfraud.models.qtgnn.subspace_engine import SubspaceEngine
+from qfraud.report import style
+from qfraud.report.style import Figure
 from qfraud_lab.studies import charts
-from qfraud_lab.studies.findings import Findings
-from qfraud_lab.studies.measurements import Measurements
+from qfraud_lab.studies.findings import Findings, Measurements, label
+from qfraud_lab.studies.qtgnn.contenders import network_of
 from qfraud_lab.studies.study import Study, Trial
 from qfraud_lab.studies.training import PlainFederation
 
@@ -38,6 +39,7 @@ _METHOD = (
 )
 
 
+@one_torch_thread()
 def run(study: Study) -> Findings:
     deepest = study.settings.layers or 1
     depths = np.unique(np.linspace(min(2, deepest), deepest, study.options.points or 2).round())
@@ -46,42 +48,56 @@ def run(study: Study) -> Findings:
     by_width = Measurements(f"By qubits, at {deepest} layers and no channel", "start", "qubits")
     for trial in study.random_trials(pooled=True):
         rng, usual = stream(trial.settings.seed, "angles"), trial.settings.qubits or 8
-        subgraphs = Subgraphs(trial)
+        subgraphs = SubgraphSample(trial)
         for channel, start, layers in product(("on", "off"), STARTS, map(int, depths)):
             variance = subgraphs.variance(start, layers, channel == "on", rng)
             by_depth.add((channel, start, layers), {"variance": variance})
             if layers in depths[[0, len(depths) // 2, -1]]:
                 ends.add((channel, start), {f"{layers}_layers": variance})
-        for qubits in (own for own in _WIDTHS if own <= 2.5 * usual):
-            subgraphs = Subgraphs(trial.changed(qubits=qubits))
+        for qubits in (width for width in _WIDTHS if width <= 2.5 * usual):
+            subgraphs = SubgraphSample(trial.changed(qubits=qubits))
             for start in STARTS:
                 variance = subgraphs.variance(start, deepest, False, rng)
                 by_width.add((start, qubits), {"variance": variance})
 
-    pictures = [
-        charts.log_curves(
-            f"Channel {own}", by_depth, "layers", "variance", "start", {"channel": own}
-        )
-        for own in by_depth.levels("channel")
+    plots = [
+        _chart(f"Channel {channel}", table, "layers")
+        for channel, table in by_depth.groups("channel").items()
     ]
-    pictures.append(charts.log_curves(by_width.title, by_width, "qubits", "variance", "start"))
-    pictures = [charts.log_marked(own, "the paper's limit", _TRAINABLE) for own in pictures]
+    plots.append(_chart(by_width.title, by_width, "qubits"))
     title = "QTGNN: gradient variance against depth"
-    return Findings(title, _METHOD, [ends, by_width, by_depth], pictures)
+    return Findings(title, _METHOD, [ends, by_width, by_depth], plots)
 
 
-class Subgraphs:
+def _chart(title: str, table: Measurements, along: str) -> Figure:
+    """On a log scale, where an interval is cut off at a tenth of its mean."""
+    traces = []
+    for start, group in table.groups("start").items():
+        series = group.series(along, "variance")
+        margins = [estimate.margin for estimate in series.values()]
+        below = [min(estimate.margin, 0.9 * estimate.mean) for estimate in series.values()]
+        line = style.line(list(series), charts.means(series), start)
+        traces.append(line | style.errors(margins, below))
+    axis = {"type": "log", "exponentformat": "power", "dtick": 1}
+    chart = style.figure(title, label(along), "Variance", traces, yaxis=axis)
+    chart = style.marked(chart, "the paper's limit", y=_TRAINABLE)
+    # plotly places a line on a log axis by its value, but a label by its logarithm.
+    chart["layout"]["annotations"][-1]["y"] = math.log10(_TRAINABLE)
+    return chart
+
+
+class SubgraphSample:
     """Some training subgraphs, each repeated for its draws."""
 
     def __init__(self, trial: Trial) -> None:
         banks = PlainFederation(trial.changed(layers=1))
         start = banks.start()
-        network = model_spec(start.plan.model).network(start.plan, make_backend())
-        assert isinstance(network, QtgnnNetwork)
-        rows = banks.participants[0].parts(banks.settings)["train"]
+        network, rows = (
+            network_of(start.plan),
+            banks.participants[0].splits(banks.settings)["train"],
+        )
         rows = rows.take(stream(trial.settings.seed, "units").permutation(len(rows))[:_CANDIDATES])
-        values, units = Encoder(start.plan.features)(rows.frame), rows.frame.index.to_numpy()
-        inputs = torch.tensor(network.prepare_units(values, rows.graph, units))
+        inputs = torch.tensor(network.prepare(Pipeline(start.plan)(rows)))
         inputs = inputs[network.split(inputs)[2][:, 0, LINKED] > 0][:_SUBGRAPHS]
         if not len(inputs):
             raise InputError("the sampled subgraphs have no edges, so there is no gradient to take")
