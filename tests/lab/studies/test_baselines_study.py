@@ -42,3 +42,11 @@ def test_every_detector_of_a_table_is_tuned_as_often_and_finds_the_fraud(tmp_pat
     assert min(ranking.values()) > 0.7
     tried = [row["detector"] for row in tables["Tuning, on the first seed's validation rows"]]
     assert {tried.count(name) for (name,) in ranking} == {2}
+
+
+def test_a_model_with_no_subpackage_gets_the_general_contenders(tmp_path, monkeypatch):
+    monkeypatch.setattr("qfraud_lab.studies.model_packages", dict)
+    transactions(900).to_csv(data := tmp_path / "data.csv", index=False)
+    tables = run_study("baselines", data, rounds=1, clients=2, tries=1)
+    kinds = [row["detector"].partition(", ")[2] for row in tables["Detection on the test rows"]]
+    assert kinds == ["federated", "each bank alone", "no entanglement", *["pooled"] * 7]

@@ -1,5 +1,8 @@
 """What all studies have in common: estimates, trials and the plain federation."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from qfraud_lab.simulation import simulate
+from qfraud_lab.studies import all_studies, extra_contenders, model_packages, resolve
 from qfraud_lab.studies.findings import Estimate, Findings, Measurements
 from qfraud_lab.studies.training import PlainFederation
 from tests.support.studies import study_of
@@ -77,3 +81,17 @@ def test_text_stays_text_in_the_table_and_the_page(tmp_path):
     page = (tmp_path / "t.html").read_text().partition("<script>")[0]
     assert "&lt;b&gt;t" in page
     assert not any(tag in page for tag in ("<b>t", "<i>how", "<u>data"))
+
+
+def test_each_declared_function_exists():
+    functions = [entry.function for entry in all_studies().values()]
+    for extra in map(extra_contenders, model_packages()):
+        functions += [extra.twin, extra.guests, extra.pooled, *(f for _, f in extra.demo.values())]
+    assert all(callable(resolve(function)) for function in functions if function)
+
+
+def test_the_help_lists_the_studies_without_heavy_imports():
+    command = sys.executable, "-X", "importtime", "-m", "qfraud_cli", "study", "--help"
+    run = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert all(name in run.stdout for name in all_studies())
+    assert not {"numpy", "pandas", "torch"} & set(run.stderr.split())
