@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import islice
 from typing import Any, Literal
 
+from qfraud.privacy.statement import privacy_rows
 from qfraud.report import backends, charts
 from qfraud.report.circuit import circuit_of
 from qfraud.report.labels import (
@@ -36,7 +37,7 @@ def run_view(run: Run, seen: Collection[str]) -> dict[str, Any]:
     return {
         "status": status(run, clients),
         "clients": clients,
-        "privacy": list(live.privacy.items()) if live else [],
+        "privacy": privacy_rows(live.privacy) if live else [],
         "is_private": live is not None and live.epsilon_spent is not None,
         "jobs": _jobs(run),
         "results": run.stamp() if run.results else None,

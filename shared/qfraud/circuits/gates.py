@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
-
-import numpy as np
+from typing import Any, Literal, NamedTuple
 
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
@@ -157,8 +155,10 @@ class Circuit:
         """The bits of a basis state's index that belong to `wires`."""
         return sum(1 << (self.wires - 1 - wire) for wire in wires)
 
-    def readout_diagonals(self) -> Floats:
+    def readout_diagonals(self) -> Any:
         """Each readout's value in each basis state: (readouts, 2**wires)."""
+        import numpy as np  # here, so that --help starts without it
+
         states = np.arange(1 << self.wires)
         diagonals = np.empty((len(self.readouts), len(states)))
         for diagonal, readout in zip(diagonals, self.readouts, strict=True):

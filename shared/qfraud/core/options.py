@@ -31,6 +31,8 @@ class Options(BaseModel):
 
     def changed(self, **changes: Any) -> Self:
         """A copy with other values, which are not validated."""
+        if unknown := changes.keys() - {*type(self).model_fields, *(self.model_extra or ())}:
+            raise TypeError(f"{type(self).__name__} has no field {min(unknown)!r}")
         return self.model_copy(update=changes)
 
     def overridden_by(self, settings: "Options") -> Self:

@@ -1,5 +1,7 @@
 """The privacy that is in force in a run, in words."""
 
+from collections.abc import Mapping
+
 from qfraud.privacy.settings import PrivacySettings
 
 
@@ -22,7 +24,12 @@ def privacy_in_force(
             "that the noise would drown; a simulation's are exact, and outside the budget."
         )
     return {
-        "Secure aggregation": sums,
+        "Secure sums": sums,
         "Differential privacy": noise,
         "Strategy": settings.strategy,
     }
+
+
+def privacy_rows(statement: Mapping[str, str]) -> list[tuple[str, str]]:
+    """For people. The keys stay as they are in summary.json, for the programs that read them."""
+    return [(key.replace("sums", "aggregation"), text) for key, text in statement.items()]

@@ -5,6 +5,7 @@ from typing import Any
 
 from qfraud.backends import BackendChoice
 from qfraud.model_api.spec import model_spec
+from qfraud.privacy.statement import privacy_rows
 from qfraud.report import backends, charts
 from qfraud.report.circuit import circuit_of
 from qfraud.report.document import Block, Section, Table, Tiles, html_page
@@ -64,7 +65,7 @@ def _sections(results: Results) -> Iterator[Section]:
     if curves := charts.by_round(results.history, card.best_round):
         yield Section("Training", curves)
     if privacy := summary.get("privacy"):
-        yield Section("Privacy in force", [Table((), list(privacy.items()), prose=True)])
+        yield Section("Privacy in force", [Table((), privacy_rows(privacy), prose=True)])
     yield Section("Circuit", circuit_of(card.plan))
     if jobs := summary.get("device_jobs"):
         table = Table(backends.JOB_COLUMNS, backends.job_rows(jobs))
