@@ -24,11 +24,11 @@ def main() -> None:
     parser.add_argument("name", choices=names)
     parser.add_argument("cases", nargs="*", help="for quality and wide: these cases only")
     parser.add_argument(
-        "--json", action="store_true", help="print {case: figure}; a speed is peer time / our time"
+        "--json", action="store_true", help="print {case: result}; a speed is peer time / our time"
     )
     given = parser.parse_args()
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
-    # Each module's `run` reports details on standard error, and returns a figure for each case.
+    # Each module's `run` reports details on standard error, and returns a number for each case.
     run = import_module(f"benchmarks.{given.name}").run
     if given.cases and not signature(run).parameters:
         parser.error(f"{given.name} takes no cases")
@@ -36,8 +36,8 @@ def main() -> None:
     if given.json:
         print(json.dumps(results))
     else:
-        for case, figure in results.items():
-            print(f"{case:44}{figure:12.4g}")
+        for case, result in results.items():
+            print(f"{case:44}{result:12.4g}")
 
 
 if __name__ == "__main__":

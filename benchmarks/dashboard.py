@@ -20,6 +20,7 @@ from benchmarks.deployment.browser import ADDRESS, chromium
 from benchmarks.deployment.processes import LOOPBACK, Process, Processes
 from benchmarks.deployment.site import QFRAUD, Site
 from benchmarks.measure import say
+from qfraud.federation.events import Events, Logged, Planned, Replied, RoundEnded
 from qfraud.federation.progress import Best, Progress, RoundReport
 from qfraud.federation.status import ClientStatus
 from qfraud.report.run_folder import summarise, write_run_folder
@@ -49,26 +50,24 @@ def store_a_large_run(folder: Path) -> None:
     settings, rng = SimulationSettings(clients=3, rounds=5), np.random.default_rng(0)
     small = simulate(load_banks([SAMPLE_PATH], [], settings).shards, settings)
     plan, weights = small.model.card.plan, small.model.weights
-    plan = plan.model_copy(
-        update={"recipe": plan.recipe.model_copy(update={"rounds": STORED_ROUNDS})}
-    )
+    plan = plan.changed(hyperparameters=plan.hyperparameters.changed(rounds=STORED_ROUNDS))
     progress = Progress(plan, small.class_counts, "validation", weights, Best(5, weights), [])
     clients = [ClientStatus(name=f"bank-{n:03}", backend="exact") for n in range(STORED_CLIENTS)]
     folder.mkdir(parents=True)
     recorder = Recorder(folder, "large", settings, STORED_CLIENTS, STORED_CLIENTS)
     recorder.open()
-    with recorder.recording():
-        recorder.planned(progress)
+    with recorder.recording(events := Events()):
+        events.emit(Planned(progress))
         for number in range(1, STORED_ROUNDS + 1):
             for client in clients:
                 if rng.random() < 0.01:
-                    recorder.note("warning", f"{client.name} is lost", [client.name])
+                    events.emit(Logged("warning", f"{client.name} is lost", (client.name,)))
                 else:
-                    recorder.replied(client.name, "train", rng.uniform(0.5, 1), None)
+                    events.emit(Replied(client.name, True, rng.uniform(0.5, 1), None))
             progress.history.append(RoundReport(number, STORED_ROUNDS, *rng.random(3).tolist()))
-            recorder.round_ended(progress)
+            events.emit(RoundEnded(progress, STORED_CLIENTS, 1.0, None))
         outcome = replace(small, history=progress.history, clients=clients)
-        write_run_folder(folder, outcome, summarise(outcome, "made-up rows"))
+        write_run_folder(folder, outcome, summarise(outcome, "made-up rows", []))
         recorder.finished(outcome)
 
 
@@ -94,7 +93,7 @@ def _seconds_until_usable(root: Path, browser: Browser) -> float:
             charts.append(time.perf_counter() - began)
             page.close()
     say(
-        f"{STORED_CLIENTS} clients, {STORED_ROUNDS} rounds: state and figures after "
+        f"{STORED_CLIENTS} clients, {STORED_ROUNDS} rounds: state and metrics after "
         f"{median(words):.2f} s, charts after {median(charts):.2f} s (at worst {max(charts):.2f})"
     )
     return median(charts)
@@ -109,10 +108,10 @@ def _slowdowns(root: Path, browser: Browser) -> dict[str, float]:
         address, page = _address(server), browser.new_page(viewport=SCREEN)
         server.wait_for("Round 20/", 600)
 
-        def pace(during: Callable[[], None]) -> float:
+        def mean_round(during: Callable[[], None]) -> float:
             began = time.time()
             during()
-            ends = [own.finished_at for own in site.rounds() if own.finished_at >= began]
+            ends = [stored.finished_at for stored in site.rounds() if stored.finished_at >= began]
             return (ends[-1] - ends[0]) / (len(ends) - 1)
 
         def wait() -> None:
@@ -121,19 +120,19 @@ def _slowdowns(root: Path, browser: Browser) -> dict[str, float]:
         ratios: dict[str, list[float]] = {"requests": [], "browser": []}
         with httpx.Client(base_url=address, trust_env=False) as client:
             for _ in range(TURNS):
-                asked = pace(lambda: _ask_as_the_page_does(client))
-                alone = pace(wait)
+                asked = mean_round(lambda: _ask_as_the_page_does(client))
+                alone = mean_round(wait)
                 page.goto(address)
                 page.wait_for_selector("#round-charts .js-line")
                 time.sleep(1)
                 ratios["requests"].append(asked / alone)
-                ratios["browser"].append(pace(wait) / alone)
+                ratios["browser"].append(mean_round(wait) / alone)
                 page.goto("about:blank")
         say(f"server memory with the dashboard in use: {server.megabytes('VmHWM'):.0f} MB at most")
-    for case, own in ratios.items():
-        error = stdev(own) / TURNS**0.5
-        say(f"a round with the {case}: {fmean(own) - 1:+.1%} (standard error {error:.1%})")
-    return {f"round_with_{case}": fmean(own) for case, own in ratios.items()}
+    for case, samples in ratios.items():
+        error = stdev(samples) / TURNS**0.5
+        say(f"a round with the {case}: {fmean(samples) - 1:+.1%} (standard error {error:.1%})")
+    return {f"round_with_{case}": fmean(samples) for case, samples in ratios.items()}
 
 
 def _ask_as_the_page_does(client: httpx.Client) -> None:

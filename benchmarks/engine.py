@@ -17,29 +17,35 @@ from qfraud.model_api.spec import model_spec
 from qfraud.models.qae import spec as qae
 from qfraud.models.qfnn import spec as qfnn
 
-RECIPES = {"qfnn": qfnn.PAPER, "qae": qae.PAPER}
+HYPERPARAMETERS = {"qfnn": qfnn.PAPER, "qae": qae.PAPER}
 
 
 def run():
     report_commands()
     with one_core():
-        ratios = [compare(model) for model in RECIPES]
-    return {case: min(own[case] for own in ratios) for case in ratios[0]}
+        ratios = [compare(model) for model in HYPERPARAMETERS]
+    return {case: min(by_case[case] for by_case in ratios) for case in ratios[0]}
 
 
 def paper_network(model, backend):
-    features = (Feature(column="any"),)
-    plan = Plan(model=model, preset="paper", recipe=RECIPES[model], features=features)
-    return model_spec(model).network(plan, make_backend(backend))
+    spec = model_spec(model)
+    plan = Plan(
+        model=model,
+        preset="paper",
+        features=(Feature(column="any"),),
+        architecture=spec.Architecture(),
+        hyperparameters=HYPERPARAMETERS[model],
+    )
+    return spec.network(plan, make_backend(backend))
 
 
 def our_stepper(network, weights, inputs, labels, rate):
     """`Trainer.step` is what every client calls for every batch."""
     trainer, weights, rng = Trainer(network), weights.copy(), np.random.default_rng(0)
-    shares = np.full(len(labels), 1 / len(labels))
+    row_weights = np.full(len(labels), 1 / len(labels))
 
     def call():
-        trainer.step(weights, inputs, labels, shares, rate, rng)
+        trainer.step(weights, inputs, labels, row_weights, rate, rng)
         return weights
 
     return call
@@ -59,7 +65,7 @@ def compare(model):
     }
 
     def batch(size):
-        return weights, rows[:size], labels[:size], RECIPES[model].learning_rate
+        return weights, rows[:size], labels[:size], HYPERPARAMETERS[model].learning_rate
 
     cases = {
         f"step_{size}": {"qfraud": our_stepper(network, *batch(size))}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.engine import RECIPES, our_stepper, paper_network
+from benchmarks.engine import HYPERPARAMETERS, our_stepper, paper_network
 from benchmarks.measure import best_seconds, one_core, say
 from qfraud.backends import BackendChoice, make_backend
 from qfraud.circuits import qfnn_circuit
@@ -25,7 +25,10 @@ def run():
         check_agreement(
             PlainQiskitAer(circuit, PROBABILITY, CHECK_SHOTS), noise, weights, rows, labels
         )
-        peer, rate = PlainQiskitAer(circuit, PROBABILITY, SHOTS), RECIPES["qfnn"].learning_rate
+        peer, rate = (
+            PlainQiskitAer(circuit, PROBABILITY, SHOTS),
+            HYPERPARAMETERS["qfnn"].learning_rate,
+        )
         seconds = best_seconds(
             {
                 "our score": lambda: ours.scores(weights, rows),
@@ -40,16 +43,19 @@ def run():
     growth = {"score": SCORED_ROWS / PEER_SCORED_ROWS, "step": BATCH / PEER_BATCH}
     ratios = {}
     for case, factor in growth.items():
-        theirs, own = factor * seconds[f"peer {case}"], seconds[f"our {case}"]
-        say(f"aer_{case}: {1000 * own:.2f} ms; qiskit.aer {theirs:.1f} s, scaled from fewer rows")
-        ratios[f"aer_{case}"] = theirs / own
+        theirs, our_time = factor * seconds[f"peer {case}"], seconds[f"our {case}"]
+        say(
+            f"aer_{case}: {1000 * our_time:.2f} ms; qiskit.aer {theirs:.1f} s, scaled from fewer rows"
+        )
+        ratios[f"aer_{case}"] = theirs / our_time
     return ratios
 
 
 def check_agreement(peer, noise, weights, rows, labels):
     """The peer always samples, so it gets many shots, and has to land within their error."""
     ours, ideal = (
-        paper_network("qfnn", BackendChoice(backend="aer", noise=own)) for own in (noise, None)
+        paper_network("qfnn", BackendChoice(backend="aer", noise=channel))
+        for channel in (noise, None)
     )
     error, few = 5 * 0.5 / CHECK_SHOTS**0.5, rows[:PEER_SCORED_ROWS]
     scores = ours.scores(weights, few)
@@ -69,7 +75,7 @@ def report_steps(noise):
         BackendChoice(backend="aer", noise="FakeFez"),
     ]
     rng = np.random.default_rng(0)
-    for model in RECIPES:
+    for model in HYPERPARAMETERS:
         steppers = {}
         for choice in choices:
             network = paper_network(model, choice)
@@ -87,7 +93,7 @@ def report_extrapolation(rows):
 
     def values(**choice):
         program = make_backend(BackendChoice(**choice)).compile(circuit)
-        return np.array([program.run(own, rows) for own in weights])
+        return np.array([program.run(angles, rows) for angles in weights])
 
     exact = values()
     for choice in (

@@ -36,15 +36,17 @@ def _chunk(places: Integers, rows: int, rng: np.random.Generator) -> dict[str, o
     amounts = rng.lognormal(np.where(fraud, 13.5, np.where(to_merchant, 9, 11.6)), 1.1).round(2)
     regulars = 10**9 + (rng.random(count) ** 1.3 * rows / _ROWS_FOR_A_PAYEE).astype(np.int64)
     new = to_merchant | (fraud & (rng.random(count) < 0.5))
-    own, others = rng.lognormal([[10], [12]], 2, (2, count)).round(2) * (rng.random(count) < 0.6)
-    own, others = np.where(fraud, amounts, own), others * ~to_merchant
+    balances, others = rng.lognormal([[10], [12]], 2, (2, count)).round(2) * (
+        rng.random(count) < 0.6
+    )
+    balances, others = np.where(fraud, amounts, balances), others * ~to_merchant
     return {
         "step": 1 + places * _STEPS // rows,
         "type": pa.array(list(_TYPES)).take(kinds),
         "amount": amounts,
         "nameOrig": _names("C", rng.integers(2**31, size=count)),
-        "oldbalanceOrg": own,
-        "newbalanceOrig": (own - amounts).clip(0).round(2),
+        "oldbalanceOrg": balances,
+        "newbalanceOrig": (balances - amounts).clip(0).round(2),
         "nameDest": _names(
             pc.if_else(to_merchant, "M", "C"),
             np.where(new, rng.integers(2**31, size=count), regulars),

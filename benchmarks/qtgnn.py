@@ -53,7 +53,7 @@ def _step(qubits: int, device_name: str, channel: bool, density: float) -> float
         slopes = torch.autograd.grad((bloch * mixture).sum(), leaves, materialize_grads=True)
         return [
             bloch[0],
-            *(own[0] * (leaf[0] != 0) for own, leaf in zip(slopes, leaves, strict=True)),
+            *(slope[0] * (leaf[0] != 0) for slope, leaf in zip(slopes, leaves, strict=True)),
         ]
 
     def ours() -> list[torch.Tensor]:
@@ -62,8 +62,8 @@ def _step(qubits: int, device_name: str, channel: bool, density: float) -> float
     def theirs() -> list[torch.Tensor]:
         return step(one, peer.bloch_vectors(one, 0, device)[None])
 
-    for own, other in zip(ours(), theirs(), strict=True):
-        np.testing.assert_allclose(own.detach(), other.detach(), atol=1e-8)
+    for one, other in zip(ours(), theirs(), strict=True):
+        np.testing.assert_allclose(one.detach(), other.detach(), atol=1e-8)
     seconds = best_seconds({"ours": ours, "theirs": theirs}, turns=3)
     each = seconds["ours"] / _BATCH
     say(
@@ -93,10 +93,7 @@ def _amlsim() -> dict[str, float]:
         summary = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
         seconds = time.perf_counter() - start
     settings = SimulationSettings(model="qtgnn", accounts=str(accounts))
-    pooled, training = (
-        load_banks([transfers], [], settings).pooled(),
-        TrainingSettings.pick(settings),
-    )
+    pooled, training = load_banks([transfers], [], settings).pooled, TrainingSettings.pick(settings)
     rivals = {
         "own_view": summary,
         "whole_graph": summary["whole_graph"],
@@ -104,5 +101,7 @@ def _amlsim() -> dict[str, float]:
         "gnn": pooled_gnn(pooled, training),
     }
     say("The amlsim_ cases are no ratios: they are seconds, and average precision on test accounts")
-    precisions = {f"amlsim_ap_{name}": own["average_precision"] for name, own in rivals.items()}
+    precisions = {
+        f"amlsim_ap_{name}": metrics["average_precision"] for name, metrics in rivals.items()
+    }
     return {"amlsim_seconds": seconds} | precisions

@@ -62,7 +62,7 @@ def ieee() -> list[Split]:
 
 
 def federated(split: Split, seed: int, *, region: str | None = None, **options: Any) -> Floats:
-    """The test rows' scores after a run of `simulate`, with secure sums as by default."""
+    """The test rows' scores after a run of `simulate`, with secure aggregation as by default."""
     settings = SimulationSettings(seed=seed, **options)
     rows, test, column = split.train, split.test.take(np.arange(0)), None
     if region is not None:
@@ -70,7 +70,7 @@ def federated(split: Split, seed: int, *, region: str | None = None, **options: 
         rows = replace(rows, frame=pd.concat([rows.frame, banks], axis=1))
         test = rows.take(np.arange(0))
     shards = partition(rows, test, settings, column, stream(seed, "deal"))
-    return Detector(simulate(shards, settings).model).score_tidy(split.test.frame)
+    return Detector(simulate(shards, settings).model).score_rows(split.test)
 
 
 def _banks_of(regions: pd.Series) -> Floats:
@@ -106,8 +106,8 @@ def calibration(scores: Floats, labels: Floats) -> Iterator[str]:
     """For each range of scores, the frauds that they promise and those that there are."""
     groups = np.searchsorted(_CALIBRATION_EDGES, scores, side="right")
     for group, low in enumerate((0, *_CALIBRATION_EDGES)):
-        own = groups == group
-        yield f"from {low:g}: {scores[own].sum():.0f} / {labels[own].sum()}"
+        members = groups == group
+        yield f"from {low:g}: {scores[members].sum():.0f} / {labels[members].sum()}"
     yield f"all: {scores.sum():.0f} / {labels.sum()}"
 
 

@@ -1,9 +1,9 @@
-"""A round of training and validation over TLS: the hub beside stock SuperLink and SuperNodes.
+"""A round of training and validation over TLS: the hub beside upstream SuperLink and SuperNodes.
 
 Both run the same ServerApp and ClientApp on the same shards, and store a checkpoint each round.
-The hub's time is the mean gap between checkpoints. Stock Flower gets one round, timed from the
+The hub's time is the mean gap between checkpoints. Upstream Flower gets one round, timed from the
 moment its first node has the request, which leaves out a little. Start-up is in neither.
-Stock Flower's round is in the clear. `round` is the hub's in the clear, and `secure_round` the
+Upstream Flower's round is in the clear. `round` is the hub's in the clear, and `secure_round` the
 hub's as it runs by default, with the update and the validation scores under masks.
 """
 
@@ -22,6 +22,7 @@ from benchmarks.deployment.site import Site, StoredRound
 from benchmarks.deployment.upstream import UpstreamFlower
 from benchmarks.measure import say
 from qfraud.backends import BackendChoice
+from qfraud.federation.events import Events
 from qfraud.model_api.settings import TrainingSettings
 from qfraud_client.app import build_client_app
 from qfraud_client.participants import make_participant
@@ -47,12 +48,12 @@ def run() -> dict[str, float]:
         say(f"hub, {clients} clients: {_describe(_with_shared_processes(clients), clients)}")
     _memory_on_other_backends()
 
-    theirs, stock = _on_stock_flower()
-    if (stock.report, stock.clients) != (clear[0].report, clear[0].clients):
-        raise AssertionError("stock Flower and the hub gave different losses")
+    theirs, upstream = _on_upstream_flower()
+    if (upstream.report, upstream.clients) != (clear[0].report, clear[0].clients):
+        raise AssertionError("upstream Flower and the hub gave different losses")
     for loss in ("training_loss", "validation_loss"):
-        np.testing.assert_allclose(rounds[0].report[loss], stock.report[loss], rtol=1e-6)
-    say(f"stock Flower, {CLIENTS} clients: {theirs:.1f} s a round, with the same losses")
+        np.testing.assert_allclose(rounds[0].report[loss], upstream.report[loss], rtol=1e-6)
+    say(f"upstream Flower, {CLIENTS} clients: {theirs:.1f} s a round, with the same losses")
     return {"round": theirs / _mean_round(clear), "secure_round": theirs / _mean_round(rounds)}
 
 
@@ -104,10 +105,10 @@ def _on_the_hub() -> list[StoredRound]:
     with _site(CLIENTS, ROUNDS) as site:
         sizes = _watch_memory(site.server(), [site.client(name) for name in site.names], site)
         (first, early), (last, late) = sizes["settled"], sizes["late"]
-        for who, part in (("server", slice(1)), ("largest client", slice(1, None))):
+        for who, places in (("server", slice(1)), ("largest client", slice(1, None))):
             say(
-                f"memory, {who}: {sizes['peak'][part].max():.0f} MB at most; "
-                f"{early[part].max():.1f} MB in round {first}, {late[part].max():.1f} in {last}"
+                f"memory, {who}: {sizes['peak'][places].max():.0f} MB at most; "
+                f"{early[places].max():.1f} MB in round {first}, {late[places].max():.1f} in {last}"
             )
         return site.rounds()
 
@@ -149,7 +150,7 @@ class _StoreOfThePlan(RunStore):
         raise _PlanStoredError
 
 
-def _on_stock_flower() -> tuple[float, StoredRound]:
+def _on_upstream_flower() -> tuple[float, StoredRound]:
     """It takes up a run whose features are agreed: that alone would take it several minutes."""
     with _site(CLIENTS, CLEAR_ROUNDS, secure=False) as site:
         settings = TrainingSettings.pick(site.settings)
@@ -158,9 +159,11 @@ def _on_stock_flower() -> tuple[float, StoredRound]:
             make_participant(s.name, s.rows, s.test, BackendChoice()) for s in site.banks.shards
         ]
         with closing(_StoreOfThePlan(site.run, settings)) as store, suppress(_PlanStoredError):
-            server = build_server_app(settings, print, print, store=store)
+            server = build_server_app(settings, Events(), print, store=store)
             consent = Consent(allow_clear="all")
-            run_in_process(server, [build_client_app(own, print, consent=consent) for own in banks])
+            run_in_process(
+                server, [build_client_app(bank, print, consent=consent) for bank in banks]
+            )
 
         flower = UpstreamFlower(site)
         flwr_run = flower.run()

@@ -18,6 +18,8 @@ from benchmarks.commands import python_cost, qfraud_cost
 from benchmarks.measure import real_data, say
 from benchmarks.paysim_like import write_paysim_like
 from qfraud.data.dataset import Dataset
+from qfraud.data.settings import ColumnSettings
+from qfraud.inference.score_file import write_scores
 
 _ROWS, _TRAINING_ROWS, _TURNS = 1_000_000, 100_000, 2
 
@@ -36,16 +38,16 @@ def run() -> dict[str, float]:
 
 
 def _compare(name: str, data: Path) -> dict[str, float]:
-    head, model, out = (data.with_name(own) for own in ("head.csv", name, "scores.csv"))
+    head, model, out = (data.with_name(file_name) for file_name in ("head.csv", name, "scores.csv"))
     with data.open("rb") as file:
         head.write_bytes(b"".join(itertools.islice(file, _TRAINING_ROWS)))
     qfraud_cost("simulate", head, "--clients", 1, "--rounds", 2, "--out", model)
     detector, read = qfraud.load(model), "import sys, pandas; pandas.read_csv(sys.argv[1])"
-    score_files(detector, Dataset([head]), out)
+    write_scores(detector, Dataset([head]), ColumnSettings(), out)
     work = {
         "qfraud score": lambda: qfraud_cost("score", model, data, "--out", out),
         "a script that calls pandas.read_csv": lambda: python_cost("-c", read, data),
-        "score_files": lambda: score_files(detector, Dataset([data]), out),
+        "write_scores": lambda: write_scores(detector, Dataset([data]), ColumnSettings(), out),
         "pandas.read_csv": lambda: pd.read_csv(data),
         "pyarrow.csv.read_csv": lambda: pyarrow.csv.read_csv(data),
     }

@@ -2,7 +2,7 @@
 
 The data is made up here, and nothing was tuned to it. Each time stands beside a yardstick: for a
 command, a script that reads the same file with pandas; for a call, scikit-learn's gradient boosting
-at the same job. The figure is our time over the yardstick's, and the largest are the worst gaps.
+at the same job. The result is our time over the yardstick's, and the largest are the worst gaps.
 Name cases, such as `qae small`, to run only those that have all the words.
 """
 
@@ -23,6 +23,7 @@ from qfraud_lab.synthetic_graph import write_synthetic_graph
 
 _ROWS = {"small": 3000, "large": 300_000}
 _ACCOUNTS = {"small": 600, "large": 30_000}
+_MODELS = ("qfnn", "qae", "qtgnn")
 _ROUNDS = 5  # for the other backends, whose cost is by the round
 _BACKENDS = {
     "exact": {},
@@ -52,11 +53,11 @@ def _cases(root: Path, words: set[str]) -> Iterator[Case]:
     yield "help", _command("--help"), idle
     yield "provision", _command("provision", root / "kits", "--client", "a"), idle
     yield "demo", _command("demo"), _script("import pandas")
-    for size in [own for own in _ROWS if own in words] or _ROWS:
+    for size in [word for word in _ROWS if word in words] or _ROWS:
         (folder := root / size).mkdir()
         _table(_ROWS[size]).to_csv(table := folder / "table.csv", index=False)
         graph = write_synthetic_graph(folder, _ACCOUNTS[size])
-        for model in [own for own in MODELS if own in words] or MODELS:
+        for model in [word for word in _MODELS if word in words] or _MODELS:
             data, run_folder = (graph if model == "qtgnn" else (table,)), folder / model
             for name, *timers in (
                 *_commands(model, data, run_folder),

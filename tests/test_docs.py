@@ -19,7 +19,7 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if heading:
             titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
-            assert heading in [re.sub(r"[^\w -]", "", own).replace(" ", "-") for own in titles]
+            assert heading in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
 
 
 def test_every_command_parses_and_every_option_exists(page):

@@ -44,8 +44,8 @@ def files(tmp_path_factory):
         sample.groupby("Class").sample(6, random_state=len(name)).to_csv(
             folder / f"{name}.csv", index=False
         )
-    for part in ("train", "test"):
-        published_files.ieee_cis(folder, part)
+    for split in ("train", "test"):
+        published_files.ieee_cis(folder, split)
     published_files.elliptic(folder)
     for path, name in zip(published_files.amlsim(folder), ("transactions", "nodes"), strict=True):
         pd.read_csv(path).to_csv(folder / f"{name}.csv.gz", index=False)

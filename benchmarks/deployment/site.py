@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.deployment.processes import LOOPBACK, Process, Processes, free_port
+from qfraud.data.shard_file import ROWS_FILE_NAME, TEST_FILE_NAME
 from qfraud_lab.sample import SAMPLE_FRAUD_RATE, SAMPLE_PATH
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.shard_folder import SERVER_CONFIG, write_shards
@@ -53,7 +54,8 @@ class Site(Processes):
         return kit_folder(self.kits, name)
 
     def files(self, name: str) -> tuple[Path, Path]:
-        return self.root / "shards" / name / DATA, self.root / "shards" / name / TEST
+        folder = self.root / "shards" / name
+        return folder / ROWS_FILE_NAME, folder / TEST_FILE_NAME
 
     def out(self, name: str) -> Path:
         return self.root / "banks" / name

@@ -1,4 +1,4 @@
-"""A site's banks on a stock SuperLink and SuperNodes, with TLS."""
+"""A site's banks on an upstream SuperLink and SuperNodes, with TLS."""
 
 import json
 import os

@@ -29,7 +29,10 @@ def tuned_xgboost_scores(train: Rows, test: Rows, *, by_time: bool, seed: int) -
     """
     frame = pd.concat([train.frame, test.frame]).drop(columns=train.time)
     frame = frame.astype(
-        {name: "category" if own.kind != "f" else "float32" for name, own in frame.dtypes.items()}
+        {
+            name: "category" if dtype.kind != "f" else "float32"
+            for name, dtype in frame.dtypes.items()
+        }
     )
     known, unknown = frame[: len(train)], frame[len(train) :]
     if by_time:

@@ -52,7 +52,7 @@ def random_subgraphs(rng, rows, qubits, layers=2, channel=True, density=0.4, spa
 
 def basis_places(qubits):
     """Where each state of the subspace stands among all 2**qubits."""
-    return [sum(1 << qubits - 1 - qubit for qubit in own) for own in subspace(qubits).states]
+    return [sum(1 << qubits - 1 - qubit for qubit in state) for state in subspace(qubits).states]
 
 
 def apply_subgraph(work, row):

@@ -49,9 +49,9 @@ def assert_refused(capsys, tmp_path, cause, *arguments):
 def test_the_demo_compares_three_detectors_at_the_true_fraud_rate(capsys):
     result = run_json(capsys, "demo")
     assert result["clients"] == 15
-    for figures in (result, *result["baselines"].values()):
-        assert figures["fraud_rate"] == pytest.approx(0.00167, abs=1e-5)
-        assert figures["average_precision"] > 0.6
+    for metrics in (result, *result["baselines"].values()):
+        assert metrics["fraud_rate"] == pytest.approx(0.00167, abs=1e-5)
+        assert metrics["average_precision"] > 0.6
     assert result["average_precision"] > 0.75
     _, out, _ = run_command(capsys, "demo", "--rounds", 1, "--model", "qae")
     assert all(row in out for row in ("15 banks", "one bank alone", "Gradient boosting, pooled"))
@@ -61,9 +61,9 @@ def test_simulate_score_and_evaluate_agree(capsys, trained):
     result = run_json(capsys, "simulate", trained / "data.csv", "--out", "run", *QUICK)
     latest = TABLE[-300:]
     latest.to_csv("latest.csv", index=False)
-    figures = run_json(capsys, "evaluate", "run", "latest.csv")
-    del figures["backend"]
-    assert figures == pytest.approx({name: result[name] for name in figures})
+    metrics = run_json(capsys, "evaluate", "run", "latest.csv")
+    del metrics["backend"]
+    assert metrics == pytest.approx({name: result[name] for name in metrics})
 
     latest.drop(columns="Class").iloc[:, ::-1].rename(columns=str.upper).to_csv(
         "new.csv", index=False
@@ -88,7 +88,7 @@ def test_the_same_seed_gives_the_same_file_and_another_does_not(capsys, trained,
 
 
 def test_ids_and_time_are_no_features_and_no_category_name_is_stored(model):
-    assert set(qfraud.load(model).encoder.columns) == {"v1", "v2", "v3", "amount", "channel"}
+    assert set(qfraud.load(model).pipeline.columns) == {"v1", "v2", "v3", "amount", "channel"}
     assert b"online" not in model.read_bytes()
 
 
@@ -126,8 +126,8 @@ def test_a_named_positive_label_is_remembered(capsys):
         "bad",
         *QUICK,
     )
-    figures = run_json(capsys, "evaluate", "run", "data.csv")
-    assert (figures["rows"], figures["frauds"]) == (labels.count(), (labels == "Bad").sum())
+    metrics = run_json(capsys, "evaluate", "run", "data.csv")
+    assert (metrics["rows"], metrics["frauds"]) == (labels.count(), (labels == "Bad").sum())
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,13 @@ import qfraud
 from qfraud.backends import BackendChoice
 from qfraud.circuits.qnode import to_operation
 from qfraud.data.dataset import Dataset
+from qfraud.data.settings import ColumnSettings
 from qfraud.models.qae.fidelity_entropy import CountClassifier, CountMeter
 from qfraud_cli.main import main
 from qfraud_lab.sample import SAMPLE_PATH
 from tests.support.ibm_stand_in import DEVICE, TOKEN
 from tests.support.ibm_stand_in import platform as platform
+from tests.support.tables import as_rows
 
 
 def run(capsys, *arguments):
@@ -27,9 +29,9 @@ def run(capsys, *arguments):
 def files(tmp_path_factory):
     """Training rows, two small labelled files of other rows, and a FiD-QAE model."""
     folder, table = tmp_path_factory.mktemp("noise"), pd.read_csv(SAMPLE_PATH)
-    legitimate, frauds = (own.sample(frac=1, random_state=0) for _, own in table.groupby("Class"))
-    shares = {"fit": (0, 20, 0, 20), "judge": (20, 40, 20, 40), "train": (40, 3000, 40, 300)}
-    for name, (a, b, c, d) in shares.items():
+    legitimate, frauds = (rows.sample(frac=1, random_state=0) for _, rows in table.groupby("Class"))
+    ranges = {"fit": (0, 20, 0, 20), "test": (20, 40, 20, 40), "train": (40, 3000, 40, 300)}
+    for name, (a, b, c, d) in ranges.items():
         pd.concat([legitimate[a:b], frauds[c:d]]).to_csv(folder / f"{name}.csv", index=False)
     settings = ["--model", "qae", "--clients", "2", "--rounds", "8", "--layers", "1"]
     assert (
@@ -63,8 +65,8 @@ def test_a_federation_mixes_backends_and_marks_the_fake_device_everywhere(files,
     summary = run(capsys, *command, tmp_path / "a")
     assert list(summary["backends"].values()) == [
         "lightning.qubit",
-        "aer, noise bit_flip:0.01, 99 shots, judged without noise",
-        "default.mixed, noise phase_damping:0.1, judged without noise",
+        "aer, noise bit_flip:0.01, 99 shots, evaluated without noise",
+        "default.mixed, noise phase_damping:0.1, evaluated without noise",
         "exact",
         "exact, device FakeManila (simulated)",
     ]
@@ -81,7 +83,7 @@ def test_a_federation_mixes_backends_and_marks_the_fake_device_everywhere(files,
 
 def test_scoring_under_other_noise_than_in_training_warns_of_the_threshold(files, capsys):
     for options in ([], ["--noise", "bit_flip:0.1"]):
-        assert main(["evaluate", str(files / "qae"), str(files / "judge.csv"), *options]) == 0
+        assert main(["evaluate", str(files / "qae"), str(files / "test.csv"), *options]) == 0
         assert ("under other noise" in capsys.readouterr().err) == bool(options)
 
 
@@ -94,12 +96,12 @@ def test_the_token_reaches_no_file_and_no_output(files, platform, tmp_path, caps
     written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
     assert len(platform.jobs) == 1 and len(written) == 8
     assert not any(
-        TOKEN.encode() in own for own in (*written, "".join(capsys.readouterr()).encode())
+        TOKEN.encode() in content for content in (*written, "".join(capsys.readouterr()).encode())
     )
 
 
 def test_score_on_a_device_shows_its_cost_then_pays_once(files, platform, tmp_path, capsys):
-    out, model, data = tmp_path / "scores.csv", files / "qae", files / "judge.csv"
+    out, model, data = tmp_path / "scores.csv", files / "qae", files / "test.csv"
     command = ["score", model, data, "--out", out, "--backend", "ibm", "--ibm-ledger", tmp_path]
     (cost,) = run(capsys, *command, "--ibm-dry-run")["jobs"]
     assert cost["executions"] == 40 * 1024 and cost["depth"] > cost["two_qubit_gates"] > 30
@@ -120,8 +122,8 @@ def test_fidelity_and_entropy_are_those_of_all_six_wires(files):
     import pennylane as qml
 
     detector = qfraud.load(files / "qae", BackendChoice(backend="aer"))
-    features, labels = CountMeter(detector).measure(Dataset([files / "judge.csv"], None))
-    frame = detector._tidy(pd.read_csv(files / "judge.csv"))
+    features, labels = CountMeter(detector).measure(Dataset([files / "test.csv"]), ColumnSettings())
+    table = as_rows(pd.read_csv(files / "test.csv"))
 
     @qml.qnode(qml.device("default.qubit", wires=6))
     def outcomes(rows):
@@ -130,7 +132,7 @@ def test_fidelity_and_entropy_are_those_of_all_six_wires(files):
             to_operation(gate, detector.weights["circuit"], rows)
         return qml.probs(range(6))
 
-    p = outcomes(detector.network.prepare(detector.encoder(frame)))
+    p = outcomes(detector.network.prepare(detector.pipeline(table)))
     entropy = -(p * np.log2(np.maximum(p, 1e-300))).sum(axis=1)
     np.testing.assert_allclose(features, np.stack([p[:, 0], entropy], axis=1), atol=1e-9)
     assert labels.tolist() == [0] * 20 + [1] * 20
@@ -150,15 +152,15 @@ def test_the_classifiers_threshold_has_the_best_youdens_j():
     assert max(true - false) > 0.45
 
 
-def test_the_classifier_is_fitted_on_one_file_and_judged_on_another(
+def test_the_classifier_is_fitted_on_one_file_and_evaluated_on_another(
     files, platform, tmp_path, capsys
 ):
-    command = ["evaluate", files / "qae", files / "judge.csv", "--fidelity-entropy"]
+    command = ["evaluate", files / "qae", files / "test.csv", "--fidelity-entropy"]
     device = ["--backend", "ibm", "--ibm-real-rows", "--ibm-ledger", tmp_path]
-    figures = run(capsys, *command, files / "fit.csv", *device)
-    assert (figures["rows"], len(platform.jobs)) == (40, 2)
-    assert figures["roc_auc"] > 0.8
-    assert main([*map(str, command), str(files / "judge.csv")]) == 2
+    metrics = run(capsys, *command, files / "fit.csv", *device)
+    assert (metrics["rows"], len(platform.jobs)) == (40, 2)
+    assert metrics["roc_auc"] > 0.8
+    assert main([*map(str, command), str(files / "test.csv")]) == 2
     assert "needs other rows" in capsys.readouterr().err
 
 

@@ -30,13 +30,13 @@ def shards():
 
 
 def client(folder=None, name="bank", shard=0, **choice):
-    own = shards()[shard]
-    return make_participant(name, own.rows, own.test, BackendChoice(**choice), folder)
+    chosen = shards()[shard]
+    return make_participant(name, chosen.rows, chosen.test, BackendChoice(**choice), folder)
 
 
 @cache
 def agreed(model="qfnn", preset="paper"):
-    """A briefing for three rounds on two qubits, and weights for it."""
+    """A run config for three rounds on two qubits, and weights for it."""
     settings = TrainingSettings(model=model, preset=preset, qubits=2, rounds=3, local_steps=2)
     trained = coordinate(client(), settings).model
     return RunConfig(settings, trained.card.plan), trained.weights
@@ -134,9 +134,11 @@ def test_failures_and_a_spent_budget_are_reported_and_training_goes_on(platform,
     assert "calibration drifted" in caplog.text
     assert "drifted" not in bank.status().model_dump_json()
     assert TOKEN not in caplog.text
-    own = shards()[0]
+    shard = shards()[0]
     with pytest.raises(InputError, match="0 of 2 jobs"):
-        make_participant("bank", own.rows, own.test, bank.backend.choice, tmp_path, new_run=True)
+        make_participant(
+            "bank", shard.rows, shard.test, bank.backend.choice, tmp_path, new_run=True
+        )
 
 
 def test_an_spsa_step_is_applied_in_one_round_and_again_if_that_is_repeated(platform, tmp_path):
@@ -176,7 +178,7 @@ def test_spsa_steps_point_down_the_gradient_on_average(model, preset):
     exact, steps = make_backend().compile(device_work.circuit), []
     for _ in range(800):
         request = device_work.spsa(weights, rows, labels, rng)
-        values = [[exact.run(own, request.inputs).tolist() for own in request.weights]]
+        values = [[exact.run(angles, request.inputs).tolist() for angles in request.weights]]
         job = JobEntry(key="", device="", state="done", values=values, notes=request.notes)
         steps.append(spsa_step(job))
     _, gradient = work.network.loss_and_gradient(weights, rows, labels, np.full(2, 0.5), rng)
@@ -196,9 +198,10 @@ def test_spsa_steps_point_down_the_gradient_on_average(model, preset):
     ],
 )
 def test_a_role_that_cannot_work_is_refused(platform, tmp_path, choice, cause):
-    own = shards()[0]
+    shard = shards()[0]
     with pytest.raises(InputError, match=cause):
         train(
-            make_participant("bank", own.rows, own.test, BackendChoice.parse(choice), tmp_path), 1
+            make_participant("bank", shard.rows, shard.test, BackendChoice.parse(choice), tmp_path),
+            1,
         )
     assert not platform.jobs

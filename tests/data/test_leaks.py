@@ -33,7 +33,7 @@ def test_columns_that_number_or_name_the_rows_are_told_from_amounts():
     assert "with_gaps" not in row_names(frame, ["With Gaps"])
 
 
-def test_each_kind_of_giveaway_is_named_and_no_honest_column():
+def test_each_kind_of_target_leakage_is_named_and_no_honest_column():
     table, rng = transactions(3000), np.random.default_rng(0)
     fraud, noise = table.Class == 1, rng.normal(size=3000)
     leaks = {

@@ -9,7 +9,10 @@ import pytest
 from qfraud.core.errors import InputError
 from qfraud.core.seeds import stream
 from qfraud.data.dataset import Dataset
+from qfraud.data.graph_reader import read_graph
+from qfraud.data.loader import load_for_training
 from qfraud.data.settings import ColumnSettings
+from qfraud.data.sources import open_files
 from qfraud_client.bank import bank_rows
 from qfraud_client.settings import BankSettings
 from tests.support import published_files
@@ -21,8 +24,14 @@ AMLWORLD = {"amount_received", "receiving_currency", "amount_paid", "payment_cur
 ELLIPTIC = {f"feature_{number}" for number in range(1, 166)}
 
 
-def books_in(paths):
-    return read_and_split(paths, [], ColumnSettings(), stream(0, "test"))
+def graph_in(paths):
+    """The graph dataset, and which of its entities training would hold out."""
+    settings = ColumnSettings()
+    data = load_for_training(
+        paths, [], settings, stream(0, "test"), as_graph=True, needs_labels=True
+    )
+    dataset = read_graph(open_files(paths, settings), settings)
+    return dataset, dataset.rows.frame.index.isin(data.test.frame.index)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +57,7 @@ def test_every_command_takes_the_files(capsys, tmp_path, layout, model, id_title
     assert sum(bank["test_rows"] for bank in banks.values()) == summary["rows"]
     rows, test = bank_rows(paths, [], BankSettings())
     assert (rows.graph is not None, len(test.labelled())) == (model == "qtgnn", summary["rows"])
-    assert {c for c in rows.frame if not c.startswith("graph:") and c != rows.time} == columns
+    assert set(rows.frame) - {rows.time} == columns
 
 
 def test_ieee_cis_test_files_get_the_scores_of_the_same_training_rows(capsys, tmp_path):
@@ -66,10 +75,10 @@ def test_elliptic_reads_alike_in_any_order_and_from_one_zip_file(tmp_path):
             archive.write(path, f"elliptic/{path.name}")
         archive.writestr("README.md", "no table")
     classes = pd.read_csv(paths[1])["class"][::-1].map({"1": 1, "2": 0, "unknown": -1})
-    for own in [*permutations(paths), [tmp_path / "all.zip"]]:
-        books, held, _ = books_in(own)
-        assert books.labels.tolist() == classes.tolist()
-        assert books.ids.iloc[0] == "230425980"
+    for files in [*permutations(paths), [tmp_path / "all.zip"]]:
+        dataset, held = graph_in(files)
+        assert dataset.rows.labels.tolist() == classes.tolist()
+        assert dataset.ids.iloc[0] == "230425980"
         assert held.tolist() == [False] * 160 + [True] * 40  # the last four time steps
 
 
@@ -83,10 +92,10 @@ def test_a_tabular_model_takes_elliptic_without_its_edges(capsys, tmp_path):
 
 def test_amlworld_accounts_are_told_apart_by_their_banks(capsys, tmp_path):
     paths = published_files.amlworld(tmp_path)
-    books, held, _ = books_in(paths)
-    assert {"01/8000E0007", "001/8000E0007"} <= set(books.names)
-    assert set(books.cells) == {*AMLWORLD, "payment_format"} - {"amount_paid"}
-    assert books.graph.times[held].min() > books.graph.times[~held].max()
+    dataset, held = graph_in(paths)
+    assert {"01/8000E0007", "001/8000E0007"} <= set(dataset.rows.graph.names)
+    assert set(dataset.rows.frame) == {*AMLWORLD, "payment_format"} - {"amount_paid"}
+    assert dataset.rows.graph.times[held].min() > dataset.rows.graph.times[~held].max()
     for model in ("qfnn", "qtgnn"):
         options = "--bank", "From Bank", "--model", model, "--out", tmp_path / model
         assert len(run_json(capsys, "shard", *paths, *options)["banks"]) == 2
@@ -104,4 +113,4 @@ def test_a_graph_whose_files_are_unclear_or_spell_ids_differently_is_refused(tmp
         Dataset([tmp_path / "moves", tmp_path / "unclear"])
     assert "is_fraud" in Dataset([tmp_path / "moves", tmp_path / "unclear"], "id").columns
     with pytest.raises(InputError, match="spell an id as '7' and '007'"):
-        books_in([tmp_path / "moves", tmp_path / "accounts"])
+        graph_in([tmp_path / "moves", tmp_path / "accounts"])

@@ -43,7 +43,10 @@ class Project:
 
     def containers(self):
         found = json.loads(output("docker", "inspect", *self.run("ps", "-a", "-q").split()))
-        return {own["Config"]["Labels"]["com.docker.compose.service"]: own for own in found}
+        return {
+            container["Config"]["Labels"]["com.docker.compose.service"]: container
+            for container in found
+        }
 
     def wait_until(self, condition, seconds):
         end = time.monotonic() + seconds
@@ -54,13 +57,15 @@ class Project:
 
     def finish(self, seconds):
         def ended(containers):
-            return all(own["State"]["Status"] == "exited" for own in containers.values())
+            return all(
+                container["State"]["Status"] == "exited" for container in containers.values()
+            )
 
         containers = self.wait_until(ended, seconds)
         failed = [
             name
-            for name, own in containers.items()
-            if own["State"]["ExitCode"] or own["RestartCount"]
+            for name, container in containers.items()
+            if container["State"]["ExitCode"] or container["RestartCount"]
         ]
         assert not failed, self.run("logs", "--tail", "30", *failed)
 
@@ -88,11 +93,11 @@ def user(tmp_path):
 
 def assert_confined(containers, out):
     for name in ("server", "dashboard", *BANKS):
-        own = containers[name]
-        assert not own["Config"]["User"].startswith("0")
-        assert own["HostConfig"]["ReadonlyRootfs"]
-        assert own["HostConfig"]["Memory"]
-        ports = (own["HostConfig"]["PortBindings"] or {}).values()
+        container = containers[name]
+        assert not container["Config"]["User"].startswith("0")
+        assert container["HostConfig"]["ReadonlyRootfs"]
+        assert container["HostConfig"]["Memory"]
+        ports = (container["HostConfig"]["PortBindings"] or {}).values()
         published = [binding["HostIp"] for bindings in ports for binding in bindings]
         assert published == [LOOPBACK] * (name == "dashboard")
     assert not any(

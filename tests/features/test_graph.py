@@ -11,46 +11,56 @@ from hypothesis import strategies as st
 
 from qfraud.core.errors import InputError
 from qfraud.data.graph import TransferGraph
-from qfraud.features.derivations import EDGE_FEATURES
+from qfraud.data.schema import Schema
+from qfraud.features.derivations import EDGE_FEATURES, TOTALS, GraphTotals
 from qfraud.features.graph import walks
+from qfraud.features.graph.subgraphs import sample_subgraphs
+from qfraud.features.graph.totals import graph_totals
 from qfraud.federation import inputs
 from qfraud.federation.messages import RunConfig
 from qfraud.metrics.histogram import COARSE_BINS, FINE_BINS
 from qfraud.model_api.settings import TrainingSettings
+from qfraud.models.qtgnn.architecture import subgraphs_of
 from qfraud.statistics.queries import Scores
 from qfraud_lab.sharding import by_community
 from tests.support.graphs import (
-    books_of,
+    graph_of,
     lone_bank,
     random_detector,
     small_rows,
     tied_transfers,
     transfer_table,
+    with_totals,
 )
 
 ACCOUNTS = pd.DataFrame({"account": range(14)})
 PAIR = [("a", "b", 5.0, 1)]
 
 
-def subgraphs(graph, units=None, **options):
-    network = random_detector(
-        "transfer" if graph.scores_transfers else "account", **options
-    ).network
-    return network.sampler(graph)(np.arange(graph.units) if units is None else units)
+def subgraphs(graph, entities=None, **options):
+    detector = random_detector("transfer" if graph.scores_transfers else "account", **options)
+    entities = np.arange(graph.entities) if entities is None else entities
+    return sample_subgraphs(graph, entities, subgraphs_of(detector.model.card.plan))
+
+
+def totals_of(graph, entities):
+    schema = Schema(entity="transfer" if graph.scores_transfers else "account")
+    return pd.DataFrame(graph_totals(graph, entities), columns=GraphTotals().columns(schema))
 
 
 def linked(found):
-    return found.edges[..., EDGE_FEATURES.index("linked")] > 0
+    return found["edges"][..., EDGE_FEATURES.index("linked")] > 0
 
 
 @given(tied_transfers())
 def test_totals_and_loops_are_those_of_the_transfers(transfers):
-    found = books_of(transfers, ACCOUNTS).rows().frame.rename(columns=lambda name: name[6:])
+    found = with_totals(graph_of(transfers, ACCOUNTS).rows).frame
+    found = found.rename(columns=lambda name: name.removeprefix("graph:"))
     real = transfers[transfers.source != transfers.target]
     pays = set(zip(real.source, real.target, strict=True))
     graph = networkx.empty_graph(14)
     graph.add_edges_from(pays)
-    for account, own in found.iterrows():
+    for account, totals in found.iterrows():
         sent, received = (real.amount[real[end] == account] for end in ("source", "target"))
         near = list(graph[account])
         expected = {
@@ -66,16 +76,16 @@ def test_totals_and_loops_are_those_of_the_transfers(transfers):
             ),
             "squares": sum(len({*graph[a]} & {*graph[b]}) - 1 for a, b in combinations(near, 2)),
         }
-        np.testing.assert_allclose(own[list(expected)].astype(float), list(expected.values()))
+        np.testing.assert_allclose(totals[list(expected)].astype(float), list(expected.values()))
 
 
 @given(tied_transfers(), st.sampled_from(["greedy", "random-walk", "spectral"]))
 def test_a_subgraph_is_connected_and_has_all_edges_among_its_accounts(transfers, sampler):
-    graph = books_of(transfers, ACCOUNTS).graph
+    graph = graph_of(transfers, ACCOUNTS).rows.graph
     whole = networkx.empty_graph(14)
     whole.add_edges_from(zip(transfers.source, transfers.target, strict=True))
     found = subgraphs(graph, sampler=sampler)
-    for account, (members, edges) in enumerate(zip(found.members, linked(found), strict=True)):
+    for account, (members, edges) in enumerate(zip(found["members"], linked(found), strict=True)):
         live = members[members >= 0].tolist()
         assert live[0] == account
         assert len(set(live)) == len(live)
@@ -89,19 +99,19 @@ def test_a_subgraph_is_connected_and_has_all_edges_among_its_accounts(transfers,
 def test_a_ring_is_preferred_to_an_accounts_other_partners(sampler):
     ring = [(a, b, 90.0, 1) for a, b in combinations(range(4), 2)]
     others = [(0, 4, 90.0, 2), *((a, b, 90.0, 2) for a, b in combinations(range(4, 9), 2))]
-    graph = books_of(transfer_table(ring + others), ACCOUNTS).graph
-    assert {*subgraphs(graph, sampler=sampler, qubits=4).members[0]} == {0, 1, 2, 3}
+    graph = graph_of(transfer_table(ring + others), ACCOUNTS).rows.graph
+    assert {*subgraphs(graph, sampler=sampler, qubits=4)["members"][0]} == {0, 1, 2, 3}
 
 
 def test_window_filter_and_kappa_drop_edges():
     transfers = transfer_table(
         [(0, 1, 3.0, 1), (0, 2, 500.0, 8), (0, 3, 600.0, 9), (0, 4, 9e3, 10)]
     )
-    graph = books_of(transfers, ACCOUNTS).graph
+    graph = graph_of(transfers, ACCOUNTS).rows.graph
 
     def partners(**options):
         found = subgraphs(graph, **options)
-        return {*found.members[0, 1:][linked(found)[0, :7]].tolist()}
+        return {*found["members"][0, 1:][linked(found)[0, :7]].tolist()}
 
     assert partners() == {1, 2, 3, 4}
     assert partners(window=2) == {3, 4}
@@ -114,24 +124,26 @@ def test_a_hub_with_100_000_equal_transfers_is_seen_through_its_latest(scores_tr
     count = 100_000
     leaves, same = np.arange(1, count + 1), np.ones(count)
     graph = TransferGraph(count + 1, leaves, 0 * leaves, same, same, scores_transfers)
-    units = np.arange(2000)
-    assert (subgraphs(graph, units).members >= 0).all()
+    entities = np.arange(2000)
+    assert (subgraphs(graph, entities)["members"] >= 0).all()
     column = "graph:receiver_received" if scores_transfers else "graph:received"
-    assert own_features(graph, units)[column][0] == count > walks.REACH
+    assert totals_of(graph, entities)[column][0] == count > walks.REACH
 
 
 def test_a_banks_view_has_the_transfers_that_touch_its_accounts_and_no_others():
-    rows = small_rows("account")
-    own = np.arange(rows.graph.accounts) % 5 == 0
-    view, numbers = rows.graph.seen_by(own)
-    touching = own[rows.graph.sources] | own[rows.graph.targets]
+    rows = with_totals(small_rows("account"))
+    at_bank = np.arange(rows.graph.accounts) % 5 == 0
+    view, numbers = rows.graph.seen_by(at_bank)
+    touching = at_bank[rows.graph.sources] | at_bank[rows.graph.targets]
     assert (
         view.amounts.tolist()
         == rows.graph.amounts[touching].tolist()
         != rows.graph.amounts.tolist()
     )
-    totals = [f"graph:{name}" for name in walks.TOTALS]
-    np.testing.assert_array_equal(own_features(view, numbers[own])[totals], rows.frame[own][totals])
+    totals = [f"graph:{name}" for name in TOTALS]
+    np.testing.assert_array_equal(
+        totals_of(view, numbers[at_bank])[totals], rows.frame[at_bank][totals]
+    )
 
 
 def test_communities_keep_more_transfers_within_a_bank_than_chance():
@@ -155,24 +167,24 @@ def test_communities_keep_more_transfers_within_a_bank_than_chance():
 )
 def test_bad_input_is_refused_by_name(rows, accounts, message):
     with pytest.raises(InputError, match=message):
-        books_of(transfer_table(rows), pd.DataFrame({"account": list(accounts)}))
+        graph_of(transfer_table(rows), pd.DataFrame({"account": list(accounts)}))
 
 
-def test_an_unknown_account_is_in_the_graph_and_an_unlabelled_one_is_a_unit():
+def test_an_unknown_account_is_in_the_graph_and_an_unlabelled_one_is_scored():
     accounts = pd.DataFrame({"account": ["a", "007", "7"], "is_fraud": [1, None, 0]})
-    books = books_of(transfer_table([*PAIR, ("b", "007", 1.0, 2)]), accounts)
-    assert books.names.tolist() == ["a", "007", "7", "b"]
-    assert books.labels.tolist() == [1, -1, 0]
-    assert books.rows().frame["graph:counterparties"].tolist() == [1, 1, 0]
+    dataset = graph_of(transfer_table([*PAIR, ("b", "007", 1.0, 2)]), accounts)
+    assert dataset.rows.graph.names.tolist() == ["a", "007", "7", "b"]
+    assert dataset.rows.labels.tolist() == [1, -1, 0]
+    assert with_totals(dataset.rows).frame["graph:counterparties"].tolist() == [1, 1, 0]
 
 
 def test_columns_are_found_by_name_or_named():
     table = pd.DataFrame({"x": ["a"], "y": ["b"], "sum": [2.0], "isFraud": [1], "kind": ["cash"]})
     with pytest.raises(InputError, match="--source"):
-        books_of(table)
-    books = books_of(table, source="x", target="y", amount="sum")
-    assert books.graph.scores_transfers
-    assert books.cells.columns.tolist() == ["kind"]
+        graph_of(table)
+    dataset = graph_of(table, source="x", target="y", amount="sum")
+    assert dataset.rows.graph.scores_transfers
+    assert dataset.rows.frame.columns.tolist() == ["kind"]
 
 
 def test_subgraphs_on_demand_give_the_weights_and_scores_of_those_held(monkeypatch):
@@ -191,6 +203,6 @@ def test_subgraphs_on_demand_give_the_weights_and_scores_of_those_held(monkeypat
     np.testing.assert_array_equal(weights, held[0])
     np.testing.assert_allclose(fine, held[1], rtol=1e-9)
     # Rounds are compared on a sample, which stands in for as many rows of each class.
-    np.testing.assert_array_equal(*(own[:, :COARSE_BINS].sum(1) for own in (coarse, held[2])))
+    np.testing.assert_array_equal(*(sums[:, :COARSE_BINS].sum(1) for sums in (coarse, held[2])))
     np.testing.assert_allclose(coarse[1], held[2][1], rtol=1e-9)
     assert not np.allclose(coarse[0], held[2][0], rtol=1e-9)

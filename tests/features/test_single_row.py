@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 
 from qfraud import InputError, QFNNClassifier
 from qfraud.data.cells import category_bucket, tidy_frame
+from qfraud.features.derivations import PipelineSpec
 from qfraud.features.encoder import Encoder
 from qfraud.features.feature import Feature
+from qfraud.features.pipeline import Pipeline
 from tests.support.tables import transactions
 
 TABLE = {0: 0.5} | {category_bucket(name): 1.0 + at for at, name in enumerate(["atm", 150, 1])}
@@ -49,11 +51,11 @@ numbers = (
     )
 )
 def test_a_row_has_the_features_that_it_has_in_a_table(rows):
-    encode = RowExtractor(FEATURES)
+    pipeline = Pipeline(PipelineSpec(features=FEATURES))
     for amount, card in rows:
         row = {"Card Type": card, "unused": object(), "Amount": amount}
         expected = Encoder(FEATURES)(tidy_frame(pd.DataFrame([row]), {"amount", "card_type"}))
-        np.testing.assert_allclose(encode(row), expected, rtol=1e-14)
+        np.testing.assert_allclose(pipeline.one(row).values, expected, rtol=1e-14)
 
 
 def test_a_transaction_scores_as_in_a_table_and_its_faults_are_named():
@@ -61,7 +63,10 @@ def test_a_transaction_scores_as_in_a_table_and_its_faults_are_named():
     detector = QFNNClassifier(rounds=2).fit(table, transactions()["Class"]).detector_
     rows = table[:20].to_dict("records")
     np.testing.assert_allclose([*map(detector.score_one, rows)], detector.score(table[:20]))
-    assert len({detector.score_one(rows[0] | {"Channel": own}) for own in ("atm", "ATM.")}) == 1
+    assert (
+        len({detector.score_one(rows[0] | {"Channel": channel}) for channel in ("atm", "ATM.")})
+        == 1
+    )
     assert detector.score(table[3:4]) == detector.score_one(table.iloc[3])
     with pytest.raises(InputError, match="lacks the model's feature columns 'V2'"):
         detector.score_one({"v1": 1, "AMOUNT": 2, "Channel": "atm"})

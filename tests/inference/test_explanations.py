@@ -1,6 +1,5 @@
 import json
 from itertools import permutations
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import qfraud
+from qfraud.features.derivations import PipelineSpec
 from qfraud.features.feature import Feature
 from qfraud.inference.explanation import ExplainedColumns
 from qfraud.inference.shapley import Shapley
@@ -74,7 +74,7 @@ def test_reasons_the_command_and_python_agree_and_add_up(folder, capsys, monkeyp
     assert top.reason_1.endswith(f"({first['effect']:+.3g})")
     scale = logit if found["unit"] == "log-odds" else float
     step = scale(found["score"]) - scale(found["reference_score"])
-    assert sum(own["effect"] for own in found["columns"]) == pytest.approx(step)
+    assert sum(column["effect"] for column in found["columns"]) == pytest.approx(step)
 
     ours = qfraud.load("run").explain(TABLE, row=top.TransactionID)
     assert ours.columns.effect.tolist() == pytest.approx([c["effect"] for c in found["columns"]])
@@ -105,7 +105,7 @@ def test_a_cell_that_nearly_all_rows_lack_is_no_reason():
         Feature(column="kind", kind="level", sparse=True),
         Feature(column="amount"),
     )
-    columns = ExplainedColumns(SimpleNamespace(features=features))
+    columns = ExplainedColumns(PipelineSpec(features=features))
     row = np.array([[np.nan, 1.0, 2.0]])
     effects = Shapley(columns.owners, columns.reference)(
         lambda x, _: np.nan_to_num(x, nan=5).sum(1), row

@@ -8,7 +8,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import qfraud
 from qfraud import InputError, QAEClassifier, QFNNClassifier
-from tests.support.tables import transactions
+from tests.support.tables import as_rows, transactions
 
 TABLE = transactions()
 FEATURES, LABELS = TABLE[["V1", "V2", "V3", "Amount", "Channel"]], TABLE.Class
@@ -76,6 +76,6 @@ def test_odd_rows_get_a_finite_score(estimator):
 
 def test_a_models_circuit_runs_as_a_qnode():
     detector = QAEClassifier(preset="paper", rounds=1).fit(FEATURES, LABELS).detector_
-    amplitudes = detector.network.prepare(detector.encoder(FEATURES[:4].rename(columns=str.lower)))
+    amplitudes = detector.network.prepare(detector.pipeline(as_rows(TABLE[:4])))
     (fidelities,) = qfraud.to_qnode(detector.circuit)(amplitudes, detector.weights["circuit"])
     np.testing.assert_allclose(1 - fidelities, detector.score(FEATURES[:4]), atol=1e-10)

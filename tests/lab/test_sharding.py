@@ -12,7 +12,7 @@ from tests.support.tables import as_rows, transactions
 TABLE = transactions(3000)
 
 
-def dealt(seed=0, column=None, table=TABLE, **settings):
+def partitioned(seed=0, column=None, table=TABLE, **settings):
     rows = as_rows(table)
     return partition(
         rows,
@@ -29,7 +29,7 @@ def dealt(seed=0, column=None, table=TABLE, **settings):
     sharding=st.sampled_from(["random", "label-skew", "size-skew"]),
 )
 def test_every_row_goes_to_exactly_one_bank(seed, clients, sharding):
-    shards = dealt(seed, clients=clients, sharding=sharding)
+    shards = partitioned(seed, clients=clients, sharding=sharding)
     assert len(shards) == clients
     assert sorted(row for shard in shards for row in shard.rows.frame.index) == list(range(3000))
     assert sorted(row for shard in shards for row in shard.test.frame.index) == list(range(90))
@@ -37,7 +37,7 @@ def test_every_row_goes_to_exactly_one_bank(seed, clients, sharding):
 
 def test_each_skew_skews_what_it_names():
     def spreads(**settings):
-        shards = [shard.rows for shard in dealt(**settings) if len(shard.rows) > 100]
+        shards = [shard.rows for shard in partitioned(**settings) if len(shard.rows) > 100]
         return np.ptp([len(rows) for rows in shards]), np.ptp(
             [rows.labels.mean() for rows in shards]
         )
@@ -49,7 +49,7 @@ def test_each_skew_skews_what_it_names():
 
 
 def test_a_column_makes_one_bank_for_each_value_and_is_no_feature():
-    shards = dealt(column="channel")
+    shards = partitioned(column="channel")
     channels = [
         set(TABLE.Channel[shard.rows.frame.index.union(shard.test.frame.index)]) for shard in shards
     ]
@@ -60,12 +60,13 @@ def test_a_column_makes_one_bank_for_each_value_and_is_no_feature():
 @pytest.mark.parametrize("time", ["time", None])
 def test_copies_of_a_row_never_straddle_the_test_split(time):
     rows = as_rows(pd.concat([TABLE, TABLE]), time)
-    held = hold_out_test(rows, np.random.default_rng(0))
+    held, by_time = hold_out_test(rows, np.random.default_rng(0))
+    assert by_time == bool(time)
     np.testing.assert_array_equal(held[:3000], held[3000:])
     assert held.mean() == pytest.approx(0.2, abs=0.002)
 
 
 def test_the_test_rows_are_the_latest_in_any_file_order():
     rows = as_rows(TABLE.sample(frac=1, random_state=0), "time")
-    held = hold_out_test(rows, np.random.default_rng(0))
+    held, _ = hold_out_test(rows, np.random.default_rng(0))
     assert rows.frame.time[held].min() > rows.frame.time[~held].max()

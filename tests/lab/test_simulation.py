@@ -21,8 +21,8 @@ NONE = np.arange(0)
 
 def shards_of(*chosen):
     return [
-        Shard(f"bank-{n}", ROWS.take(own), TEST.take(np.arange(n, len(TEST), len(chosen))))
-        for n, own in enumerate(chosen)
+        Shard(f"bank-{n}", ROWS.take(places), TEST.take(np.arange(n, len(TEST), len(chosen))))
+        for n, places in enumerate(chosen)
     ]
 
 
@@ -41,11 +41,11 @@ def test_a_round_is_the_average_of_what_each_bank_reaches_alone(weighting, monke
     updates = [
         train(bank, RunConfig(training, model.card.plan), 1, start).weights for bank in banks
     ]
-    counts = np.array([np.bincount(bank.parts(training)["train"].labels) for bank in banks])
-    own = counts / counts.sum(axis=0)
-    classes = 0.8 * np.sqrt(own.prod(axis=1)) + 0.2 * own.mean(axis=1)
-    shares = {"classes": classes, "rows": counts.sum(axis=1), "equal": None}
-    expected = np.average(updates, axis=0, weights=shares[weighting])
+    counts = np.array([np.bincount(bank.splits(training)["train"].labels) for bank in banks])
+    fractions = counts / counts.sum(axis=0)
+    classes = 0.8 * np.sqrt(fractions.prod(axis=1)) + 0.2 * fractions.mean(axis=1)
+    aggregation_weights = {"classes": classes, "rows": counts.sum(axis=1), "equal": None}
+    expected = np.average(updates, axis=0, weights=aggregation_weights[weighting])
     np.testing.assert_allclose(model.weights, expected, atol=1e-12)
     assert abs(updates[0] - updates[1]).max() > 0.01
 
@@ -96,7 +96,7 @@ def test_lightning_trains_the_model_that_exact_trains(model):
     settings = [
         SimulationSettings(model=model, rounds=2, layers=1, backend=name) for name in backends
     ]
-    scores = [Detector(simulate(UNEVEN, own).model).score(TEST.frame) for own in settings]
+    scores = [Detector(simulate(UNEVEN, chosen).model).score(TEST.frame) for chosen in settings]
     np.testing.assert_allclose(*scores, atol=1e-6)
 
 
@@ -110,7 +110,7 @@ def test_scores_are_calibrated_to_the_true_fraud_rate():
     assert mean == pytest.approx(0.005, rel=0.25)
 
 
-def test_clients_under_different_noise_are_judged_on_one_scale():
+def test_clients_under_different_noise_are_evaluated_on_one_scale():
     settings = {"model": "qae", "rounds": 2, "group": [{"clients": 1, "noise": "bit_flip:0.05"}]}
     outcome = simulate(UNEVEN, SimulationSettings.parse(settings))
     noiseless = ScoreHistogram.of(Detector(outcome.model).score(TEST.frame), TEST.labels)

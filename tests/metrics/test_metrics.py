@@ -60,7 +60,7 @@ def test_summed_histograms_agree_with_scikit_learn_on_the_pooled_rows(seed, bank
     )
 
 
-def test_precision_at_k_is_the_share_of_fraud_among_the_top_rows():
+def test_precision_at_k_is_the_fraction_of_fraud_among_the_top_rows():
     scores, labels = scored_rows(0)
     expected = labels[np.argsort(-scores)[:100]].mean()
     assert ScoreHistogram.of(scores, labels).ranking()["precision_at_k"] == pytest.approx(

@@ -63,11 +63,11 @@ def test_calibration_keeps_the_ranking_whatever_the_scores(rows):
 def test_a_half_trained_model_gives_the_true_fraud_rate(rate):
     old, new = transactions(20_000, seed=1), transactions(20_000, seed=2)
     model = QFNNClassifier(rounds=1, fraud_rate=rate).fit(old[COLUMNS], old.Class)
-    figures = model.detector_.evaluate(new, fraud_rate=rate)
-    true = figures["fraud_rate"]
-    mean = true * figures["mean_score_fraud"] + (1 - true) * figures["mean_score_legitimate"]
+    metrics = model.detector_.evaluate(new, fraud_rate=rate)
+    true = metrics["fraud_rate"]
+    mean = true * metrics["mean_score_fraud"] + (1 - true) * metrics["mean_score_legitimate"]
     assert mean == pytest.approx(true, rel=0.25)
-    assert figures["f1"] > 0.6
+    assert metrics["f1"] > 0.6
 
 
 def test_many_frauds_pay_for_codes_decimals_and_fine_knots():
@@ -82,7 +82,7 @@ def test_many_frauds_pay_for_codes_decimals_and_fine_knots():
     amounts = pd.DataFrame({"amount": [3.25, 1000.25, -7.25, 3.26, np.nan]})
     cents = levels["amount", True].changed(table={251: 1.0, 0: 2.0})
     assert Encoder([cents])(amounts)[:, 0].tolist() == [1, 1, 1, 0, 2]
-    for feature in (own for own in features if own.kind != "level"):
+    for feature in (f for f in features if f.kind != "level"):
         assert 0 in feature.knots
         assert (np.diff(feature.knots) > 1e-9).all()
     (count,) = (feature for feature in features if feature.column == "count")

@@ -5,8 +5,10 @@ import pytest
 import torch
 
 from qfraud.backends import make_backend
+from qfraud.features.derivations import Batch
 from qfraud.features.encoder import Encoder
 from qfraud.federation.trainer import Trainer
+from qfraud.model_api.settings import TrainingSettings
 from qfraud.model_api.spec import model_spec
 from qfraud.models.qfnn.network import HIDDEN_DROPOUT
 from qfraud.models.qfnn.piecewise_linear import PiecewiseLinear
@@ -23,9 +25,9 @@ def built(many_frauds=False, **settings):
         )
     statistics, rows = statistics_of(table, **settings)
     statistics.frauds *= 100 if many_frauds else 1
-    description = model_spec(settings.get("model", "qfnn"))
-    plan = description.plan(statistics._run_config.settings, statistics)
-    network = description.network(plan, make_backend())
+    spec = model_spec(settings.get("model", "qfnn"))
+    plan = spec.plan(TrainingSettings(**settings), statistics)
+    network = spec.network(plan, make_backend())
     weights = np.random.default_rng(1).normal(0, 0.4, network.blocks.size)
     return (
         network,
@@ -35,7 +37,7 @@ def built(many_frauds=False, **settings):
     )
 
 
-def ramp_columns(feature, values):
+def piecewise_columns(feature, values):
     """A dense column for each of the feature's slots."""
     if feature.kind == "level":
         levels = np.arange(len(feature.table) + 1)
@@ -56,19 +58,19 @@ def ramp_columns(feature, values):
 
 def torch_logits(network, weights, values, rng=None):
     shapes = network.blocks.shapes
-    parts = weights.split([int(np.prod(shape)) for shape in shapes.values()])
-    block = {name: part.reshape(shapes[name]) for name, part in zip(shapes, parts, strict=True)}
+    pieces = weights.split([int(np.prod(shape)) for shape in shapes.values()])
+    block = {name: piece.reshape(shapes[name]) for name, piece in zip(shapes, pieces, strict=True)}
 
-    def dropout(shape, share):
+    def dropout(shape, rate):
         if rng is None or "mix" not in block:
             return np.ones(shape)
-        return (rng.random(shape, np.float32) >= share) / (1 - share)
+        return (rng.random(shape, np.float32) >= rate) / (1 - rate)
 
     pairs = zip(network.plan.features, values.T, strict=True)
-    dense = np.hstack([ramp_columns(feature, column) for feature, column in pairs])
+    dense = np.hstack([piecewise_columns(feature, column) for feature, column in pairs])
     angles = torch.tensor(dense) @ block["ramps"][1:] + block["ramp_bias"]
     if "mix" in block:
-        hidden = torch.nn.functional.leaky_relu(angles, network.plan.recipe.hidden_slope)
+        hidden = torch.nn.functional.leaky_relu(angles, network.plan.architecture.hidden_slope)
         hidden = hidden * torch.tensor(dropout(angles.shape, HIDDEN_DROPOUT))
         angles = hidden @ block["mix"] + block["mix_bias"]
     readouts = on_default_qubit(network.program.circuit)(block["circuit"], angles)
@@ -82,7 +84,7 @@ def torch_losses(network, weights, values, labels, rng):
         return torch.nn.functional.binary_cross_entropy_with_logits(
             logits, labels, reduction="none"
         )
-    inputs = torch.tensor(network.prepare(values))
+    inputs = torch.tensor(network.prepare(Batch(values)))
     readout = on_default_qubit(network.program.circuit)(weights, inputs)[:, 0]
     return 1 - readout if network.plan.model == "qae" else ((1 - readout) / 2 - labels) ** 2
 
@@ -101,27 +103,30 @@ def torch_losses(network, weights, values, labels, rng):
 )
 def test_three_steps_agree_with_torch_and_its_adamw(settings):
     network, weights, values, labels = built(**settings)
-    shares = np.random.default_rng(2).dirichlet(np.ones(len(labels)))
+    row_weights = np.random.default_rng(2).dirichlet(np.ones(len(labels)))
     tensors = [torch.tensor([weight], requires_grad=True) for weight in weights]
-    decay, epsilon = network.plan.recipe.weight_decay, network.plan.recipe.adam_epsilon
+    decay, epsilon = (
+        network.plan.hyperparameters.weight_decay,
+        network.plan.hyperparameters.adam_epsilon,
+    )
     optimiser = torch.optim.AdamW(
         {"params": [tensor], "lr": 0.01 * rate, "weight_decay": decay * factor, "eps": epsilon}
-        for tensor, rate, factor in zip(tensors, *network.pace(), strict=True)
+        for tensor, rate, factor in zip(tensors, *network.multipliers(), strict=True)
     )
-    trainer, inputs = Trainer(network), network.prepare(values)
+    trainer, inputs = Trainer(network), network.prepare(Batch(values))
     for seed in range(3):
         optimiser.zero_grad()
         losses = torch_losses(
             network, torch.cat(tensors), values, labels, np.random.default_rng(seed)
         )
-        expected = losses @ torch.tensor(shares)
+        expected = losses @ torch.tensor(row_weights)
         expected.backward()
         _, gradient = network.loss_and_gradient(
-            weights, inputs, labels, shares, np.random.default_rng(seed)
+            weights, inputs, labels, row_weights, np.random.default_rng(seed)
         )
         np.testing.assert_allclose(gradient, [tensor.grad.item() for tensor in tensors], atol=1e-7)
         optimiser.step()
-        loss = trainer.step(weights, inputs, labels, shares, 0.01, np.random.default_rng(seed))
+        loss = trainer.step(weights, inputs, labels, row_weights, 0.01, np.random.default_rng(seed))
         assert loss == pytest.approx(expected.item(), abs=1e-7)
         np.testing.assert_allclose(weights, torch.cat(tensors).detach(), atol=1e-7)
 
@@ -130,18 +135,21 @@ def test_three_steps_agree_with_torch_and_its_adamw(settings):
 @pytest.mark.parametrize("hidden_units", [0, 6])
 def test_scores_agree_with_torch(hidden_units, many_frauds):
     network, weights, values, _ = built(many_frauds, hidden_units=hidden_units)
-    logits = torch_logits(network, torch.tensor(weights), values) + network.plan.recipe.logit_offset
+    logits = (
+        torch_logits(network, torch.tensor(weights), values)
+        + network.plan.hyperparameters.logit_offset
+    )
     np.testing.assert_allclose(
-        network.scores(weights, network.prepare(values)), logits.sigmoid(), atol=1e-10
+        network.scores(weights, network.prepare(Batch(values))), logits.sigmoid(), atol=1e-10
     )
 
 
 def test_the_length_of_a_rows_gradient_counts_sparse_features():
     """Differential privacy clips by it, and may go on from a model that has them."""
     network, _, values, _ = built(many_frauds=True, hidden_units=0)
-    features, ramps = network.plan.features, PiecewiseLinear(network.plan.features)
+    features, encoding = network.plan.features, PiecewiseLinear(network.plan.features)
     assert {feature.kind for feature in features if feature.sparse} == {"number", "level"}
-    dense = np.hstack([ramp_columns(*pair) for pair in zip(features, values.T, strict=True)])
+    dense = np.hstack([piecewise_columns(*pair) for pair in zip(features, values.T, strict=True)])
     np.testing.assert_allclose(
-        ramps.lengths(ramps.positions(values)), np.linalg.norm(dense, axis=1)
+        encoding.lengths(encoding.positions(values)), np.linalg.norm(dense, axis=1)
     )

@@ -11,6 +11,7 @@ from sklearn.model_selection import train_test_split
 
 import qfraud
 from qfraud.data.rows import Rows
+from qfraud.features.encoder import Encoder
 from qfraud.federation.participant import Participant
 from qfraud.inference.detector import Detector
 from qfraud.model_api.settings import TrainingSettings
@@ -44,11 +45,11 @@ def test_qfnn_averages_080_over_four_splits_of_ulb(ulb, tmp_path, capsys):
         test.to_parquet(tmp_path / "test.parquet", index=False)
         run = tmp_path / f"run{number}"
         files = tmp_path / "train.parquet", "--test", tmp_path / "test.parquet", "--out", run
-        figures = run_json(capsys, "simulate", *files)
+        metrics = run_json(capsys, "simulate", *files)
         scores = qfraud.load(run).score(test)
         precisions.append(average_precision_score(test.Class, scores))
-        assert figures["average_precision"] == pytest.approx(precisions[-1], abs=1e-3)
-        assert figures["roc_auc"] == pytest.approx(roc_auc_score(test.Class, scores), abs=1e-3)
+        assert metrics["average_precision"] == pytest.approx(precisions[-1], abs=1e-3)
+        assert metrics["roc_auc"] == pytest.approx(roc_auc_score(test.Class, scores), abs=1e-3)
     print("average precision", np.round(precisions, 3), np.mean(precisions).round(3))
     assert np.mean(precisions) >= 0.80
 
@@ -59,10 +60,10 @@ def test_qae_nears_the_best_possible_fidelity_on_ulb(folder, layers, allowed_gap
     shards = load_banks([folder / "creditcard.csv"], [], settings).shards
     detector = Detector(simulate(shards, settings).model)
     banks = [Participant(s.name, s.rows, s.test, None) for s in shards]
-    rows = Rows.stack([bank.parts(TrainingSettings.pick(settings))["train"] for bank in banks])
+    rows = Rows.stack([bank.splits(TrainingSettings.pick(settings))["train"] for bank in banks])
     legitimate = rows.frame[rows.labels == 0]
 
-    states = detector.encoder(legitimate)
+    states = Encoder(detector.model.card.plan.features)(legitimate)
     states /= np.linalg.norm(states, axis=1, keepdims=True)
     best = np.linalg.eigvalsh(states.T @ states / len(states))[-8:].sum()
     reached = 1 - detector.score(legitimate).mean()
@@ -86,21 +87,22 @@ def test_qae_nears_the_best_possible_fidelity_on_ulb(folder, layers, allowed_gap
     ],
 )
 def test_a_publishers_file_needs_no_flags(folder, tmp_path, capsys, name, model, floor):
-    figures = run_json(capsys, "simulate", folder / name, "--model", model, "--out", tmp_path)
-    print(name, model, "average precision", round(figures["average_precision"], 3))
-    assert figures["average_precision"] >= floor
+    metrics = run_json(capsys, "simulate", folder / name, "--model", model, "--out", tmp_path)
+    print(name, model, "average precision", round(metrics["average_precision"], 3))
+    assert metrics["average_precision"] >= floor
     if model == "qfnn":
-        rate = figures["fraud_rate"]
-        mean = rate * figures["mean_score_fraud"] + (1 - rate) * figures["mean_score_legitimate"]
+        rate = metrics["fraud_rate"]
+        mean = rate * metrics["mean_score_fraud"] + (1 - rate) * metrics["mean_score_legitimate"]
         assert mean == pytest.approx(rate, rel=0.25)
-    assert "latest 20%" in figures["test_rows"]
+    assert "latest 20%" in metrics["test_rows"]
 
 
-def test_secure_sums_leave_the_average_precision_as_it_is(folder):
+def test_secure_aggregation_leaves_the_average_precision_as_it_is(folder):
     masked, clear = (SimulationSettings(secure_sums=on) for on in (True, False))
     shards = load_banks([folder / "creditcard.csv"], [], masked).shards
     one, other = (
-        simulate(shards, own).test.ranking()["average_precision"] for own in (masked, clear)
+        simulate(shards, settings).test.ranking()["average_precision"]
+        for settings in (masked, clear)
     )
     print("average precision with and without masks", one, other)
     assert abs(one - other) < 0.005

@@ -19,7 +19,7 @@ from qfraud.backends import BackendChoice, make_backend
 from qfraud.core.errors import InputError
 from qfraud.core.failures import BudgetError, LimitError
 from qfraud.data.splits import hold_out_at_random
-from qfraud.federation import private_training as releasing
+from qfraud.federation import private_training
 from qfraud.federation.coordinator import coordinate
 from qfraud.federation.messages import RunConfig
 from qfraud.federation.participant import Participant
@@ -57,18 +57,18 @@ def bank(rows=None, kind=Participant):
 
 @cache
 def recorded_run(model="qfnn", preset="default"):
-    """The outcome, every request of the run, and the ledger's book."""
-    requests, book = [], LedgerFile()
+    """The outcome, every request of the run, and the ledger's contents."""
+    requests, ledger_file = [], LedgerFile()
 
     class Recording(Participant):
         def total(self, run_config, query, array=None):
             requests.append((run_config, query, array))
             return super().total(run_config, query, array)
 
-    own = bank(kind=Recording)
-    own.ledger = PrivacyLedger(book)
+    participant = bank(kind=Recording)
+    participant.ledger = PrivacyLedger(ledger_file)
     changes = {"model": model, "preset": preset, "layers": 1}
-    return coordinate(own, SETTINGS.model_copy(update=changes)), requests, book
+    return coordinate(participant, SETTINGS.model_copy(update=changes)), requests, ledger_file
 
 
 cells = st.floats(-1e12, 1e12) | st.just(math.nan) | st.integers(-5, 5).map(float)
@@ -84,9 +84,12 @@ def test_one_more_row_moves_no_answer_further_than_its_noise_allows(numbers, cha
     lengths = []
     for run_config, query, array in recorded_run()[1]:
         one, other = (
-            released_form(query, own.exact_answer(run_config, query, array), array) for own in banks
+            released_form(query, participant.exact_answer(run_config, query, array), array)
+            for participant in banks
         )
-        lengths.append(np.linalg.norm((one - other) / mechanism(SETTINGS, query).scales))
+        lengths.append(
+            np.linalg.norm((one - other) / mechanism(query, run_config.moments_fraction).scales)
+        )
     assert 0.99 < max(lengths) <= 1 + 1e-9
 
 
@@ -94,10 +97,10 @@ def test_one_more_row_moves_no_answer_further_than_its_noise_allows(numbers, cha
 @pytest.mark.parametrize("noise", [None, "depolarizing:0.05"])
 def test_clipped_gradients_are_those_of_each_row_alone(model, preset, noise):
     outcome, requests, _ = recorded_run(model, preset)
-    own = Participant(
+    participant = Participant(
         "bank", *[as_rows(table()[:40])] * 2, make_backend(BackendChoice(noise=noise))
     )
-    work = own.work(requests[-1][0])
+    work = participant.work(requests[-1][0])
     inputs, labels = work.inputs("test")[np.arange(12)], np.arange(12.0) % 2
     weights = outcome.model.weights + np.random.default_rng(0).normal(
         0, 0.2, work.network.blocks.size
@@ -127,12 +130,12 @@ def test_noise_is_gaussian_of_the_size_asked_for_and_no_seed_repeats_it(monkeypa
 
 @pytest.mark.parametrize("model, preset", MODELS[::2])
 def test_another_accountant_agrees_that_a_run_keeps_its_budget_and_uses_it(model, preset):
-    outcome, _, book = recorded_run(model, preset)
-    (account,) = book.accounts.values()
+    outcome, _, ledger_file = recorded_run(model, preset)
+    (account,) = ledger_file.accounts.values()
     assert 7.9 < outcome.clients[0].epsilon_spent <= 8
-    for part in ("train", "validation", "test"):
+    for split in ("train", "validation", "test"):
         accountant = dp_accounting.pld.PLDAccountant(value_discretization_interval=0.01)
-        for entry in (own for own in account.entries if own.part == part):
+        for entry in (charge for charge in account.entries if charge.part == split):
             event = dp_accounting.GaussianDpEvent(entry.noise)
             sampled = dp_accounting.PoissonSampledDpEvent(entry.sampling_rate, event)
             accountant.compose(sampled if entry.sampling_rate < 1 else event, entry.count)
@@ -141,27 +144,29 @@ def test_another_accountant_agrees_that_a_run_keeps_its_budget_and_uses_it(model
 
 def test_each_release_has_the_noise_and_the_sample_that_the_ledger_counts(monkeypatch):
     added, rates = [], []
-    monkeypatch.setattr(releasing, "with_noise", lambda v, d: added.append(d) or with_noise(v, d))
     monkeypatch.setattr(
-        releasing, "poisson_sample", lambda n, q: rates.append(q) or poisson_sample(n, q)
+        private_training, "with_noise", lambda v, d: added.append(d) or with_noise(v, d)
     )
-    own, (run_config, _, weights) = bank(), recorded_run()[1][-1]
+    monkeypatch.setattr(
+        private_training, "poisson_sample", lambda n, q: rates.append(q) or poisson_sample(n, q)
+    )
+    participant, (run_config, _, weights) = bank(), recorded_run()[1][-1]
     added.clear(), rates.clear()
-    own.ledger = PrivacyLedger(book := LedgerFile())
-    own.total(run_config, ClassCounts())
-    update = own.train(run_config, 1, weights)
-    (account,) = book.accounts.values()
+    participant.ledger = PrivacyLedger(ledger_file := LedgerFile())
+    participant.total(run_config, ClassCounts())
+    update = participant.train(run_config, 1, weights)
+    (account,) = ledger_file.accounts.values()
     on_train = (entry for entry in account.entries if entry.part == "train")
     counts, step = sorted(on_train, key=lambda entry: -entry.sampling_rate)
     assert (added, rates) == ([counts.noise, step.noise], [0.25])
-    assert (step.sampling_rate, update.share, update.loss) == (0.25, 1, 0)
+    assert (step.sampling_rate, update.aggregation_weight, update.loss) == (0.25, 1, 0)
 
 
 def test_the_ledger_outlives_a_restart_and_a_repeated_request_costs_nothing(tmp_path):
     def restarted():
-        own = bank()
-        own.ledger = ClientState(tmp_path).ledger()
-        return own
+        participant = bank()
+        participant.ledger = ClientState(tmp_path).ledger()
+        return participant
 
     run_config, query, weights = recorded_run()[1][-1]
     first = restarted().total(run_config, query, weights)
@@ -187,29 +192,29 @@ def test_the_run_stops_when_the_budget_is_spent(caplog):
 
 def test_a_banks_own_cap_holds_over_all_its_runs():
     ledger = PrivacyLedger(recorded_run()[2].model_copy(deep=True))
-    ledger.join("second", SETTINGS, 16.1)
+    ledger.join("second", RunConfig(SETTINGS).budget, 16.1)
     with pytest.raises(LimitError, match="other runs have spent 8"):
-        ledger.join("second", SETTINGS, 15)
+        ledger.join("second", RunConfig(SETTINGS).budget, 15)
     with pytest.raises(LimitError, match="--delta is over"):
-        ledger.join("second", TrainingSettings(epsilon=0.01, delta=0.01), 100)
+        ledger.join("second", RunConfig(TrainingSettings(epsilon=0.01, delta=0.01)).budget, 100)
     with pytest.raises(LimitError, match="demands one"):
-        ledger.join("second", TrainingSettings(), 100)
+        ledger.join("second", RunConfig(TrainingSettings()).budget, 100)
 
 
 def test_many_tiny_runs_add_up():
-    own, tiny = bank(table()[:50]), TrainingSettings(epsilon=0.01)
+    participant, tiny = bank(table()[:50]), TrainingSettings(epsilon=0.01)
     with pytest.raises(LimitError, match="other runs have spent"):
         for run in range(500):
-            own.ledger.join(str(run), tiny, 0.03)
-            own.total(RunConfig(tiny), ClassCounts())
+            participant.ledger.join(str(run), RunConfig(tiny).budget, 0.03)
+            participant.total(RunConfig(tiny), ClassCounts())
 
 
 def test_a_bank_that_holds_out_its_own_test_rows_moves_none_for_one_row_more():
     def counts(rows):
         held = hold_out_at_random(rows, 0.2, np.random.default_rng(0))
-        own = Participant("bank", rows.take(~held), rows.take(held), make_backend())
-        own.chose_its_test_rows = True
-        return [set(part.frame.index) for part in own.parts(SETTINGS).values()]
+        participant = Participant("bank", rows.take(~held), rows.take(held), make_backend())
+        participant.chose_its_test_rows = True
+        return [set(split.frame.index) for split in participant.splits(SETTINGS).values()]
 
     pairs = zip(counts(as_rows(table()[:500])), counts(as_rows(table()[1:500])), strict=True)
     assert sum(len(one ^ other) for one, other in pairs) == 1
@@ -218,23 +223,23 @@ def test_a_bank_that_holds_out_its_own_test_rows_moves_none_for_one_row_more():
 def test_thin_text_columns_and_a_lack_of_labels_give_no_wrong_model():
     places = np.arange(len(table()))
     thin = {f"note_{n}": np.where(places < n, "a", None) for n in range(100, 500, 40)}
-    plan = agree_on_a_plan(Denoised(bank(table().assign(**thin))), SETTINGS).plan
+    plan = agree_on_a_plan(bank(table().assign(**thin)), SETTINGS).plan
     assert {f.kind for f in plan.features if f.column.startswith("note")} <= {"level", "lookup"}
     with pytest.raises(InputError, match="add --learning unsupervised"):
         coordinate(bank(table().assign(Class=-1)), SETTINGS.model_copy(update={"model": "qae"}))
 
 
-def test_the_server_gives_no_test_figure_that_noise_would_drown(caplog):
-    own = bank()
-    drowned = coordinate(own, SETTINGS.model_copy(update={"epsilon": 1}))
-    figures = drowned.test.metrics(drowned.model.card.threshold)
-    assert (figures["average_precision"], figures["f1"]) == (None, None)
+def test_the_server_gives_no_test_metric_that_noise_would_drown(caplog):
+    participant = bank()
+    drowned = coordinate(participant, SETTINGS.model_copy(update={"epsilon": 1}))
+    metrics = drowned.test.metrics(drowned.model.card.threshold)
+    assert (metrics["average_precision"], metrics["f1"]) == (None, None)
     assert "too much for any test figure" in caplog.text
 
-    own = bank()
-    outcome = coordinate(own, settings := SETTINGS.model_copy(update={"epsilon": 200}))
+    participant = bank()
+    outcome = coordinate(participant, settings := SETTINGS.model_copy(update={"epsilon": 200}))
     request = RunConfig(settings, outcome.model.card.plan), Scores(part="test", bins=48)
-    exact = replace(outcome.test, sums=own.exact_answer(*request, outcome.model.weights))
+    exact = replace(outcome.test, sums=participant.exact_answer(*request, outcome.model.weights))
     precision = pytest.approx(exact.ranking()["average_precision"], abs=0.05)
     assert outcome.test.ranking()["average_precision"] == precision
 
@@ -247,7 +252,7 @@ def test_a_private_simulation_detects_and_says_what_it_spent(capsys, tmp_path):
     assert 7.9 < summary["epsilon_spent"] <= 8
     assert "ε = 8" in summary["privacy"]["Differential privacy"]
     history = json.loads((tmp_path / "run" / "summary.json").read_text())["history"]
-    assert {own["training_loss"] for own in history} == {None}
+    assert {report["training_loss"] for report in history} == {None}
 
 
 @pytest.mark.parametrize(
@@ -270,5 +275,5 @@ def test_the_privacy_study_sets_each_epsilon_beside_the_run_without(tmp_path):
     table()[:6000].to_csv(data := tmp_path / "data.csv", index=False)
     plain, private = privacy.run(study_of(data, {"clients": 3, "rounds": 8}, seeds=1)).tables
     (reference,) = plain.series("run", "average_precision").values()
-    figures = private.estimates((10.0,))
-    assert figures["share_kept"].mean == figures["average_precision"].mean / reference.mean > 0.5
+    metrics = private.estimates((10.0,))
+    assert metrics["share_kept"].mean == metrics["average_precision"].mean / reference.mean > 0.5

@@ -121,7 +121,7 @@ def sum_with_dropouts(group, steps):
 
 
 @given(st.data(), st.integers(3, 16), st.sampled_from([1, 2, 7, 8191, 8192]))
-def test_the_secure_sum_is_the_plain_sum_whoever_drops_out_when(data, members, size):
+def test_the_masked_sum_is_the_plain_sum_whoever_drops_out_when(data, members, size):
     gone = data.draw(st.lists(st.integers(0, 3), max_size=members // 3))
     steps = data.draw(st.permutations(gone + [4] * (members - len(gone))))
     group = Group(members, size if members < 5 else min(size, 7))

@@ -12,15 +12,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.deployment.processes import wait_until
-from qfraud.core import process as service
+from qfraud.core import process
 from qfraud.core.errors import InputError
 from qfraud.data.cells import tidy_frame
 from qfraud.data.rows import Rows
-from qfraud.data.settings import ColumnSettings
-from qfraud.data.shard_file import read_shard
+from qfraud.data.schema import Schema
+from qfraud.data.shard_file import ROWS_FILE_NAME, read_shard, shard_files
+from qfraud.federation.events import Events
 from qfraud.inference.detector import Detector
 from qfraud_cli.main import main
-from qfraud_client.settings import ClientSettings
+from qfraud_client.bank import bank_rows
+from qfraud_client.settings import BankSettings, ClientSettings
 from qfraud_client.state import PREVIOUS_MODEL_FILE_NAME
 from qfraud_client.take_part import take_part
 from qfraud_lab.sample import SAMPLE_FRAUD_RATE, SAMPLE_PATH
@@ -37,38 +39,39 @@ def deploy(site, files, overwrite=False, **options):
     client = ClientSettings(server=site.address, patience=10)
     with ThreadPoolExecutor(len(files)) as pool:
         banks = [
-            pool.submit(take_part, *own, site.kit(name), site.out(name), client, overwrite)
-            for name, own in files.items()
+            pool.submit(take_part, *paths, site.kit(name), site.out(name), client, overwrite)
+            for name, paths in files.items()
         ]
-        serve(site.kits / "server", site.run, ServerSettings(**config | waits | options), overwrite)
+        settings = ServerSettings(**config | waits | options)
+        serve(site.kits / "server", site.run, settings, Events(), overwrite)
         for bank in banks:
             bank.result()
 
 
-def shard_files(site):
+def files_of(site):
     return {name: [[path] for path in site.files(name)] for name in site.names}
 
 
 def test_the_networked_run_gives_the_simulated_model_and_is_then_left_alone(new_site, caplog):
     site = new_site(3, 3)
-    deploy(site, shard_files(site))
+    deploy(site, files_of(site))
     assert_as_simulated(site)
     assert "Every client has the model" in caplog.text
     written = (site.run / "model.qfraud").stat().st_mtime_ns
-    deploy(site, shard_files(site))
+    deploy(site, files_of(site))
     assert (site.run / "model.qfraud").stat().st_mtime_ns == written
 
     first = model_in(site.run)
-    deploy(site, shard_files(site), overwrite=True, seed=1)
+    deploy(site, files_of(site), overwrite=True, seed=1)
     assert model_in(site.out("bank-01")).card.settings["seed"] == 1
     assert_same_model(model_in(site.out("bank-01") / PREVIOUS_MODEL_FILE_NAME), first)
 
 
 def test_a_bank_with_one_row_or_no_fraud_takes_part(new_site, tmp_path):
     site, table = new_site(3, 2), pd.read_csv(SAMPLE_PATH)
-    parts = table[::8], table[table.Class == 0][:300], table[:1]
-    for name, part in zip(site.names, parts, strict=True):
-        part.to_csv(tmp_path / f"{name}.csv", index=False)
+    tables = table[::8], table[table.Class == 0][:300], table[:1]
+    for name, rows in zip(site.names, tables, strict=True):
+        rows.to_csv(tmp_path / f"{name}.csv", index=False)
     deploy(site, {name: [[tmp_path / f"{name}.csv"], []] for name in site.names}, quorum=3)
     assert [stored.clients for stored in site.rounds()] == [site.names] * 2
 
@@ -78,16 +81,16 @@ def test_banks_with_no_labels_train_qae_and_go_on_from_its_model(
     new_site, tmp_path, labelled_banks
 ):
     site, table = new_site(3, 1), transactions()
-    parts = table[::3].assign(Class=None), table[1::3].drop(columns="Class"), table[2::3]
-    for name, part in zip(site.names, parts, strict=True):
-        part = part if labelled_banks else part.assign(Class=None)
-        part.to_csv(tmp_path / f"{name}.csv", index=False)
+    tables = table[::3].assign(Class=None), table[1::3].drop(columns="Class"), table[2::3]
+    for name, rows in zip(site.names, tables, strict=True):
+        rows = rows if labelled_banks else rows.assign(Class=None)
+        rows.to_csv(tmp_path / f"{name}.csv", index=False)
     files = {name: [[tmp_path / f"{name}.csv"], []] for name in site.names}
     options = {"quorum": 3, "model": "qae", "fraud_rate": None}
     deploy(site, files, **options)
     first = model_in(site.run)
     assert [stored.clients for stored in site.rounds()] == [site.names]
-    assert (first.card.plan.recipe.alert_share is None) == bool(labelled_banks)
+    assert (first.card.plan.hyperparameters.alert_share is None) == bool(labelled_banks)
     assert Detector(first).evaluate(transactions(seed=1))["average_precision"] > 0.4
     if not labelled_banks:
         deploy(site, files, overwrite=True, start_from=str(site.run), seed=1, **options)
@@ -98,12 +101,12 @@ def test_banks_with_no_labels_train_qae_and_go_on_from_its_model(
 
 def test_without_a_test_file_the_latest_fifth_is_held_out(tmp_path):
     table = pd.DataFrame({"time": np.arange(50)[::-1], "x": 1.5, "fraud": 0})
-    table.to_csv(tmp_path / "own.csv", index=False)
-    _, test = own_rows([tmp_path / "own.csv"], [], ColumnSettings())
+    table.to_csv(tmp_path / "bank.csv", index=False)
+    _, test = bank_rows([tmp_path / "bank.csv"], [], BankSettings())
     assert sorted(test.frame["time"]) == list(range(40, 50))
     table.drop(columns="x").to_csv(tmp_path / "test.csv", index=False)
     with pytest.raises(InputError, match="lacks the columns 'x'"):
-        own_rows([tmp_path / "own.csv"], [tmp_path / "test.csv"], ColumnSettings())
+        bank_rows([tmp_path / "bank.csv"], [tmp_path / "test.csv"], BankSettings())
 
 
 CELLS = st.tuples(st.floats(), st.sampled_from(["a", "1", "1.0", None]), st.integers(0, 1))
@@ -113,14 +116,17 @@ CELLS = st.tuples(st.floats(), st.sampled_from(["a", "1", "1.0", None]), st.inte
 def test_a_shard_holds_its_rows_exactly(tmp_path_factory, cells, time_column):
     table = pd.DataFrame([(0.0, "text", 0), *cells], columns=["row_id", "kind", "outcome"])
     labels = table.pop("outcome").to_numpy(np.int8)
-    rows = Rows(tidy_frame(table), labels, time_column).take(np.arange(1, len(table)))
-    path = tmp_path_factory.mktemp("shard") / "data.parquet"
-    path.write_bytes(shard_bytes(rows, "outcome"))
-    back = read_shard(path)
+    rows = Rows(tidy_frame(table), labels, time_column, schema=Schema(label="outcome"))
+    rows = rows.take(np.arange(1, len(table)))
+    folder = tmp_path_factory.mktemp("shard")
+    for name, content in shard_files(rows, rows).items():
+        (folder / name).write_bytes(content)
+    back = read_shard(folder / ROWS_FILE_NAME)
     pd.testing.assert_frame_equal(
         back.frame, rows.frame, check_exact=True, check_index_type=False, check_column_type=False
     )
     assert (back.labels.tolist(), back.time) == (rows.labels.tolist(), time_column)
+    assert back.schema == rows.schema
 
 
 def test_shard_repeats_itself_and_replaces_other_shards_only_when_asked(tmp_path, capsys):
@@ -147,17 +153,17 @@ def test_a_quorum_that_cannot_be_met_is_refused():
 
 def test_two_processes_cannot_share_a_folder(tmp_path):
     with (
-        service.sole_use_of(tmp_path),
+        process.sole_use_of(tmp_path),
         pytest.raises(InputError, match="another qfraud process"),
-        service.sole_use_of(tmp_path),
+        process.sole_use_of(tmp_path),
     ):
         pass
 
 
 def test_the_heartbeat_file_is_fresh_only_while_healthy(tmp_path, monkeypatch):
-    monkeypatch.setattr(service, "HEARTBEAT_SECONDS", 0.01)
-    path, healthy = tmp_path / service.HEARTBEAT_FILE_NAME, [True]
-    with service.heartbeat_file(tmp_path, lambda: healthy[0]):
+    monkeypatch.setattr(process, "HEARTBEAT_SECONDS", 0.01)
+    path, healthy = tmp_path / process.HEARTBEAT_FILE_NAME, [True]
+    with process.heartbeat_file(tmp_path, lambda: healthy[0]):
         os.utime(path, (0, 0))
         wait_until(lambda: path.stat().st_mtime > 0, 5, lambda: "a heartbeat")
         healthy[0] = False

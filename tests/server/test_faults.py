@@ -290,8 +290,8 @@ def test_wrong_keys_and_messages_are_refused_while_the_run_goes_on(new_site):
 
 
 @pytest.mark.parametrize("clients, rounds", small_and_full((2, 1), (3, 1)))
-def test_stock_flower_runs_the_same_app_to_the_same_model(new_site, clients, rounds):
-    """Three clients bring secure sums, whose many messages take stock Flower minutes."""
+def test_upstream_flower_runs_the_same_app_to_the_same_model(new_site, clients, rounds):
+    """Three clients bring secure aggregation, whose many messages take upstream Flower minutes."""
     site = new_site(clients, rounds)
     flwr_run = UpstreamFlower(site).run()
     assert flwr_run.exit_code(1200) == 0

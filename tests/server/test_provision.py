@@ -74,11 +74,11 @@ def test_a_revoked_bank_stays_out_until_it_gets_a_new_key(root):
 
 
 def test_a_bank_hands_over_only_the_public_half(root, tmp_path, capsys):
-    own = tmp_path / "own"
-    assert provision(own, "--own-key", "c", "--ca", root / "server" / kits.AUTHORITY) == 0
-    assert b"PRIVATE" not in (own / kits.CARD).read_bytes()
-    assert provision(root, "--admit", own / kits.CARD) == 0
-    key = kits.public_text(kits.ClientKit.read(own).key.public_key())
+    bank_kit = tmp_path / "own"
+    assert provision(bank_kit, "--own-key", "c", "--ca", root / "server" / kits.AUTHORITY) == 0
+    assert b"PRIVATE" not in (bank_kit / kits.CARD).read_bytes()
+    assert provision(root, "--admit", bank_kit / kits.CARD) == 0
+    key = kits.public_text(kits.ClientKit.read(bank_kit).key.public_key())
     assert roster(root).clients["c"] == key
     assert capsys.readouterr().out.count(kits.fingerprint(key)) == 2
 

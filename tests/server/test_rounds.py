@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 from qfraud.backends import make_backend
 from qfraud.core.errors import InputError, QFraudError
 from qfraud.core.failures import ColumnsError, LimitError, NumbersError
+from qfraud.data.schema import Schema
 from qfraud.federation import wire
 from qfraud.federation.messages import Update
 from qfraud.federation.participant import Participant
@@ -74,7 +75,7 @@ def asks(message, kind):
 def with_update(name="bank-03", **changes):
     def change(message, reply):
         weights = wire.unpack_numbers(reply.content)
-        fields = {"weights": weights, "share": 100.0, "loss": 0.1}
+        fields = {"weights": weights, "aggregation_weight": 100.0, "loss": 0.1}
         fields |= {key: make(weights) for key, make in changes.items()}
         return Message(wire.signed(wire.pack_update(Update(**fields)), name), reply_to=message)
 
@@ -96,9 +97,9 @@ def test_the_order_of_joining_changes_nothing():
         (with_update(weights=lambda w: w * np.nan), "the weights are not finite"),
         (with_update(weights=lambda w: w + 1e9), "the limit is 1e+06"),
         (with_update(weights=lambda w: w[1:]), "has the shape"),
-        (with_update(share=lambda w: -1.0), "share in the average is -1"),
-        (with_update(share=lambda w: np.nan), "share in the average is nan"),
-        (with_update(share=lambda w: 1e300), "share in the average is 1e+300"),
+        (with_update(aggregation_weight=lambda w: -1.0), "aggregation weight is -1"),
+        (with_update(aggregation_weight=lambda w: np.nan), "aggregation weight is nan"),
+        (with_update(aggregation_weight=lambda w: 1e300), "aggregation weight is 1e+300"),
         (with_update(loss=lambda w: np.inf), "the loss is not finite"),
     ],
 )
@@ -118,7 +119,7 @@ def test_a_reply_in_the_name_of_a_node_that_the_grid_vouches_for_is_dropped(capl
     assert_same_model(outcome.model, without_the_third_banks_updates().model)
 
 
-def test_a_bank_that_spoils_the_survey_is_left_out_of_that_sum(caplog):
+def test_a_bank_that_spoils_the_statistics_is_left_out_of_that_sum(caplog):
     def negative(message, reply):
         content = wire.pack_numbers(-1 - wire.unpack_numbers(reply.content))
         return Message(wire.signed(content, "bank-03"), reply_to=message)
@@ -250,7 +251,7 @@ def stored_run(root, crash_at=None, settings=SETTINGS, overwrite=False):
             run(apps, settings=settings, store=store)
         except Crash:
             return None
-        return store.load().progress
+        return store.load()[0]
 
 
 @hypothesis_settings(max_examples=12)
@@ -264,7 +265,7 @@ def test_stops_at_any_step_leave_the_model_unchanged(tmp_path_factory, crashes):
         assert_same_model(model_in(root / str(place)), undisturbed(0, 1, 2).model)
 
 
-IN_ROUND_TWO = 11  # the columns, seven sums, and round 1 with its scores come before
+IN_ROUND_TWO = 12  # the columns, seven sums, and round 1 with its scores come before
 
 
 def test_a_round_asked_for_again_gets_the_stored_reply(tmp_path, caplog):
@@ -280,7 +281,7 @@ def test_other_settings_are_refused_unless_the_run_is_to_be_replaced(tmp_path):
     with pytest.raises(InputError, match="seed was 0 and is now 7"):
         stored_run(tmp_path, settings=other)
     with closing(RunStore(tmp_path, SETTINGS, overwrite=True)) as store:
-        assert len(store.load().progress.history) == 1  # a run that can go on is never replaced
+        assert len(store.load()[0].history) == 1  # a run that can go on is never replaced
     stored_run(tmp_path, settings=other, overwrite=True)
     assert_same_model(model_in(tmp_path / "0"), run(good(0, 1, 2), settings=other).model)
 
@@ -312,5 +313,5 @@ def test_a_damaged_or_newer_file_is_named_and_left_alone(tmp_path):
 
 def test_a_client_does_not_keep_a_damaged_model(tmp_path):
     with pytest.raises(QFraudError, match="model is refused"):
-        ClientState(tmp_path).keep_model(undisturbed(0, 1).model.to_bytes()[:-9])
+        ClientState(tmp_path).keep_model(undisturbed(0, 1).model.to_bytes()[:-9], Schema())
     assert list(tmp_path.iterdir()) == []

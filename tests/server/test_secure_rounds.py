@@ -16,6 +16,7 @@ from qfraud.backends import make_backend
 from qfraud.core.errors import InputError, QFraudError
 from qfraud.core.failures import ClearError, GroupError
 from qfraud.federation import wire
+from qfraud.federation.events import Events
 from qfraud.federation.participant import Participant
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.privacy.secure_aggregation.fixed_point import FixedPoint
@@ -101,14 +102,18 @@ def all_that_the_server_has(tmp_path, caplog, secure_sums, blabs=""):
                 received.append(getattr(value, "data", value))
         return reply
 
-    banks = [app_of(own, allow_clear="all") for own in (marked, bank(1), bank(2))]
+    banks = [app_of(participant, allow_clear="all") for participant in (marked, bank(1), bank(2))]
     settings = SETTINGS.model_copy(update={"secure_sums": secure_sums})
-    with run_in_a_folder(tmp_path, settings, THREE, overwrite=False) as server:
+    events = Events()
+    with (
+        events.capturing_logs(),
+        run_in_a_folder(tmp_path, settings, THREE, False, events) as server,
+    ):
         run_in_process(server, [tampering(app, bool, record) for app in banks])
         # While the store is open, its write-ahead log still has what was since deleted.
         files = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
     assert {"report.html", "log.jsonl", "run.sqlite-wal"} < files.keys()
-    seen = [own if isinstance(own, bytes) else str(own).encode() for own in received]
+    seen = [value if isinstance(value, bytes) else str(value).encode() for value in received]
     return b"".join([*seen, *files.values(), caplog.text.encode()]), vectors, edges[-1]
 
 
@@ -129,7 +134,7 @@ def test_the_server_receives_stores_and_logs_nothing_of_one_bank(tmp_path, caplo
     assert leaks(everything, vectors) == []
 
 
-def test_the_same_search_finds_the_banks_vectors_without_secure_sums(tmp_path, caplog):
+def test_the_same_search_finds_the_banks_vectors_without_secure_aggregation(tmp_path, caplog):
     everything, vectors, _ = all_that_the_server_has(tmp_path, caplog, False)
     assert leaks(everything, vectors).count("vector") >= len(vectors) - SETTINGS.rounds
 
@@ -190,7 +195,7 @@ def test_when_more_leave_the_sum_begins_again_before_anything_is_unmasked(caplog
     assert [len(closing.survivors) for closing in closings].count(3) == len(outcome.history)
 
 
-def test_no_question_is_asked_twice_when_banks_come_and_go():
+def test_no_query_is_asked_twice_when_banks_come_and_go():
     asked = []
 
     class Counting(Participant):
@@ -280,10 +285,10 @@ def test_a_sealed_round_whose_banks_are_gone_for_good_is_skipped(tmp_path, caplo
     assert [report.training_loss is None for report in outcome.history] == [False, True, False]
 
 
-def test_a_run_goes_on_once_the_bank_that_spoiled_a_sum_or_the_survey_is_mended(tmp_path):
+def test_a_run_goes_on_once_the_bank_that_spoiled_a_round_or_the_statistics_is_mended(tmp_path):
     class Spoiler(Participant):
         def train(self, *request):
-            return replace(super().train(*request), share=1e10)
+            return replace(super().train(*request), aggregation_weight=1e10)
 
     class Unlabelled(Participant):
         def total(self, *request):
@@ -330,7 +335,7 @@ def test_a_bank_answers_in_the_clear_only_if_it_has_agreed_to(caplog, count, cha
     assert words.split(".*")[0] in caplog.text
 
 
-def test_secure_sums_between_two_banks_are_refused():
+def test_secure_aggregation_between_two_banks_is_refused():
     with pytest.raises(InputError, match="need 3 clients"):
         run(apps(2), settings=SETTINGS.model_copy(update={"secure_sums": True}))
 
@@ -346,7 +351,9 @@ def test_the_audit_log_has_every_reply_and_says_which_were_masked(tmp_path):
     for line, reply in zip(lines, replies, strict=True):
         if line["masked"]:
             assert 0 < line["bytes"] - len(wire.unpack_masked(reply.content)) < 40
-    clear = [(own["kind"], own.get("round")) for own in lines if own["from_rows"] > own["masked"]]
+    clear = [
+        (line["kind"], line.get("round")) for line in lines if line["from_rows"] > line["masked"]
+    ]
     assert clear == [("update", number) for number in (1, 2, 3)]
     assert {"moments", "scores"} < {line["kind"] for line in lines if line["masked"]}
 
@@ -356,7 +363,7 @@ def test_only_the_robust_strategies_outlast_the_liars_of_the_poisoning_study(tmp
     (table,) = poisoning.run(study_of(data, {"clients": 5, "rounds": 3}, seeds=1)).tables
     for strategy in ("fedavg", *ROBUST_STRATEGIES):
         kept = table.series("attack", "share_kept", strategy=strategy)
-        assert (min(own.mean for own in kept.values()) > 0.9) == (strategy != "fedavg")
+        assert (min(estimate.mean for estimate in kept.values()) > 0.9) == (strategy != "fedavg")
 
 
 @pytest.mark.parametrize("strategy", ["fedprox", "fedavgm", "fedadam", "fedyogi"])

@@ -29,7 +29,10 @@ def test_quantiles_are_within_their_stated_error(values):
 def test_a_column_whose_few_cells_would_show_is_left_out():
     table = transactions()
     statistics, _ = statistics_of(table.assign(rare=table["Amount"][:30]))
-    assert {own.feature.column for own in statistics.numbers(logs=False)} & {"rare", "v1"} == {"v1"}
+    assert {candidate.feature.column for candidate in statistics.numbers(logs=False)} & {
+        "rare",
+        "v1",
+    } == {"v1"}
 
 
 @pytest.mark.parametrize("banks", [1, 15])

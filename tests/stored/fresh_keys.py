@@ -89,7 +89,9 @@ def masked_sum(total, banks, topic, last_topic):
     Returns the `sealed` cell of the run store, and each bank's sum-secrets.json.
     """
     channels, masks, seeds = ({bank: _secret() for bank in banks} for _ in range(3))
-    key_shares, seed_shares = ({b: _shares(own[b], banks) for b in banks} for own in (masks, seeds))
+    key_shares, seed_shares = (
+        {b: _shares(by_bank[b], banks) for b in banks} for by_bank in (masks, seeds)
+    )
     sum_id = secrets.token_hex(16)
 
     # The masks that two banks share cancel, so only those from the seeds are left.

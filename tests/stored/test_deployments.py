@@ -43,8 +43,8 @@ def resumed(tmp_path_factory):
 def assert_ends_as_recorded(deployment, tmp_path):
     recorded = read_json(deployment.folder / "end.json")
     history = read_json(deployment.run / "summary.json")["history"]
-    for own, expected in zip(history, recorded["history"], strict=True):
-        assert {key: own[key] for key in expected} == pytest.approx(expected, rel=0, abs=1e-9)
+    for report, expected in zip(history, recorded["history"], strict=True):
+        assert {key: report[key] for key in expected} == pytest.approx(expected, rel=0, abs=1e-9)
     data = GRAPH if deployment.name == "graph" else PAYMENTS
     for folder in ("server", *BANKS):
         scores = scores_by(deployment.folder / folder, data, tmp_path / "scores.csv")

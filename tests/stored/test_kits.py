@@ -20,18 +20,18 @@ def contents(folder, pattern="*.*"):
 
 
 def standings(capsys, kits, *options):
-    """Each bank's standing and fingerprint, as `provision` lists them."""
+    """Each bank's verdict and fingerprint, as `provision` lists them."""
     assert command("provision", kits, *options) == 0
     rows = re.findall(r"(\S+) +(allowed|revoked) +(\S+)", capsys.readouterr().out)
-    return {name: (standing, fingerprint.replace("-", "")) for name, standing, fingerprint in rows}
+    return {name: (verdict, fingerprint.replace("-", "")) for name, verdict, fingerprint in rows}
 
 
 def test_listing_gives_the_known_fingerprints_and_changes_nothing(kits, capsys):
     before, expected = contents(kits), {}
     for name in (*BANKS, REVOKED):
         key = read_json(kits / "clients" / name / "kit.json")["public_key"]
-        standing = "revoked" if name == REVOKED else "allowed"
-        expected[name] = standing, hashlib.sha256(key.encode()).hexdigest()[:32]
+        verdict = "revoked" if name == REVOKED else "allowed"
+        expected[name] = verdict, hashlib.sha256(key.encode()).hexdigest()[:32]
     assert standings(capsys, kits) == expected
     assert contents(kits) == before
 

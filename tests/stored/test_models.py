@@ -60,13 +60,13 @@ def test_stored_models_keep_their_scores(name):
 
 
 @pytest.mark.parametrize("name", DATA)
-def test_the_commands_give_the_recorded_scores_and_figures(name, tmp_path, capsys):
+def test_the_commands_give_the_recorded_scores_and_metrics(name, tmp_path, capsys):
     recorded = record_of(name)
     assert_as_recorded(scores_by(path_of(name), DATA[name], tmp_path / "scores.csv"), recorded)
     label = LABEL if name in WITH_NO_LABEL_ON_RECORD else []
     assert command("evaluate", path_of(name), *DATA[name], *label, "--json") == 0
-    figures = json.loads(capsys.readouterr().out)
-    kept = {key: figures[key] for key in recorded["figures"]}
+    metrics = json.loads(capsys.readouterr().out)
+    kept = {key: metrics[key] for key in recorded["figures"]}
     assert kept == pytest.approx(recorded["figures"], rel=0, abs=1e-9)
 
 

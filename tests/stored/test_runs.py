@@ -34,8 +34,8 @@ def test_a_finished_run_scores_and_gives_its_report(name, model, tmp_path):
         r"<(script|style).*?</\1>", "", (tmp_path / "report.html").read_text(), flags=re.S
     )
     summary = read_json(run / "summary.json")
-    for figure in ("average_precision", "roc_auc"):
-        assert f"{summary[figure]:.3f}" in page
+    for metric in ("average_precision", "roc_auc"):
+        assert f"{summary[metric]:.3f}" in page
     assert summary["privacy"]["Strategy"] in page
     assert "opened" in page.lower()
 

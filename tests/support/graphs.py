@@ -7,14 +7,17 @@ import pandas as pd
 from hypothesis import strategies as st
 
 from qfraud.backends import make_backend
+from qfraud.data.graph_reader import read_graph
 from qfraud.data.settings import ColumnSettings
-from qfraud.federation.messages import RunConfig
+from qfraud.data.sources import open_frames
+from qfraud.features.derivations import GraphTotals
+from qfraud.features.pipeline import derive
 from qfraud.federation.participant import Participant
+from qfraud.federation.planning import federated_statistics
+from qfraud.inference.detector import Detector
 from qfraud.model_api.model_file import Model, ModelCard
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.model_api.spec import model_spec
-from qfraud.statistics.federated import FederatedStatistics
-from qfraud.statistics.queries import ClassCounts
 from qfraud_lab.synthetic_graph import synthetic_graph
 
 COLUMNS = ["source", "target", "amount", "time"]
@@ -34,9 +37,12 @@ def tied_transfers(draw, accounts=14):
     return pd.DataFrame(dict(zip(COLUMNS, [*ends, amounts, times], strict=True)))
 
 
-def books_of(transfers, accounts=None, **columns):
-    listing = None if accounts is None else FrameTable(accounts, "accounts")
-    return read_books(FrameTable(transfers, "transfers"), listing, ColumnSettings.parse(columns))
+def graph_of(transfers, accounts=None, **columns):
+    return read_graph(open_frames(transfers, accounts), ColumnSettings.parse(columns))
+
+
+def with_totals(rows):
+    return derive(rows, [GraphTotals()])
 
 
 def labelled_transfers(accounts=300):
@@ -48,7 +54,7 @@ def labelled_transfers(accounts=300):
 @cache
 def small_rows(scored):
     tables = synthetic_graph(300) if scored == "account" else [labelled_transfers()]
-    return books_of(*tables).rows()
+    return graph_of(*tables).rows
 
 
 def lone_bank(scored="account", backend="exact"):
@@ -60,11 +66,9 @@ def lone_bank(scored="account", backend="exact"):
 def random_detector(scored="account", **options):
     """Untrained, so that every input moves its score."""
     settings, bank = TrainingSettings.parse({"model": "qtgnn"} | options), lone_bank(scored)
-    statistics = FederatedStatistics(
-        bank, RunConfig(settings), bank.total(RunConfig(settings), ClassCounts())[0]
-    )
-    description, rng = model_spec("qtgnn"), np.random.default_rng(0)
-    plan = description.plan(settings, statistics)
-    weights = description.start(plan, statistics, rng)
+    statistics = federated_statistics(bank, settings)
+    spec, rng = model_spec("qtgnn"), np.random.default_rng(0)
+    plan = spec.plan(settings, statistics)
+    weights = spec.initial_weights(plan, statistics, rng)
     card = ModelCard(plan=plan, threshold=0.5, best_round=0, settings={}, versions={})
-    return GraphDetector(Model(card, weights + rng.normal(0, 0.1, len(weights))))
+    return Detector(Model(card, weights + rng.normal(0, 0.1, len(weights))))

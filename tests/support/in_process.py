@@ -3,6 +3,7 @@
 from flwr.app import Error, Message
 
 from qfraud.core.failures import Failure
+from qfraud.federation.events import Events
 from qfraud.model_api.settings import TrainingSettings
 from qfraud_lab import grid
 from qfraud_server.app import build_server_app
@@ -16,7 +17,7 @@ def run(apps, attendance=TWO_OF_THREE, settings=SETTINGS, store=None):
     outcomes = []
     attendance = attendance.model_copy(update={"clients": len(apps)})
     server = build_server_app(
-        settings, lambda report: None, outcomes.append, attendance=attendance, store=store
+        settings, Events(), outcomes.append, attendance=attendance, store=store
     )
     grid.run_in_process(server, apps)
     return outcomes[0] if outcomes else None

@@ -18,7 +18,7 @@ def _write(folder, **tables):
     return [folder / f"{name}.csv" for name in tables]
 
 
-def ieee_cis(folder, part="train"):
+def ieee_cis(folder, split="train"):
     """Only the identity file tells fraud. The test files have no label, and spell id-01."""
     rng, ids = np.random.default_rng(0), 2_987_000 + np.arange(600)
     fraud = rng.random(600) < 0.15
@@ -27,9 +27,9 @@ def ieee_cis(folder, part="train"):
     identity = {"TransactionID": ids, "id_01": (rng.normal(size=600) - 3 * fraud).round(2)}
     identity = pd.DataFrame(identity).assign(DeviceType=rng.choice(["mobile", "desktop"], 600))
     identity = identity[fraud | (rng.random(600) < 0.3)]
-    if part == "test":
+    if split == "test":
         main, identity = main.drop(columns="isFraud"), identity.rename(columns={"id_01": "id-01"})
-    return _write(folder, **{f"{part}_transaction": main, f"{part}_identity": identity})
+    return _write(folder, **{f"{split}_transaction": main, f"{split}_identity": identity})
 
 
 def amlsim(folder):
@@ -64,8 +64,8 @@ def amlworld(folder):
     transfers, sources, targets, fraud = _graph()
     when = pd.Timestamp("2022-09-01") + pd.to_timedelta(transfers.time, unit="h")
     columns = [when.dt.strftime("%Y/%m/%d %H:%M")]
-    for own in (sources, targets):
-        columns += [np.where(own < 100, "01", "001"), [f"8000E{n % 100:04}" for n in own]]
+    for accounts in (sources, targets):
+        columns += [np.where(accounts < 100, "01", "001"), [f"8000E{n % 100:04}" for n in accounts]]
     columns += [transfers.amount, "US Dollar"] * 2
     columns += [np.where(sources % 2, "ACH", "Wire"), fraud[sources] & fraud[targets]]
     header = (

@@ -21,6 +21,6 @@ def assert_all_agree(circuit, backends, rows, **choice):
             np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-8, equal_nan=False)
 
 
-def everything(own, weights, inputs, grad_values):
-    values, pullback = own.differentiate(weights, inputs, wrt_inputs=True)
-    return [own.run(weights, inputs), values, *pullback(grad_values)]
+def everything(compiled, weights, inputs, grad_values):
+    values, pullback = compiled.differentiate(weights, inputs, wrt_inputs=True)
+    return [compiled.run(weights, inputs), values, *pullback(grad_values)]

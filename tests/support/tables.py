@@ -8,11 +8,9 @@ import pandas as pd
 from qfraud.backends import make_backend
 from qfraud.data.cells import tidy_frame
 from qfraud.data.rows import Rows
-from qfraud.federation.messages import RunConfig
 from qfraud.federation.participant import Participant
+from qfraud.federation.planning import federated_statistics
 from qfraud.model_api.settings import TrainingSettings
-from qfraud.statistics.federated import FederatedStatistics
-from qfraud.statistics.queries import ClassCounts
 from qfraud_cli.main import main
 
 
@@ -43,13 +41,13 @@ def as_rows(table, time=None):
 
 
 class SummedBanks:
-    """A federation without Flower, for questions that are plain sums."""
+    """A federation without Flower, for queries that are plain sums."""
 
     def __init__(self, rows, banks):
         none = rows.take(np.arange(0))
         self.banks = [
-            Participant(f"bank-{n}", rows.take(own), none, make_backend())
-            for n, own in enumerate(np.array_split(np.arange(len(rows)), banks))
+            Participant(f"bank-{n}", rows.take(places), none, make_backend())
+            for n, places in enumerate(np.array_split(np.arange(len(rows)), banks))
         ]
         self.columns = self.banks[0].columns
 
@@ -57,7 +55,7 @@ class SummedBanks:
         return sum(bank.total(*request) for bank in self.banks)
 
     def pooled(self, settings):
-        return Rows.stack([bank.parts(settings)["train"] for bank in self.banks])
+        return Rows.stack([bank.splits(settings)["train"] for bank in self.banks])
 
 
 def run_command(capsys, *arguments):
@@ -72,12 +70,7 @@ def run_json(capsys, *arguments):
     return json.loads(out)
 
 
-def statistics_of(table, banks=7, **settings):
-    federation, run_config = (
-        SummedBanks(as_rows(table), banks),
-        RunConfig(TrainingSettings(**settings)),
-    )
-    statistics = FederatedStatistics(
-        federation, run_config, federation.total(run_config, ClassCounts())[0]
-    )
-    return statistics, federation.pooled(run_config.settings)
+def statistics_of(table, banks=7, **options):
+    """The federated statistics, and the training rows that they are of."""
+    federation, settings = SummedBanks(as_rows(table), banks), TrainingSettings(**options)
+    return federated_statistics(federation, settings), federation.pooled(settings)

@@ -13,6 +13,7 @@ import pytest
 
 import qfraud
 from benchmarks.deployment.processes import LOOPBACK, free_port
+from qfraud.federation.events import Events
 from qfraud_cli.main import main
 from qfraud_client.settings import ClientSettings
 from qfraud_client.take_part import take_part
@@ -56,9 +57,9 @@ def test_score_evaluate_and_python_agree_on_every_account(capsys):
     assert scores.account.tolist() == accounts.account.tolist()
     detector, transfers = qfraud.load("run"), pd.read_csv("transfers.csv")
     np.testing.assert_allclose(scores.score, detector.score(transfers, accounts))
-    figures = run_json(capsys, "evaluate", "run", *GRAPH)
-    assert figures["rows"] == 360
-    assert figures["roc_auc"] == detector.evaluate(transfers, accounts)["roc_auc"] > 0.7
+    metrics = run_json(capsys, "evaluate", "run", *GRAPH)
+    assert metrics["rows"] == 360
+    assert metrics["roc_auc"] == detector.evaluate(transfers, accounts)["roc_auc"] > 0.7
     summary = json.loads(Path("run/summary.json").read_text())
     assert summary["whole_graph"]["rows"] == summary["rows"] in (71, 72, 73)
 
@@ -71,7 +72,7 @@ def test_transfers_are_scored_in_their_order_and_the_latest_are_held_out(capsys,
     assert rows.tolist() == list(range(1, len(labelled_transfers()) + 1))
 
 
-def test_a_bank_column_deals_accounts_and_a_test_file_names_those_to_test(capsys, tmp_path):
+def test_a_bank_column_partitions_accounts_and_a_test_file_names_those_to_test(capsys, tmp_path):
     accounts, paths = pd.read_csv("accounts.csv"), [tmp_path / name for name in ("a.csv", "b.csv")]
     for part, path in zip((accounts[:300], accounts[300:]), paths, strict=True):
         part.to_csv(path, index=False)
@@ -94,7 +95,7 @@ def test_it_trains_with_no_labels_when_told_to(capsys, tmp_path):
     code, _, err = run_command(capsys, *command, "--out", tmp_path)
     assert (code, "--learning unsupervised" in err) == (2, True)
     assert run_command(capsys, *command, "--out", tmp_path, "--learning", "unsupervised")[0] == 0
-    assert model_in(tmp_path).card.plan.graph.learning == "unsupervised"
+    assert model_in(tmp_path).card.plan.architecture.learning == "unsupervised"
 
 
 def test_clients_train_on_noisy_aer_and_lightning_and_check_a_device(capsys, tmp_path):
@@ -142,10 +143,10 @@ def deploy(root, files, **options):
     client = ClientSettings(server=address, patience=10, **options)
     with ThreadPoolExecutor(len(files)) as pool:
         banks = [
-            pool.submit(take_part, *own, kit_folder(root / "kits", name), root / name, client)
-            for name, own in files.items()
+            pool.submit(take_part, *paths, kit_folder(root / "kits", name), root / name, client)
+            for name, paths in files.items()
         ]
-        serve(root / "kits" / "server", root / "run", server, False)
+        serve(root / "kits" / "server", root / "run", server, Events())
         return [model_in(bank.result()) for bank in banks]
 
 
@@ -163,15 +164,17 @@ def test_shards_over_the_network_give_the_simulated_model(capsys, tmp_path):
 def test_a_bank_takes_part_with_its_own_files(tmp_path):
     files = {"a": ([Path("transfers.csv")], [])}
     (model,) = deploy(tmp_path, files, accounts="accounts.csv", allow_clear="all")
-    assert model.card.plan.graph.scored == "account"
+    assert model.card.plan.data_schema.entity == "account"
 
 
 def test_the_server_and_tabular_runs_load_no_graph_arithmetic():
     script = (
-        "import sys; import qfraud_server.serve, qfraud.model_file;"
-        "qfraud.model_api.model_file.read_model(qfraud.model_file.Path('run/model.qfraud'));"
-        "assert not {'qfraud.graph', 'qfraud.models.qtgnn', 'numba', 'pandas'} & {*sys.modules};"
-        "import qfraud_lab.simulation, qfraud_lab.baselines, qfraud.scoring, qfraud_client.bank;"
+        "import sys; import qfraud_server.serve; from qfraud.model_api import model_file;"
+        "model_file.read_model(model_file.Path('run/model.qfraud'));"
+        "graph_code = 'qfraud.features.graph', 'qfraud.data.graph', 'qfraud.models.qtgnn.network';"
+        "assert not {*graph_code, 'numba', 'pandas'} & {*sys.modules};"
+        "import qfraud_lab.simulation, qfraud_lab.baselines, qfraud_client.bank;"
+        "import qfraud.inference.score_file;"
         "assert not {'torch', 'gudhi'} & {*sys.modules}"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
@@ -182,8 +185,8 @@ def test_the_demo_says_that_its_graph_is_synthetic_and_finds_rings(capsys):
     code, out, _ = run_command(capsys, "demo", "--model", "qtgnn", "--rounds", 4, "--json")
     summary = json.loads(out)
     assert (code, summary["synthetic"]) == (0, True)
-    for figures in (summary, summary["whole_graph"], *summary["baselines"].values()):
-        assert figures["average_precision"] > 2 * figures["fraud_rate"]
+    for metrics in (summary, summary["whole_graph"], *summary["baselines"].values()):
+        assert metrics["average_precision"] > 2 * metrics["fraud_rate"]
 
 
 @pytest.fixture
@@ -221,10 +224,10 @@ def test_an_alerts_reasons_and_its_explanation_agree_with_the_scores(capsys):
     name = scores[scores.reason_1.notna()].index[-1]
     found = run_json(capsys, "explain", "run", *GRAPH, "--row", name, "--out", "why.html")
     assert found["score"] == pytest.approx(scores.score[name])
-    strongest = max(own["effect"] for own in found["columns"] + found["accounts"])
+    strongest = max(cause["effect"] for cause in found["columns"] + found["accounts"])
     assert scores.reason_1[name].endswith(f"({strongest:+.3g})")
-    for own in found["accounts"]:
-        assert (own["standing"] == "fraudulent") == scores.alert[own["account"]]
+    for account in found["accounts"]:
+        assert (account["standing"] == "fraudulent") == scores.alert[account["account"]]
     # Clusters merge at distances of the matrix.
     deaths = [point["death"] for point in found["diagram"]]
     assert deaths

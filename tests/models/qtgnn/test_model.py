@@ -1,5 +1,7 @@
 """The QTGNN model: what its scores may depend on, its gradients, its training, its explanations."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,12 +12,13 @@ from qfraud.core.errors import InputError
 from qfraud.federation.coordinator import coordinate
 from qfraud.federation.messages import RunConfig
 from qfraud.federation.trainer import Trainer
+from qfraud.inference.detector import Detector
 from qfraud.metrics.histogram import FINE_BINS, ScoreHistogram
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.statistics.queries import Scores
 from qfraud_lab.synthetic_graph import synthetic_graph
 from tests.support.graphs import (
-    books_of,
+    graph_of,
     lone_bank,
     random_detector,
     tied_transfers,
@@ -49,16 +52,15 @@ def test_a_run_goes_on_from_a_model_with_its_graph_settings(tmp_path):
     first = train(topology=False, rounds=1)[0].model
     first.save(tmp_path / "model")
     second = train(start_from=str(tmp_path / "model"), rounds=1, local_steps=1)[0].model
-    assert second.card.plan.graph == first.card.plan.graph
+    for field in ("architecture", "derivations", "data_schema"):
+        assert getattr(second.card.plan, field) == getattr(first.card.plan, field)
     assert 0 < np.median(abs(second.weights - first.weights)) < 0.02
     with pytest.raises(InputError, match="topology is False"):
         train(start_from=str(tmp_path / "model"), topology=True)
 
 
 def inputs_of(detector, *tables):
-    rows = books_of(*tables).rows()
-    values = detector.encoder(rows.frame)
-    return detector.network.prepare_units(values, rows.graph, rows.frame.index.to_numpy())
+    return detector.network.prepare(detector.pipeline(graph_of(*tables).rows))
 
 
 @given(tied_transfers(), st.permutations(range(14)), st.booleans())
@@ -88,9 +90,9 @@ def test_odd_accounts_get_finite_scores_and_gradients(scored, options):
     inputs = inputs_of(detector, ODD, ACCOUNTS[:8] if scored == "account" else None)
     scores = detector.network.scores(detector.model.weights, inputs)
     assert ((scores > 0) & (scores < 1)).all()
-    labels, shares = np.arange(len(inputs)) % 2.0, np.full(len(inputs), 1 / len(inputs))
+    labels, row_weights = np.arange(len(inputs)) % 2.0, np.full(len(inputs), 1 / len(inputs))
     loss, gradient = detector.network.loss_and_gradient(
-        detector.model.weights, inputs, labels, shares, None
+        detector.model.weights, inputs, labels, row_weights, None
     )
     assert np.isfinite([loss, *gradient]).all()
     assert detector.network.blocks.split(gradient)["edge_angles"].any()
@@ -109,9 +111,9 @@ def test_the_gradient_is_that_of_the_loss_through_every_stage(options):
     gradient = network.loss_and_gradient(weights, *batch)[1]
     for name in network.blocks.shapes:
         step = np.zeros_like(weights)
-        own = network.blocks.split(step)[name]
+        block = network.blocks.split(step)[name]
         if name not in ("normal_points", "normal_landscapes", "normal_log_width"):  # also fitted
-            own[:] = rng.normal(0, 1e-7, own.shape)
+            block[:] = rng.normal(0, 1e-7, block.shape)
             ahead, behind = (
                 network.loss_and_gradient(weights + s, *batch)[0] for s in (step, -step)
             )
@@ -150,42 +152,45 @@ def test_a_stall_lowers_the_rate():
 
 
 def test_training_stops_on_a_small_gradient():
-    assert [len(train(tolerance=own)[0].history) for own in (0, 1e3)] == [3, 1]
+    assert [len(train(tolerance=tolerance)[0].history) for tolerance in (0, 1e3)] == [3, 1]
 
 
 def test_validation_f1_picks_kappa():
     bank = lone_bank()
     outcome, settings = train(bank, kappa=[0.2, 1.0, 0.5], preset="paper")
     plan = outcome.model.card.plan
+    totals, subgraphs = plan.derivations
 
     def f1(kappa):
-        other = plan.model_copy(update={"graph": plan.graph.model_copy(update={"kappa": kappa})})
+        other = plan.changed(derivations=(totals, subgraphs.changed(kappa=kappa)))
         query = Scores(part="validation", bins=FINE_BINS)
         found = ScoreHistogram(bank.total(RunConfig(settings, other), query, outcome.model.weights))
         return found.metrics(found.best_threshold())["f1"]
 
-    assert f1(plan.graph.kappa) == max(map(f1, settings.kappa)) > min(map(f1, settings.kappa))
+    assert f1(subgraphs.kappa) == max(map(f1, settings.kappa)) > min(map(f1, settings.kappa))
 
 
-def test_unsupervised_training_reads_no_label_and_alerts_on_a_share():
+def test_unsupervised_training_reads_no_label_and_alerts_on_a_fraction():
     blind = lone_bank()
-    blind._rows = blind._rows.presumed_legitimate()
+    blind._rows = replace(blind._rows, labels=np.zeros_like(blind._rows.labels))
     options = {"learning": "unsupervised", "alert_share": 0.2, "rounds": 6}
     (outcome, _), (other, _) = train(**options), train(blind, **options)
     np.testing.assert_array_equal(outcome.model.weights, other.model.weights)
     assert outcome.history[-1].validation_loss < outcome.history[0].validation_loss
-    assert 0.08 < GraphDetector(outcome.model).predict(*synthetic_graph(300)).mean() < 0.35
+    assert 0.08 < Detector(outcome.model).predict(*synthetic_graph(300)).mean() < 0.35
 
 
 @pytest.mark.parametrize("backend", ["lightning.qubit", "aer"])
 def test_other_backends_train_and_score_as_the_exact_engine_does(backend):
     exact = random_detector(qubits=3)
-    other, weights = GraphDetector(exact.model, backend), exact.model.weights
+    other, weights = Detector(exact.model, backend), exact.model.weights
     np.testing.assert_allclose(
         other.score(ODD, ACCOUNTS[:5]), exact.score(ODD, ACCOUNTS[:5]), atol=1e-6
     )
     batch = inputs_of(exact, ODD, ACCOUNTS)[3:5], np.arange(2.0), np.full(2, 0.5), None
-    ours, theirs = (own.network.loss_and_gradient(weights, *batch)[1] for own in (exact, other))
+    ours, theirs = (
+        detector.network.loss_and_gradient(weights, *batch)[1] for detector in (exact, other)
+    )
     np.testing.assert_allclose(theirs, ours, atol=1e-5)
 
 

@@ -103,19 +103,21 @@ def test_the_slider_counts_what_the_model_would_flag(page, finished, serve_folde
     page.fill("#alert-cost", "7")
     flagged, fraud = qfraud.load(folder).predict(rows), rows.Class.to_numpy() == 1
     benefit = 1e4 * (100 * (flagged & fraud).mean() - 7 * flagged.mean())
-    own = effects(page)
-    assert own == pytest.approx([1e4 * flagged.mean(), 100 * flagged[fraud].mean(), benefit], 0.01)
+    reported = effects(page)
+    assert reported == pytest.approx(
+        [1e4 * flagged.mean(), 100 * flagged[fraud].mean(), benefit], 0.01
+    )
 
     page.locator("#detection-charts").scroll_into_view_if_needed()
     page.locator("#slider").press("Home")
     assert effects(page) == pytest.approx([1e4, 100, 1e4 * (100 * fraud.mean() - 7)], abs=1)
     page.wait_for_function("() => document.querySelector('#detection .plot')?.data?.[1].x[0] === 1")
     page.locator("#slider").press("End")
-    assert effects(page)[0] < own[0]
+    assert effects(page)[0] < reported[0]
     page.click("#best")
-    assert effects(page)[2] >= own[2]
+    assert effects(page)[2] >= reported[2]
     page.click("#reset")
-    assert effects(page) == own
+    assert effects(page) == reported
 
     expect(page.locator("#model")).to_have_attribute("href", re.compile("^blob:"))
     with page.expect_download() as download:

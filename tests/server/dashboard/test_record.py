@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score
 
 from qfraud.core.errors import QFraudError
+from qfraud.federation.events import Events, TrainingEnded
 from qfraud.federation.participant import Participant
 from qfraud.metrics.histogram import ScoreHistogram, bin_edges
 from qfraud.model_api.settings import TrainingSettings
@@ -49,7 +50,7 @@ def test_a_failed_simulation_leaves_its_log_and_can_be_run_again(
     lines = log_of(tmp_path)
     assert code == 0
     assert [line["message"] for line in lines] == [
-        own.removeprefix("warning: ") for own in err.splitlines()
+        printed.removeprefix("warning: ") for printed in err.splitlines()
     ][-len(lines) :]
     assert [line["round"] for line in lines if line["figures"]] == [1, 2, 3]
     assert {line["run"] for line in lines} == {read_live(tmp_path / "live.json").run} != {live.run}
@@ -61,7 +62,7 @@ def test_a_resumed_run_keeps_its_log_whose_lines_name_their_client(tmp_path):
     for name in ("north\u2028", "south"):
         recorder = Recorder(tmp_path, "same", TrainingSettings(), 2, 2)
         recorder.open(lambda name=name: {name: ("here", 0.0)})
-        with recorder.recording():
+        with (events := Events()).capturing_logs(), recorder.recording(events):
             log.warning("%s is lost", name)
             logging.getLogger("qfraud.console").warning("a token")
         with (tmp_path / "log.jsonl").open("a") as file:
@@ -74,8 +75,8 @@ def test_a_resumed_run_keeps_its_log_whose_lines_name_their_client(tmp_path):
 def test_a_record_that_cannot_be_written_does_not_stop_the_run(tmp_path, caplog):
     recorder = Recorder(tmp_path / "gone", "run", TrainingSettings(), 2, 2)
     recorder.open()
-    with recorder.recording():
-        recorder.rounds_ended()
+    with recorder.recording(events := Events()):
+        events.emit(TrainingEnded())
     assert caplog.text.count("falling behind") == 1
 
 

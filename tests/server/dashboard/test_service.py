@@ -96,7 +96,7 @@ def test_metrics_and_health(copy, serve_folders):
     assert client_of(serve_folders(copy, healthy=False)).get("/healthz").status_code == 503
 
 
-def test_the_slider_starts_at_the_reported_figures_and_parts_are_sent_once(copy, serve_folders):
+def test_the_slider_starts_at_the_reported_metrics_and_parts_are_sent_once(copy, serve_folders):
     web, summary = client_of(serve_folders(copy)), json.loads((copy / "summary.json").read_text())
     parts = web.get("/api/view").json()["run"]["parts"]
     points = parts["detection"]["content"]["points"]
@@ -164,7 +164,7 @@ def test_stragglers_and_dropouts_come_first():
         "a": Client(recent=[1, 1, 9]),
         "b": Client(recent=[1], asked_at=now),
         "c": Client(recent=[1], asked_at=now - 30),
-        "d": Client(recent=[3, 3, 3], backend="aer, noise bit_flip:0.1, judged without noise"),
+        "d": Client(recent=[3, 3, 3], backend="aer, noise bit_flip:0.1, evaluated without noise"),
         "e": Client("lost", recent=[1, None]),
         "f": Client(recent=[1, None], back_at=now),
         "g": Client(problem="its reply did not come in time"),
