@@ -26,6 +26,10 @@ class RowReader:
         self._columns, self._schema = columns, schema
         self._places = lru_cache(maxsize=16)(self._find_places)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the cache, which cannot be pickled."""
+        return type(self), (self._columns, self._schema)
+
     def __call__(self, row: Mapping[Any, Any]) -> dict[str, Cell]:
         given, cells = list(row.values()), dict[str, Cell]()
         for key, place, has_time_of_day in self._places(tuple(row)):
