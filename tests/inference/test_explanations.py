@@ -80,6 +80,7 @@ def test_reasons_the_command_and_python_agree_and_add_up(folder, capsys, monkeyp
     assert ours.columns.effect.tolist() == pytest.approx([c["effect"] for c in found["columns"]])
     assert json.dumps(ours.to_dict(), allow_nan=False)
     assert "<b>V2" not in (folder / "why.html").read_text()
+    assert list(ours.tables()) == ["Columns"]
     assert first["column"] in run_command(capsys, *command)[1]
 
 

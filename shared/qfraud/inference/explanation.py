@@ -50,7 +50,7 @@ class Explanation(ABC):
 
     def tables(self) -> dict[str, Table]:
         """The strongest effects, by title."""
-        return {"ExplainedColumns": effect_table(self.columns)}
+        return {"Columns": effect_table(self.columns)}
 
     @property
     def verdict(self) -> str:
