@@ -176,6 +176,7 @@ def test_unsupervised_training_reads_no_label_and_alerts_on_a_fraction():
     options = {"learning": "unsupervised", "alert_share": 0.2, "rounds": 6}
     (outcome, _), (other, _) = train(**options), train(blind, **options)
     np.testing.assert_array_equal(outcome.model.weights, other.model.weights)
+    assert outcome.model.card.plan.hyperparameters.fraud_fraction == 0
     assert outcome.history[-1].validation_loss < outcome.history[0].validation_loss
     assert 0.08 < Detector(outcome.model).predict(*synthetic_graph(300)).mean() < 0.35
 

@@ -53,7 +53,7 @@ _DEFAULT = Hyperparameters(
     loss="log_loss",
 )
 _PAPER = _DEFAULT.changed(fraud_fraction=0.5, weight_decay=0.0, loss="balanced_squared_error")
-_UNSUPERVISED = {"fraud_share": 0.0, "alert_share": 0.01, "loss": "mean_score_legitimate"}
+_UNSUPERVISED = {"fraud_fraction": 0.0, "alert_share": 0.01, "loss": "mean_score_legitimate"}
 
 
 class Qtgnn(ModelSpec):
