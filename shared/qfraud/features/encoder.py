@@ -43,9 +43,9 @@ class Encoder:
             )
         return self._encode(values)
 
-    def one(self, cells: Mapping[str, Cell]) -> Floats:
-        """(1, features)."""
-        values = [_read(feature, cells[feature.column]) for feature in self._features]
+    def one(self, cells: Mapping[str, Cell], titles: Mapping[str, str]) -> Floats:
+        """(1, features). `titles` name the columns in messages."""
+        values = [_read(f, cells[f.column], titles[f.column]) for f in self._features]
         return self._encode(np.array(values, np.float64)[:, None])
 
     def _encode(self, values: Floats) -> Floats:
@@ -68,10 +68,10 @@ def _decimal_buckets(values: Floats) -> Integers:
     return np.asarray(np.nan_to_num(1 + thousandths), np.int64)
 
 
-def _read(feature: Feature, cell: Cell) -> float:
+def _read(feature: Feature, cell: Cell, title: str) -> float:
     if feature.kind == "number":
         if isinstance(cell, str):
-            raise InputError(f"{feature.column!r} should be a number, not {cell[:60]!r}")
+            raise InputError(f"{title!r} should be a number, not {cell[:60]!r}")
         return cell
     if not feature.decimals:
         return category_bucket(cell) if cell == cell else 0

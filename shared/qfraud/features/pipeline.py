@@ -36,7 +36,7 @@ class Pipeline:
 
     def __init__(self, spec: PipelineSpec) -> None:
         self._spec, self._encoder = spec, Encoder(spec.features)
-        self.columns = spec.file_columns()
+        self.columns, self._titles = spec.file_columns(), spec.feature_titles()
         self._read_row = RowReader(self.columns, spec.data_schema)
 
     def __call__(self, rows: Rows) -> Batch:
@@ -49,4 +49,4 @@ class Pipeline:
     def one(self, transaction: Mapping[Any, Any]) -> Batch:
         if self._spec.data_schema.is_graph:
             raise InputError("a graph model scores a transfer among the others; use score")
-        return Batch(self._encoder.one(self._read_row(transaction)))
+        return Batch(self._encoder.one(self._read_row(transaction), self._titles))
