@@ -38,7 +38,8 @@ def tied_transfers(draw, accounts=14):
 
 
 def graph_of(transfers, accounts=None, **columns):
-    return read_graph(open_frames(transfers, accounts), ColumnSettings.parse(columns))
+    data = open_frames(transfers, accounts, as_graph=True)
+    return read_graph(data, ColumnSettings.parse(columns))
 
 
 def with_totals(rows):

@@ -45,12 +45,19 @@ def open_files(paths: Sequence[Path], settings: ColumnSettings) -> Dataset:
 
 
 def open_frames(
-    table: pd.DataFrame, accounts: pd.DataFrame | None = None, timestamps: Collection[str] = ()
+    table: pd.DataFrame,
+    accounts: pd.DataFrame | None = None,
+    timestamps: Collection[str] = (),
+    *,
+    as_graph: bool = False,
 ) -> Source:
-    if accounts is None:
+    """Messages name a table's rows by their index, and number a graph's from 1."""
+    if not as_graph:
         return _Frame(table, "the table", timestamps)
-    transfers = _Frame(table, "the table of transfers", timestamps)
-    return _Frame(accounts, "the table of accounts", timestamps, transfers)
+    transfers = _Frame(table, "the table of transfers", timestamps, numbered=True)
+    if accounts is None:
+        return transfers
+    return _Frame(accounts, "the table of accounts", timestamps, transfers, numbered=True)
 
 
 class _Frame:
@@ -60,9 +67,12 @@ class _Frame:
         name: str,
         timestamps: Collection[str],
         transfers: Source | None = None,
+        numbered: bool = False,
     ) -> None:
         if not isinstance(frame, pd.DataFrame):
             raise InputError(f"columns are matched by name: pass a DataFrame, not {type(frame)}")
+        if numbered:
+            frame = frame.set_axis(range(1, len(frame) + 1))
         self._frame, self._timestamps, titles = frame, timestamps, frame.columns.tolist()
         self.name, self.columns, self.transfers = name, column_keys(titles, name), transfers
         self.titles = dict(zip(self.columns, map(str, titles), strict=True))

@@ -179,7 +179,8 @@ class Detector:
     ) -> tuple[Source, ColumnSettings]:
         if accounts is not None and not self.schema.is_graph:
             raise InputError(f"{self.spec.title} reads no graph, and has no use for accounts")
-        return open_frames(table, accounts, self.schema.timestamps), ColumnSettings.parse(columns)
+        data = open_frames(table, accounts, self.schema.timestamps, as_graph=self.schema.is_graph)
+        return data, ColumnSettings.parse(columns)
 
 
 def load(path: str | Path, backend: BackendChoice | str = "exact") -> Detector:
