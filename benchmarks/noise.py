@@ -43,11 +43,9 @@ def run():
     growth = {"score": SCORED_ROWS / PEER_SCORED_ROWS, "step": BATCH / PEER_BATCH}
     ratios = {}
     for case, factor in growth.items():
-        theirs, our_time = factor * seconds[f"peer {case}"], seconds[f"our {case}"]
-        say(
-            f"aer_{case}: {1000 * our_time:.2f} ms; qiskit.aer {theirs:.1f} s, scaled from fewer rows"
-        )
-        ratios[f"aer_{case}"] = theirs / our_time
+        theirs, taken = factor * seconds[f"peer {case}"], seconds[f"our {case}"]
+        say(f"aer_{case}: {1000 * taken:.2f} ms; qiskit.aer {theirs:.1f} s, scaled from fewer rows")
+        ratios[f"aer_{case}"] = theirs / taken
     return ratios
 
 

@@ -147,7 +147,7 @@ def test_a_named_positive_label_is_remembered(capsys):
         ),
         (lambda t: t[["Time", "Class"]], [], "no column"),
         (None, ["--rounds", "0"], "setting rounds is '0'"),
-        (None, ["--model", "gpt"], "one of qfnn, qae"),
+        (None, ["--model", "gpt"], "choose from qae, qfnn, qtgnn"),
         (None, ["--qubits", "40"], "setting qubits"),
         (None, ["--model", "qae", "--trash-qubits", "4"], "fewer than the 4 qubits"),
         (None, ["--model", "qae", "--qubits", "4"], "nothing to compress"),
@@ -220,11 +220,12 @@ def test_column_names_stay_text_in_the_report(capsys, tmp_path):
     assert "<img/src=x>" not in page
 
 
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "qfraud_cli", "simulate", "--help"]
+@pytest.mark.parametrize("option, listed", [("--help", "--rounds"), ("--help-all", "--fraud-rate")])
+def test_help_imports_nothing_heavy(option, listed):
+    command = [sys.executable, "-X", "importtime", "-m", "qfraud_cli", "simulate", option]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "--fraud-rate" in done.stdout
+    assert listed in done.stdout
     assert "pydantic" in imported
     assert not imported & {"torch", "pennylane", "qiskit", "sklearn", "numpy", "flwr"}
 

@@ -77,4 +77,4 @@ def test_a_bank_checks_its_own_rows(caplog, leaky):
     rows, test = bank_rows([leaky], [leaky], BankSettings())
     assert list(rows.frame) == list(test.frame)
     assert "(it numbers the rows): 'Ref'" in caplog.text
-    assert "'refunded' gives the label away" in caplog.text
+    assert "'Refunded' gives the label away" in caplog.text

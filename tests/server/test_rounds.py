@@ -232,6 +232,12 @@ def test_rounds_are_compared_on_the_same_rows():
     assert outcome.model.card.best_round == undisturbed(0, 1, 2).model.card.best_round > 1
 
 
+@pytest.fixture(autouse=True)
+def _statuses_once(monkeypatch):
+    """So that the number of messages does not depend on the machine's speed."""
+    monkeypatch.setattr("qfraud.federation.coordinator._STATUS_SECONDS", np.inf)
+
+
 def stored_run(root, crash_at=None, settings=SETTINGS, overwrite=False):
     """All four parties start afresh from their disks. All stop after one client's nth reply."""
     apps, replies = [], []
@@ -255,7 +261,7 @@ def stored_run(root, crash_at=None, settings=SETTINGS, overwrite=False):
 
 
 @hypothesis_settings(max_examples=12)
-@given(st.lists(st.integers(1, 20), min_size=1, max_size=3))
+@given(st.lists(st.integers(1, 21), min_size=1, max_size=3))
 def test_stops_at_any_step_leave_the_model_unchanged(tmp_path_factory, crashes):
     root = tmp_path_factory.mktemp("run")
     for crash_at in crashes:
@@ -265,7 +271,7 @@ def test_stops_at_any_step_leave_the_model_unchanged(tmp_path_factory, crashes):
         assert_same_model(model_in(root / str(place)), undisturbed(0, 1, 2).model)
 
 
-IN_ROUND_TWO = 12  # the columns, seven sums, and round 1 with its scores come before
+IN_ROUND_TWO = 12  # the columns, seven sums, the status, and round 1 with its scores come before
 
 
 def test_a_round_asked_for_again_gets_the_stored_reply(tmp_path, caplog):
