@@ -5,7 +5,7 @@ import re
 import pytest
 
 from qfraud_cli.main import COMMANDS, build_parser
-from tests.manual import PAGES, ROOT, blocks, commands, name_of
+from tests.support.manual import PAGES, ROOT, blocks, commands, name_of
 
 # Of Docker, Flower and the benchmarks.
 FOREIGN_OPTIONS = {"--enable-supernode-auth", "--node-config", "--run-config"}

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from qfraud.model_api.registry import model_names
-from tests.manual import ROOT
+from tests.support.manual import ROOT
 
 FOLDERS = ("shared", "server", "client", "lab", "cli")
 SOURCE = {

@@ -20,8 +20,8 @@ import pytest
 from benchmarks.deployment.processes import free_port
 from benchmarks.paysim_like import write_paysim_like
 from qfraud_lab.sample import SAMPLE_PATH
-from tests.manual import PAGES, ROOT, WALKTHROUGHS, blocks, commands, name_of
 from tests.support import published_files
+from tests.support.manual import PAGES, ROOT, WALKTHROUGHS, blocks, commands, name_of
 from tests.support.tables import run_command, run_json
 
 pytestmark = pytest.mark.as_user

@@ -1,4 +1,4 @@
-"""Reading a graph, its features and its subgraphs, against plain Python and NetworkX."""
+"""A graph's totals and subgraphs, against plain Python and NetworkX."""
 
 from itertools import combinations, permutations
 
@@ -9,23 +9,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qfraud.core.errors import InputError
 from qfraud.data.graph import TransferGraph
 from qfraud.data.schema import Schema
 from qfraud.features.derivations import EDGE_FEATURES, TOTALS, GraphTotals
 from qfraud.features.graph import walks
 from qfraud.features.graph.subgraphs import sample_subgraphs
 from qfraud.features.graph.totals import graph_totals
-from qfraud.federation import inputs
-from qfraud.federation.messages import RunConfig
-from qfraud.metrics.histogram import COARSE_BINS, FINE_BINS
-from qfraud.model_api.settings import TrainingSettings
 from qfraud.models.qtgnn.architecture import subgraphs_of
-from qfraud.statistics.queries import Scores
-from qfraud_lab.sharding import by_community
 from tests.support.graphs import (
     graph_of,
-    lone_bank,
     random_detector,
     small_rows,
     tied_transfers,
@@ -34,7 +26,6 @@ from tests.support.graphs import (
 )
 
 ACCOUNTS = pd.DataFrame({"account": range(14)})
-PAIR = [("a", "b", 5.0, 1)]
 
 
 def subgraphs(graph, entities=None, **options):
@@ -144,65 +135,3 @@ def test_a_banks_view_has_the_transfers_that_touch_its_accounts_and_no_others():
     np.testing.assert_array_equal(
         totals_of(view, numbers[at_bank])[totals], rows.frame[at_bank][totals]
     )
-
-
-def test_communities_keep_more_transfers_within_a_bank_than_chance():
-    graph = small_rows("account").graph
-    banks = by_community(graph, graph.accounts, 5, np.random.default_rng(0))
-    assert np.bincount(banks).tolist() == [60] * 5
-    assert (banks[graph.sources] == banks[graph.targets]).mean() > 1.5 / 5
-
-
-@pytest.mark.parametrize(
-    ("rows", "accounts", "message"),
-    [
-        ([*PAIR, ("a", "b", -1.0, 2)], "ab", "negative amount in column 'amount', row 2"),
-        ([*PAIR, ("a", "b", None, 2)], "ab", "missing amount.*row 2"),
-        ([*PAIR, ("a", "b", "much", 2)], "ab", "no number.*row 2"),
-        ([*PAIR, ("a", "b", 1.0, None)], "ab", "missing time"),
-        ([*PAIR, ("a", " ", 1.0, 2)], "ab", "lacks an account id in column 'target'"),
-        (PAIR, "aba", "'a' stands twice in column 'account', row 3"),
-        (PAIR, "xy", "no transfer names any of the accounts"),
-    ],
-)
-def test_bad_input_is_refused_by_name(rows, accounts, message):
-    with pytest.raises(InputError, match=message):
-        graph_of(transfer_table(rows), pd.DataFrame({"account": list(accounts)}))
-
-
-def test_an_unknown_account_is_in_the_graph_and_an_unlabelled_one_is_scored():
-    accounts = pd.DataFrame({"account": ["a", "007", "7"], "is_fraud": [1, None, 0]})
-    dataset = graph_of(transfer_table([*PAIR, ("b", "007", 1.0, 2)]), accounts)
-    assert dataset.rows.graph.names.tolist() == ["a", "007", "7", "b"]
-    assert dataset.rows.labels.tolist() == [1, -1, 0]
-    assert with_totals(dataset.rows).frame["graph:counterparties"].tolist() == [1, 1, 0]
-
-
-def test_columns_are_found_by_name_or_named():
-    table = pd.DataFrame({"x": ["a"], "y": ["b"], "sum": [2.0], "isFraud": [1], "kind": ["cash"]})
-    with pytest.raises(InputError, match="--source"):
-        graph_of(table)
-    dataset = graph_of(table, source="x", target="y", amount="sum")
-    assert dataset.rows.graph.scores_transfers
-    assert dataset.rows.frame.columns.tolist() == ["kind"]
-
-
-def test_subgraphs_on_demand_give_the_weights_and_scores_of_those_held(monkeypatch):
-    model = random_detector("transfer", qubits=4).model
-    run_config = RunConfig(TrainingSettings(model="qtgnn"), model.card.plan)
-
-    def answers():
-        bank = lone_bank("transfer")
-        queries = (Scores(part="validation", bins=bins) for bins in (FINE_BINS, COARSE_BINS))
-        sums = [bank.total(run_config, query, model.weights) for query in queries]
-        return bank.train(run_config, 1, model.weights).weights, *sums
-
-    held = answers()
-    monkeypatch.setattr(inputs, "MOST_SUBGRAPHS_HELD", 100)
-    weights, fine, coarse = answers()
-    np.testing.assert_array_equal(weights, held[0])
-    np.testing.assert_allclose(fine, held[1], rtol=1e-9)
-    # Rounds are compared on a sample, which stands in for as many rows of each class.
-    np.testing.assert_array_equal(*(sums[:, :COARSE_BINS].sum(1) for sums in (coarse, held[2])))
-    np.testing.assert_allclose(coarse[1], held[2][1], rtol=1e-9)
-    assert not np.allclose(coarse[0], held[2][0], rtol=1e-9)

@@ -20,7 +20,7 @@ from qfraud_client.state import ClientState
 from qfraud_lab.grid import run_in_process
 from qfraud_server.settings import Attendance
 from qfraud_server.stored_run import stored_run
-from tests.manual import ROOT
+from tests.support.manual import ROOT
 from tests.support.tables import run_json, transactions
 
 ROLES = {"label": "Outcome", "positive": "chargeback", "id": "Ref"}

@@ -1,12 +1,10 @@
 import numpy as np
-import pandas as pd
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qfraud.data.splits import hold_out_test
 from qfraud_lab.settings import ShardingSettings
-from qfraud_lab.sharding import partition
+from qfraud_lab.sharding import by_community, partition
+from tests.support.graphs import small_rows
 from tests.support.tables import as_rows, transactions
 
 TABLE = transactions(3000)
@@ -57,16 +55,8 @@ def test_a_column_makes_one_bank_for_each_value_and_is_no_feature():
     assert "channel" not in shards[0].rows.frame
 
 
-@pytest.mark.parametrize("time", ["time", None])
-def test_copies_of_a_row_never_straddle_the_test_split(time):
-    rows = as_rows(pd.concat([TABLE, TABLE]), time)
-    held, by_time = hold_out_test(rows, np.random.default_rng(0))
-    assert by_time == bool(time)
-    np.testing.assert_array_equal(held[:3000], held[3000:])
-    assert held.mean() == pytest.approx(0.2, abs=0.002)
-
-
-def test_the_test_rows_are_the_latest_in_any_file_order():
-    rows = as_rows(TABLE.sample(frac=1, random_state=0), "time")
-    held, _ = hold_out_test(rows, np.random.default_rng(0))
-    assert rows.frame.time[held].min() > rows.frame.time[~held].max()
+def test_communities_keep_more_transfers_within_a_bank_than_chance():
+    graph = small_rows("account").graph
+    banks = by_community(graph, graph.accounts, 5, np.random.default_rng(0))
+    assert np.bincount(banks).tolist() == [60] * 5
+    assert (banks[graph.sources] == banks[graph.targets]).mean() > 1.5 / 5

@@ -11,7 +11,7 @@ import pytest
 
 from qfraud.core.errors import InputError
 from qfraud.inference.detector import load
-from tests.manual import ROOT
+from tests.support.manual import ROOT
 from tests.support.tables import transactions
 
 PAGE = (ROOT / "docs" / "architecture.md").read_text()

@@ -234,7 +234,7 @@ def test_the_server_gives_no_test_metric_that_noise_would_drown(caplog):
     drowned = coordinate(participant, SETTINGS.model_copy(update={"epsilon": 1}))
     metrics = drowned.test.metrics(drowned.model.card.threshold)
     assert (metrics["average_precision"], metrics["f1"]) == (None, None)
-    assert "too much for any test figure" in caplog.text
+    assert "too much for any test metric" in caplog.text
 
     participant = bank()
     outcome = coordinate(participant, settings := SETTINGS.model_copy(update={"epsilon": 200}))

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.deployment.site import Site
+from tests.support.runs import finished as finished
 
 
 @pytest.fixture

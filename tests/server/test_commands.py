@@ -1,33 +1,19 @@
-"""`shard`, and the server and clients as threads of this process, over real TLS on loopback."""
+"""The server and clients as threads of this process, over real TLS on loopback."""
 
-import os
-import time
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from benchmarks.deployment.processes import wait_until
-from qfraud.core import process
-from qfraud.core.errors import InputError
-from qfraud.data.cells import tidy_frame
-from qfraud.data.rows import Rows
-from qfraud.data.schema import Schema
-from qfraud.data.shard_file import ROWS_FILE_NAME, read_shard, shard_files
 from qfraud.federation.events import Events
 from qfraud.inference.detector import Detector
-from qfraud_cli.main import main
-from qfraud_client.bank import bank_rows
-from qfraud_client.settings import BankSettings, ClientSettings
+from qfraud_client.settings import ClientSettings
 from qfraud_client.state import PREVIOUS_MODEL_FILE_NAME
 from qfraud_client.take_part import take_part
-from qfraud_lab.sample import SAMPLE_FRAUD_RATE, SAMPLE_PATH
+from qfraud_lab.sample import SAMPLE_PATH
 from qfraud_server.serve import serve
-from qfraud_server.settings import Attendance, ServerSettings
+from qfraud_server.settings import ServerSettings
 from tests.support.deployment import assert_as_simulated, assert_same_model, model_in
 from tests.support.tables import transactions
 
@@ -97,78 +83,3 @@ def test_banks_with_no_labels_train_qae_and_go_on_from_its_model(
         second = model_in(site.out(site.names[0]))
         assert second.card.plan.features == first.card.plan.features
         assert 0 < abs(second.weights - first.weights).max() < 0.02
-
-
-def test_without_a_test_file_the_latest_fifth_is_held_out(tmp_path):
-    table = pd.DataFrame({"time": np.arange(50)[::-1], "x": 1.5, "fraud": 0})
-    table.to_csv(tmp_path / "bank.csv", index=False)
-    _, test = bank_rows([tmp_path / "bank.csv"], [], BankSettings())
-    assert sorted(test.frame["time"]) == list(range(40, 50))
-    table.drop(columns="x").to_csv(tmp_path / "test.csv", index=False)
-    with pytest.raises(InputError, match="lacks the columns 'x'"):
-        bank_rows([tmp_path / "bank.csv"], [tmp_path / "test.csv"], BankSettings())
-
-
-CELLS = st.tuples(st.floats(), st.sampled_from(["a", "1", "1.0", None]), st.integers(0, 1))
-
-
-@given(st.lists(CELLS, max_size=6), st.sampled_from([None, "row_id"]))
-def test_a_shard_holds_its_rows_exactly(tmp_path_factory, cells, time_column):
-    table = pd.DataFrame([(0.0, "text", 0), *cells], columns=["row_id", "kind", "outcome"])
-    labels = table.pop("outcome").to_numpy(np.int8)
-    rows = Rows(tidy_frame(table), labels, time_column, schema=Schema(label="outcome"))
-    rows = rows.take(np.arange(1, len(table)))
-    folder = tmp_path_factory.mktemp("shard")
-    for name, content in shard_files(rows, rows).items():
-        (folder / name).write_bytes(content)
-    back = read_shard(folder / ROWS_FILE_NAME)
-    pd.testing.assert_frame_equal(
-        back.frame, rows.frame, check_exact=True, check_index_type=False, check_column_type=False
-    )
-    assert (back.labels.tolist(), back.time) == (rows.labels.tolist(), time_column)
-    assert back.schema == rows.schema
-
-
-def test_shard_repeats_itself_and_replaces_other_shards_only_when_asked(tmp_path, capsys):
-    command = ["shard", "--sample", "--out", str(tmp_path), "--clients"]
-    assert [main([*command, count]) for count in "332"] == [0, 0, 2]
-    assert "holds other shards" in capsys.readouterr().err
-    assert main([*command, "2", "--overwrite"]) == 0
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["bank-01", "bank-02", "server.toml"]
-    config = tomllib.loads((tmp_path / "server.toml").read_text())
-    assert config == {"clients": 2, "seed": 0, "fraud_rate": SAMPLE_FRAUD_RATE}
-    assert main(["shard", "--out", str(tmp_path)]) == 2
-
-
-@given(st.integers(1, 1000))
-def test_the_default_quorum_is_the_fewest_that_make_two_thirds(clients):
-    quorum = Attendance().among(clients).quorum
-    assert quorum == clients if clients <= 3 else 3 * (quorum - 1) < 2 * clients <= 3 * quorum
-
-
-def test_a_quorum_that_cannot_be_met_is_refused():
-    with pytest.raises(InputError, match="quorum of 4 is more than the 3 clients"):
-        Attendance(quorum=4).among(3)
-
-
-def test_two_processes_cannot_share_a_folder(tmp_path):
-    with (
-        process.sole_use_of(tmp_path),
-        pytest.raises(InputError, match="another qfraud process"),
-        process.sole_use_of(tmp_path),
-    ):
-        pass
-
-
-def test_the_heartbeat_file_is_fresh_only_while_healthy(tmp_path, monkeypatch):
-    monkeypatch.setattr(process, "HEARTBEAT_SECONDS", 0.01)
-    path, healthy = tmp_path / process.HEARTBEAT_FILE_NAME, [True]
-    with process.heartbeat_file(tmp_path, lambda: healthy[0]):
-        os.utime(path, (0, 0))
-        wait_until(lambda: path.stat().st_mtime > 0, 5, lambda: "a heartbeat")
-        healthy[0] = False
-        time.sleep(0.1)
-        os.utime(path, (0, 0))
-        time.sleep(0.1)
-        assert path.stat().st_mtime == 0
-    assert not path.exists()

@@ -321,7 +321,7 @@ def test_a_bank_with_a_higher_minimum_is_left_out_and_the_rest_go_on(caplog):
 @pytest.mark.parametrize(
     "count, changes, words",
     [
-        (2, {}, "each could subtract its own.*--allow-clear all"),
+        (2, {}, "each could work out the other.*--allow-clear all"),
         (3, {"secure_sums": False}, "turned off.*--allow-clear all"),
         (3, {"strategy": "krum"}, "krum compares.*--allow-clear updates"),
     ],
@@ -336,7 +336,7 @@ def test_a_bank_answers_in_the_clear_only_if_it_has_agreed_to(caplog, count, cha
 
 
 def test_secure_aggregation_between_two_banks_is_refused():
-    with pytest.raises(InputError, match="need 3 clients"):
+    with pytest.raises(InputError, match="needs 3 clients"):
         run(apps(2), settings=SETTINGS.model_copy(update={"secure_sums": True}))
 
 

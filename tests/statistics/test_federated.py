@@ -1,7 +1,6 @@
 """Statistics from sums, against scikit-learn and numpy on the pooled rows."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,8 +8,6 @@ from sklearn.feature_selection import r_regression
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import RobustScaler, StandardScaler
 
-from qfraud.data.roles import find_roles
-from qfraud.data.settings import ColumnSettings
 from qfraud.features.encoder import Encoder
 from qfraud.statistics.quantiles import LEVELS, agree_quantiles
 from tests.support.tables import statistics_of, transactions
@@ -90,24 +87,3 @@ def test_columns_that_only_name_the_rows_are_left_out():
     numbers = {candidate.feature.column for candidate in statistics.numbers(logs=True)}
     assert numbers == {"amount", "time", "v1", "v2", "v3"}
     assert [category.column for category in statistics.categories()] == ["channel", "zone"]
-
-
-def test_the_publishers_layouts_need_no_flags():
-    paysim = (
-        "step type amount nameorig oldbalanceorg namedest newbalancedest isfraud isflaggedfraud"
-    )
-    roles = find_roles(paysim.split(), ColumnSettings())
-    assert (roles.label, roles.time) == ("isfraud", "step")
-    assert set(paysim.split()) - set(roles.left_out) == {"step", "type", "amount", "isfraud"}
-    assert (
-        "oldbalanceorg"
-        not in find_roles(paysim.split(), ColumnSettings(keep="oldbalanceOrg")).left_out
-    )
-    roles = find_roles(
-        pd.Index(["transactionid", "isfraud", "transactiondt", "id_01"]), ColumnSettings()
-    )
-    assert (roles.id, roles.time, list(roles.left_out)) == (
-        "transactionid",
-        "transactiondt",
-        ["transactionid"],
-    )

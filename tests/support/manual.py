@@ -5,7 +5,7 @@ import shlex
 import textwrap
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "deploy" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WALKTHROUGHS = [page for page in PAGES if page.name.startswith("walkthrough-")]
 
