@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-import numpy as np
-
-from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
+
+if TYPE_CHECKING:  # every command imports this package, and should start without numpy
+    from qfraud.core.arrays import Floats
 
 MAX_WIRES = 24
 
@@ -157,8 +157,10 @@ class Circuit:
         """The bits of a basis state's index that belong to `wires`."""
         return sum(1 << (self.wires - 1 - wire) for wire in wires)
 
-    def readout_diagonals(self) -> Floats:
+    def readout_diagonals(self) -> "Floats":
         """Each readout's value in each basis state: (readouts, 2**wires)."""
+        import numpy as np
+
         states = np.arange(1 << self.wires)
         diagonals = np.empty((len(self.readouts), len(states)))
         for diagonal, readout in zip(diagonals, self.readouts, strict=True):
@@ -166,7 +168,7 @@ class Circuit:
             diagonal[:] = 1.0 - 2.0 * (ones % 2) if readout.kind == "z" else ones == 0
         return diagonals
 
-    def outcome_values(self) -> Floats:
+    def outcome_values(self) -> "Floats":
         """Each readout's value for each outcome of `measured_wires`: (readouts, outcomes)."""
         place = self.measured_wires.index
         readouts = (Readout(r.kind, tuple(map(place, r.wires))) for r in self.readouts)
