@@ -62,8 +62,8 @@ def _step(qubits: int, device_name: str, channel: bool, density: float) -> float
     def theirs() -> list[torch.Tensor]:
         return step(one, peer.bloch_vectors(one, 0, device)[None])
 
-    for one, other in zip(ours(), theirs(), strict=True):
-        np.testing.assert_allclose(one.detach(), other.detach(), atol=1e-8)
+    for found, expected in zip(ours(), theirs(), strict=True):
+        np.testing.assert_allclose(found.detach(), expected.detach(), atol=1e-8)
     seconds = best_seconds({"ours": ours, "theirs": theirs}, turns=3)
     each = seconds["ours"] / _BATCH
     say(
