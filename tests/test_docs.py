@@ -5,7 +5,7 @@ import re
 import pytest
 
 from qfraud_cli.main import COMMANDS, build_parser
-from tests.manual import PAGES, ROOT, blocks, commands, name_of
+from tests.support.manual import PAGES, ROOT, blocks, commands, name_of
 
 # Of Docker, Flower and the benchmarks.
 FOREIGN_OPTIONS = {"--enable-supernode-auth", "--node-config", "--run-config"}
@@ -19,7 +19,7 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if heading:
             titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
-            assert heading in [re.sub(r"[^\w -]", "", own).replace(" ", "-") for own in titles]
+            assert heading in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
 
 
 def test_every_command_parses_and_every_option_exists(page):

@@ -70,11 +70,7 @@ def shorten_help(parser: argparse.ArgumentParser, common: str) -> None:
     class ShortHelp(argparse.Action):
         def __call__(self, *_: Any, **__: Any) -> None:
             for action in parser._actions:
-                if action.option_strings and action.dest not in (
-                    "help",
-                    "help_all",
-                    *common.split(),
-                ):
+                if action.option_strings and action.dest not in f"help help_all {common}".split():
                     action.help = argparse.SUPPRESS
             parser.print_help()
             parser.exit()

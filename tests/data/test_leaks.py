@@ -33,7 +33,7 @@ def test_columns_that_number_or_name_the_rows_are_told_from_amounts():
     assert "with_gaps" not in row_names(frame, ["With Gaps"])
 
 
-def test_each_kind_of_giveaway_is_named_and_no_honest_column():
+def test_each_kind_of_target_leakage_is_named_and_no_honest_column():
     table, rng = transactions(3000), np.random.default_rng(0)
     fraud, noise = table.Class == 1, rng.normal(size=3000)
     leaks = {
@@ -77,4 +77,4 @@ def test_a_bank_checks_its_own_rows(caplog, leaky):
     rows, test = bank_rows([leaky], [leaky], BankSettings())
     assert list(rows.frame) == list(test.frame)
     assert "(it numbers the rows): 'Ref'" in caplog.text
-    assert "'refunded' gives the label away" in caplog.text
+    assert "'Refunded' gives the label away" in caplog.text

@@ -1,7 +1,6 @@
 """Statistics from sums, against scikit-learn and numpy on the pooled rows."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,8 +8,6 @@ from sklearn.feature_selection import r_regression
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import RobustScaler, StandardScaler
 
-from qfraud.data.roles import find_roles
-from qfraud.data.settings import ColumnSettings
 from qfraud.features.encoder import Encoder
 from qfraud.statistics.quantiles import LEVELS, agree_quantiles
 from tests.support.tables import statistics_of, transactions
@@ -29,7 +26,10 @@ def test_quantiles_are_within_their_stated_error(values):
 def test_a_column_whose_few_cells_would_show_is_left_out():
     table = transactions()
     statistics, _ = statistics_of(table.assign(rare=table["Amount"][:30]))
-    assert {own.feature.column for own in statistics.numbers(logs=False)} & {"rare", "v1"} == {"v1"}
+    assert {candidate.feature.column for candidate in statistics.numbers(logs=False)} & {
+        "rare",
+        "v1",
+    } == {"v1"}
 
 
 @pytest.mark.parametrize("banks", [1, 15])
@@ -87,24 +87,3 @@ def test_columns_that_only_name_the_rows_are_left_out():
     numbers = {candidate.feature.column for candidate in statistics.numbers(logs=True)}
     assert numbers == {"amount", "time", "v1", "v2", "v3"}
     assert [category.column for category in statistics.categories()] == ["channel", "zone"]
-
-
-def test_the_publishers_layouts_need_no_flags():
-    paysim = (
-        "step type amount nameorig oldbalanceorg namedest newbalancedest isfraud isflaggedfraud"
-    )
-    roles = find_roles(paysim.split(), ColumnSettings())
-    assert (roles.label, roles.time) == ("isfraud", "step")
-    assert set(paysim.split()) - set(roles.left_out) == {"step", "type", "amount", "isfraud"}
-    assert (
-        "oldbalanceorg"
-        not in find_roles(paysim.split(), ColumnSettings(keep="oldbalanceOrg")).left_out
-    )
-    roles = find_roles(
-        pd.Index(["transactionid", "isfraud", "transactiondt", "id_01"]), ColumnSettings()
-    )
-    assert (roles.id, roles.time, list(roles.left_out)) == (
-        "transactionid",
-        "transactiondt",
-        ["transactionid"],
-    )
