@@ -23,9 +23,10 @@ from benchmarks.peers import subgraphs as peer
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.models.qtgnn.engine import Convolution, bloch_vectors
 from qfraud.models.qtgnn.subspace_engine import SubspaceEngine
-from qfraud_lab.baselines import pooled_boosting, pooled_gnn
+from qfraud_lab.baselines import pooled_boosting
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.simulation import load_banks
+from qfraud_lab.studies.qtgnn.contenders import pooled_gnn
 
 _BATCH = 64
 _TRAINED = ("theta", "phi", "psi")

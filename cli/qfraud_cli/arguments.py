@@ -51,6 +51,8 @@ def add_settings(
 
 def add_model_settings(parser: argparse.ArgumentParser) -> None:
     """A group for each installed model. An option that several have is listed under the first."""
+    if parser.get_default("_short_help"):
+        return  # it shows none of these, and loading the models would slow it down
     general, added = (
         {action.dest for action in parser._actions} | {"run", "events", "console"},
         set[str](),

@@ -27,7 +27,9 @@ COMMANDS = (
 )
 
 
-def build_parser(only: Collection[str] = COMMANDS) -> argparse.ArgumentParser:
+def build_parser(
+    only: Collection[str] = COMMANDS, short_help: bool = False
+) -> argparse.ArgumentParser:
     """With the options of `only` these commands, since some list the installed models."""
     parser = argparse.ArgumentParser(
         prog="qfraud",
@@ -41,15 +43,15 @@ def build_parser(only: Collection[str] = COMMANDS) -> argparse.ArgumentParser:
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )
+        command.set_defaults(run=module.run, _short_help=short_help)
         if name in only:
             module.add_arguments(command)
-        command.set_defaults(run=module.run)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
-    parser = build_parser(arguments[:1])
+    parser = build_parser(arguments[:1], short_help=bool({"-h", "--help"} & {*arguments}))
     given = parser.parse_args(arguments)
     if given.version:
         print("qfraud", import_module("importlib.metadata").version("qfraud"))

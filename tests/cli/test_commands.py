@@ -227,7 +227,8 @@ def test_help_imports_nothing_heavy(option, listed):
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert listed in done.stdout
     assert "pydantic" in imported
-    assert not imported & {"torch", "pennylane", "qiskit", "sklearn", "numpy", "flwr"}
+    assert not imported & {"torch", "pennylane", "qiskit", "sklearn", "flwr", "pandas", "numba"}
+    assert ("numpy" in imported) == (option == "--help-all")  # which loads the models' specs
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
