@@ -24,6 +24,8 @@ from qfraud.data.sources import Source, open_files
 from qfraud.data.splits import hold_out_test
 from qfraud.data.table_reader import read_table, read_test_table, require_test_columns
 
+_NO_IDS = pd.Series([])
+
 
 @dataclass(frozen=True)
 class TrainingData:
@@ -148,9 +150,10 @@ def load_for_scoring(
     key = find_id(data.columns, settings.id) if with_ids else None
     label = find_label(data.columns, settings.label) if with_labels else None
     reader = None if label is None else LabelReader(label, settings.positive, data.titles[label])
-    done = 0
+    done, ids = 0, _NO_IDS
     for frame in data.batches({*columns, *filter(None, [key, label])}, [key] if key else []):
-        ids = frame[key].rename(data.titles[key]) if key else _row_numbers(done, len(frame))
+        if with_ids:
+            ids = frame[key].rename(data.titles[key]) if key else _row_numbers(done, len(frame))
         if key in columns:
             frame[key] = tidy_series(ids)
         labels = reader.read(frame) if reader else np.full(len(frame), -1, np.int8)

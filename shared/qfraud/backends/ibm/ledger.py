@@ -36,9 +36,6 @@ class JobEntry(Options):
     problem: str = ""
     notes: dict[str, Any] = {}  # noqa: RUF012
 
-    def changed(self, **fields: Any) -> "JobEntry":
-        return self.model_copy(update=fields)
-
 
 class _Contents(Options):
     format_version: int = FORMAT_VERSION
