@@ -32,7 +32,7 @@ def payments(seed=0, label="Outcome"):
     return table.assign(**{label: np.where(table.pop("Class"), "chargeback", "settled")})
 
 
-def deploy(folder, banks):
+def deploy(folder, banks, **training):
     """A server and a client for each of (files, test files, settings), in one process."""
     clients = []
     for number, (paths, test_paths, settings) in enumerate(banks):
@@ -41,7 +41,7 @@ def deploy(folder, banks):
         participant = Participant(out.name, *rows, make_backend())
         clients.append(build_client_app(participant, print, state=ClientState(out)))
     attendance = Attendance(clients=3, quorum=3, patience=0, handover_wait=5)
-    run = folder / "run", TrainingSettings(rounds=2), attendance
+    run = folder / "run", TrainingSettings(rounds=2, **training), attendance
     with stored_run(*run, False, Events()) as server:
         run_in_process(server, clients)
 
@@ -80,6 +80,18 @@ def test_shards_carry_the_roles(tmp_path, capsys):
     folders = sorted(tmp_path.glob("shards/bank-*"))
     deploy(tmp_path, [([f / "data.parquet"], [f / "test.parquet"], {}) for f in folders])
     assert_needs_no_option(capsys, tmp_path / "run", data)
+
+
+@pytest.mark.parametrize("fraud, other", [("chargeback", "settled"), ("0", "1")])
+def test_a_shards_labels_are_not_read_by_the_recorded_positive(tmp_path, capsys, fraud, other):
+    table = payments().replace({"chargeback": fraud, "settled": other})
+    table.to_csv(data := tmp_path / "data.csv", index=False)
+    options = "--clients", 3, "--label", "Outcome", "--positive", fraud
+    run_json(capsys, "shard", data, "--out", tmp_path / "shards", *options)
+    folders = sorted(tmp_path.glob("shards/bank-*"))
+    deploy(tmp_path, [([f / "data.parquet"], [f / "test.parquet"], {}) for f in folders])
+    metrics = run_json(capsys, "evaluate", tmp_path / "run", shard := folders[0] / "data.parquet")
+    assert metrics["frauds"] == pd.read_parquet(shard)["outcome"].sum()
 
 
 @pytest.mark.parametrize("step", ["1D", "6h"])

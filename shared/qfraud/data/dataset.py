@@ -39,6 +39,7 @@ class Dataset:
             self.transfers, stacks = Dataset(others, id_title), accounts
         self.files = [file for stack in stacks for file in stack.files]
         self.name = ", ".join(file.name for file in self.files)
+        self.is_shard = all(file.is_shard for file in self.files)
         self._main = max(stacks, key=_Stack.claim_to_the_rows)
         self.titles = dict(self._main.titles)
         self._joined: list[tuple[str, _Stack]] = []

@@ -134,6 +134,8 @@ def load_for_scoring(
 
     The ids are named by their column's title. Without one, they are unnamed row numbers from 1.
     """
+    if data.is_shard:
+        schema = schema.changed(positive=None)
     every_column = [*data.columns, *(data.transfers.columns if data.transfers else ())]
     settings = schema.completed(
         settings, every_column if schema.is_graph else data.columns, data.columns

@@ -12,6 +12,7 @@ import pyarrow.parquet
 from qfraud.core.errors import InputError
 from qfraud.data.cells import check_cell_sizes, tidy_frame, tidy_text
 from qfraud.data.limits import check_columns, check_packing
+from qfraud.data.shard_file import CARD_KEY
 
 _BATCH_CELLS = 1 << 20
 _ADVICE = "save it as CSV"
@@ -24,6 +25,7 @@ class ParquetFile:
         self._path = path
         file = pyarrow.parquet.ParquetFile(path)
         self.titles: list[str] = file.schema_arrow.names
+        self.is_shard = CARD_KEY in (file.schema_arrow.metadata or {})
         check_columns(len(self.titles), str(path))
         about = file.metadata
         unpacked = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))

@@ -22,6 +22,7 @@ class TableFile:
         is_parquet = stored.path.suffix.lower() in (".parquet", ".pq")
         with errors_named(self.name):
             self._file = ParquetFile(stored.path) if is_parquet else TextFile(stored)
+        self.is_shard = isinstance(self._file, ParquetFile) and self._file.is_shard
         self._keys = numbered_keys(self._file.titles, self.name)
         self._published = published(self._keys)
         self.titles: dict[str, str] = {}

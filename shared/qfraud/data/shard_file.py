@@ -22,7 +22,7 @@ from qfraud.data.schema import Schema
 FORMAT_VERSION = 1
 FILE_NAMES = "data.parquet", "test.parquet", "graph.parquet", "schema.json"
 ROWS_FILE_NAME, TEST_FILE_NAME, GRAPH_FILE_NAME, SCHEMA_FILE_NAME = FILE_NAMES
-_CARD_KEY = b"qfraud-shard"
+CARD_KEY = b"qfraud-shard"
 _NO_LABEL = ":label"  # in place of a label column, with -1 in every row
 _ENTITY = ":unit"  # the row's account or transfer, in the graph that lies beside the file
 _GRAPH = {"sources": np.int64, "targets": np.int64, "amounts": np.float64, "times": np.float64}
@@ -49,7 +49,7 @@ def _rows(rows: Rows) -> bytes:
     if rows.graph is not None:
         table = table.append_column(_ENTITY, pa.array(rows.frame.index, pa.int64()))
         card["graph"] = rows.graph.accounts, rows.graph.scores_transfers
-    return _parquet(table.replace_schema_metadata({_CARD_KEY: json.dumps(card)}))
+    return _parquet(table.replace_schema_metadata({CARD_KEY: json.dumps(card)}))
 
 
 def _parquet(table: Any) -> bytes:
@@ -61,7 +61,7 @@ def read_shard(path: Path) -> Rows | None:
     """None for any other file, and for one changed since: the general reader is for those."""
     try:
         file = pyarrow.parquet.ParquetFile(path)
-        card = json.loads((file.schema_arrow.metadata or {})[_CARD_KEY])
+        card = json.loads((file.schema_arrow.metadata or {})[CARD_KEY])
         if card["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} has a newer format than this qfraud reads; upgrade it")
         frame = file.read(use_threads=False).to_pandas(use_threads=False)

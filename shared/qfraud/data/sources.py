@@ -20,6 +20,7 @@ class Source(Protocol):
     name: str
     columns: list[str]  # as keys
     titles: dict[str, str]  # each key as the user spelled it
+    is_shard: bool  # and so has 1 for fraud, whatever the label was in the user's own file
 
     @property
     def transfers(self) -> "Source | None": ...
@@ -61,6 +62,8 @@ def open_frames(
 
 
 class _Frame:
+    is_shard = False
+
     def __init__(
         self,
         frame: pd.DataFrame,
