@@ -124,3 +124,12 @@ print([*after, torch.get_num_threads()])
     model = next(stored.rglob("*qtgnn-accounts*.qfraud"))
     command = sys.executable, "-c", code, model, stored / "data"
     assert json.loads(subprocess.check_output(command, timeout=300)) == [3, 3]
+
+
+@pytest.mark.parametrize("positive", [False, np.False_, 0, np.int64(0)])
+def test_the_positive_label_may_be_given_as_a_cell(positive):
+    table = transactions()
+    labels = table.pop("Class")
+    detector = qfraud.QFNNClassifier(rounds=1).fit(table[["V1", "V2"]], labels).detector_
+    metrics = detector.evaluate(table.assign(Ok=labels == 0), label="Ok", positive=positive)
+    assert metrics["frauds"] == labels.sum()

@@ -10,6 +10,8 @@ from qfraud.core.options import Options
 GRAPH_COLUMN_SETTINGS = ("accounts", "source", "target", "amount")
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
+# A DataFrame's label may be a number or a flag, of Python or of numpy.
+Label = Annotated[str, BeforeValidator(lambda v: str(v) if hasattr(v, "__float__") else v)]
 
 
 class SamplingSettings(Options):
@@ -22,10 +24,8 @@ class ColumnSettings(Options):
     """How to read a bank's own table."""
 
     label: str | None = Field(None, description="the column that marks fraud (found by name)")
-    positive: str | None = Field(
-        None,
-        coerce_numbers_to_str=True,
-        description="the label that means fraud, if not 1, true or yes",
+    positive: Label | None = Field(
+        None, description="the label that means fraud, if not 1, true or yes"
     )
     time: str | None = Field(None, description="the column that orders the rows (found by name)")
     id: str | None = Field(None, description="the column that names each row (found by name)")
