@@ -133,3 +133,14 @@ def test_the_positive_label_may_be_given_as_a_cell(positive):
     detector = qfraud.QFNNClassifier(rounds=1).fit(table[["V1", "V2"]], labels).detector_
     metrics = detector.evaluate(table.assign(Ok=labels == 0), label="Ok", positive=positive)
     assert metrics["frauds"] == labels.sum()
+
+
+@pytest.mark.parametrize("ignoring", [(0,), (1, 2)])
+def test_a_banks_model_ignores_the_graph_columns_that_the_bank_did(tmp_path, ignoring):
+    data = ROOT / "tests" / "stored" / "data" / "labelled-transfers.csv"
+    graph = {"source": "giver", "target": "taker"}
+    banks = [([data], [], graph | {"ignore": ["amount"] * (n in ignoring)}) for n in range(3)]
+    deploy(tmp_path, banks, model="qtgnn", qubits=3)
+    detector, transfers = qfraud.load(tmp_path / "bank-0"), pd.read_csv(data)
+    without = detector.score(transfers.drop(columns="amount"))
+    assert np.array_equal(detector.score(transfers), without) == (0 in ignoring)

@@ -57,6 +57,8 @@ class Schema(Options):
     def with_roles_of(self, other: "Schema") -> Self:
         """For a bank that names its label or its id differently from the other banks."""
         roles = other.model_dump(include=set(ROLES), exclude_none=True)
+        if self.is_graph and other.source:  # a bank may have gone without these
+            roles |= other.model_dump(include={"time", "amount", "ignore"})
         return self.changed(**roles, positive=other.positive if other.label else self.positive)
 
     def completed(
