@@ -9,6 +9,7 @@ from qfraud.backends import make_backend
 from qfraud.federation.events import CONSOLE_ONLY, Events, Logged
 from qfraud.federation.participant import Participant
 from qfraud.model_api.settings import TrainingSettings
+from qfraud.report.flower_log import events_in_flowers_log
 from qfraud_client.app import build_client_app
 from qfraud_lab.grid import run_in_process
 from qfraud_server.dashboard.runs import Run
@@ -70,3 +71,14 @@ def test_the_latest_listener_hears_first_and_only_within_its_block():
     assert [" ".join(pair) for pair in heard] == [
         *("console early", "store early", "store within", "console within", "console late")
     ]
+
+
+def test_flowers_log_gets_the_traceback_of_an_unexpected_error(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("flwr"), "handlers", [caplog.handler])
+    monkeypatch.setattr(logging.getLogger("qfraud"), "propagate", False)
+    with events_in_flowers_log():
+        try:
+            raise KeyError("a bug")
+        except KeyError as error:
+            log.error("%s", error, exc_info=error)
+    assert "Traceback" in caplog.text

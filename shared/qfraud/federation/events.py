@@ -29,6 +29,7 @@ class Logged:
     message: str
     arguments: tuple[object, ...] = ()
     console_only: bool = False
+    traceback: str | None = None
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
@@ -137,11 +138,8 @@ class _Handler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage().encode(errors="backslashreplace").decode()
-        self._events.emit(
-            Logged(
-                record.levelname.lower(),
-                message,
-                tuple(record.args or ()),
-                record.name == CONSOLE_ONLY,
-            )
+        level, arguments = record.levelname.lower(), tuple(record.args or ())
+        traceback = (
+            logging.Formatter().formatException(record.exc_info) if record.exc_info else None
         )
+        self._events.emit(Logged(level, message, arguments, record.name == CONSOLE_ONLY, traceback))
