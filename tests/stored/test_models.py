@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.numpy
 from scipy.stats import spearmanr
 
 import qfraud
@@ -125,3 +126,14 @@ def test_an_estimator_starts_from_it():
     renewed = qfraud.QFNNClassifier(start_from=start, rounds=1, learning_rate=1e-12)
     after = renewed.fit(features, labels).predict_proba(features)[:, 1]
     assert spearmanr(qfraud.load(start).score(table), after).statistic > 0.9999
+
+
+@pytest.mark.parametrize("feature", ["amount", {"column": "amount"}])
+def test_a_model_with_a_damaged_feature_is_refused(tmp_path, feature):
+    with safetensors.safe_open(path := path_of("qfnn-default"), "numpy") as file:
+        card = json.loads(file.metadata()["qfraud"])
+    card["plan"]["features"][0] = feature
+    weights, damaged = safetensors.numpy.load_file(path), tmp_path / "model.qfraud"
+    safetensors.numpy.save_file(weights, damaged, {"qfraud": json.dumps(card)})
+    with pytest.raises(qfraud.InputError, match="damaged"):
+        qfraud.load(damaged)

@@ -16,7 +16,7 @@ _SHAPE = ("qubits", "layers", "trash_qubits", "hidden_units", "hidden_slope")
 def upgraded_plan(plan: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
     """`settings` are those of a model file, the only place where format 1 named the columns."""
     recipe, graph = plan["recipe"], plan.get("graph") or {}
-    features = [dict(feature) for feature in plan["features"]]
+    features = [{**feature} for feature in plan["features"]]
     titles = [title for feature in features if (title := feature.pop("title", None))]
     roles = {role: column_key(settings[role]) for role in ROLES if settings.get(role)}
     schema = roles | {"titles": list(dict.fromkeys(titles)), "positive": settings.get("positive")}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from qfraud.core.errors import InputError
 from qfraud.features.feature import Feature
 
 NO_PARENT, PINNED = -1, -2
@@ -33,6 +34,8 @@ class PiecewiseLayout:
                 depths += [0] * len(pinned)
                 has_base += [*~pinned]
                 continue
+            if not feature.knots:
+                raise InputError(f"the model is damaged: {feature.column!r} has no knots")
             centre, missing = (NO_PARENT, PINNED) if feature.sparse else (PINNED, NO_PARENT)
             offsets = np.arange(len(feature.knots)) - np.argmin(np.abs(feature.knots))
             slots = start + np.arange(len(offsets))
