@@ -1,13 +1,14 @@
 """Command-line options made from the settings classes, so that each setting is declared once."""
 
 import argparse
-import tomllib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from qfraud.core.errors import InputError
+from qfraud.core.files import read_toml
 from qfraud.core.options import Options
+from qfraud.data.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings
 from qfraud.model_api.registry import installed_models, load_model, model_names
 from qfraud.model_api.settings import TrainingSettings
 
@@ -53,10 +54,8 @@ def add_model_settings(parser: argparse.ArgumentParser) -> None:
     """A group for each installed model. An option that several have is listed under the first."""
     if parser.get_default("_short_help"):
         return  # it shows none of these, and loading the models would slow it down
-    general, added = (
-        {action.dest for action in parser._actions} | {"run", "events", "console"},
-        set[str](),
-    )
+    general = {action.dest for action in parser._actions} | {"run", "events", "console"}
+    added = set[str]()
     for name, spec in installed_models().items():
         fields = spec.Settings.model_fields.keys() - general
         also = "".join(f", also {option(field)}" for field in sorted(fields & added))
@@ -92,34 +91,32 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def read_settings(given: argparse.Namespace, settings: type[Settings], **defaults: Any) -> Settings:
     """From `defaults`, then the --config file, then the options."""
-    of_models = (
-        getattr(given, "_model_options", None) if issubclass(settings, TrainingSettings) else None
-    )
-    options = {
-        n: v for n, v in vars(given).items() if n in (*settings.model_fields, *(of_models or ()))
-    }
+    trains = issubclass(settings, TrainingSettings)
+    of_models = getattr(given, "_model_options", None) if trains else None
+    known = {*settings.model_fields, *(of_models or ())}
+    options = {name: value for name, value in vars(given).items() if name in known}
     config = getattr(given, "config", None)
-    chosen = settings.parse(defaults | (_read_toml(config) if config else {}) | options)
+    chosen = settings.parse(defaults | (read_toml(config) if config else {}) | options)
     if of_models is not None and isinstance(chosen, TrainingSettings):
         for name in load_model(chosen.model).Settings.model_fields.keys() - of_models:
             raise InputError(f"{chosen.model} has a setting {name}, and so has qfraud; rename it")
     return chosen
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        values = tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
-    return {name.replace("-", "_"): value for name, value in values.items()}
-
-
 def add_run_folder(parser: argparse.ArgumentParser, *, required: bool) -> None:
     text = "the folder for the model and the report"
     parser.add_argument("--out", required=required, type=Path, metavar="DIR", help=text)
     parser.add_argument("--overwrite", action="store_true", help="replace a run that is in DIR")
+
+
+def add_test_files(parser: argparse.ArgumentParser, purpose: str) -> None:
+    text = f"{purpose} (may be repeated)"
+    parser.add_argument("--test", action="append", default=[], type=Path, metavar="FILE", help=text)
+
+
+def add_scoring_columns(parser: argparse.ArgumentParser, *more: str) -> None:
+    roles = "id", "time", *GRAPH_COLUMN_SETTINGS, *more
+    add_settings(parser, "columns", ColumnSettings, only=roles)
 
 
 def add_model_and_data(parser: argparse.ArgumentParser) -> None:

@@ -12,8 +12,7 @@ from qfraud_client.settings import ClientSettings, Consent, DataKind, Limits, No
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", nargs="+", type=Path, metavar="DATA", help="labelled transactions")
-    text = "test on this file instead of the latest 20%% of DATA (may be repeated)"
-    parser.add_argument("--test", action="append", default=[], type=Path, metavar="FILE", help=text)
+    arguments.add_test_files(parser, "test on this file instead of the latest 20%% of DATA")
     parser.add_argument("--kit", required=True, type=Path, metavar="DIR", help="this bank's kit")
     text = "the folder for the checkpoint and the final model"
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help=text)

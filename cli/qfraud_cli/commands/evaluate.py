@@ -6,7 +6,7 @@ from pathlib import Path
 
 from qfraud.backends import BackendChoice
 from qfraud.core.errors import InputError
-from qfraud.data.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings, SamplingSettings
+from qfraud.data.settings import ColumnSettings, SamplingSettings
 from qfraud.model_api.registry import installed_models
 from qfraud_cli import arguments, console, device
 
@@ -18,8 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_json(parser)
     arguments.add_settings(parser, "weighting", SamplingSettings)
     device.add_scoring_backend(parser)
-    roles = ["label", "positive", "id", "time", *GRAPH_COLUMN_SETTINGS]
-    arguments.add_settings(parser, "columns", ColumnSettings, only=roles)
+    arguments.add_scoring_columns(parser, "label", "positive")
 
 
 def _evaluations() -> dict[str, str]:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from qfraud.data.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings
+from qfraud.data.settings import ColumnSettings
 from qfraud_cli import arguments, console
 
 
@@ -13,9 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--row", required=True, metavar="ID", help=text)
     parser.add_argument("--out", type=Path, metavar="FILE.html", help="also draw it, in this page")
     arguments.add_json(parser)
-    arguments.add_settings(
-        parser, "columns", ColumnSettings, only=["id", "time", *GRAPH_COLUMN_SETTINGS]
-    )
+    arguments.add_scoring_columns(parser)
 
 
 def run(given: argparse.Namespace) -> None:

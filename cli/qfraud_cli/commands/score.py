@@ -8,7 +8,7 @@ from pydantic import Field
 from qfraud.backends import BackendChoice
 from qfraud.core.errors import InputError
 from qfraud.core.options import Options
-from qfraud.data.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings
+from qfraud.data.settings import ColumnSettings
 from qfraud_cli import arguments, console, device
 
 
@@ -22,9 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_json(parser)
     arguments.add_settings(parser, "explaining", _Reasons)
     device.add_scoring_backend(parser)
-    arguments.add_settings(
-        parser, "columns", ColumnSettings, only=["id", "time", *GRAPH_COLUMN_SETTINGS]
-    )
+    arguments.add_scoring_columns(parser)
 
 
 def run(given: argparse.Namespace) -> None:

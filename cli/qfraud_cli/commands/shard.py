@@ -19,8 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sample", action="store_true", help="split the embedded sample instead")
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="for the shards")
     parser.add_argument("--overwrite", action="store_true", help="replace other shards in DIR")
-    text = "partition this file as test rows, and hold out none of DATA (may be repeated)"
-    parser.add_argument("--test", action="append", default=[], type=Path, metavar="FILE", help=text)
+    arguments.add_test_files(parser, "partition this file as test rows, and hold out none of DATA")
     arguments.add_config(parser)
     arguments.add_json(parser)
     arguments.add_settings(parser, "for the server", TrainingSettings, only=_FOR_SERVER)

@@ -14,14 +14,7 @@ from qfraud_lab.settings import GroupSettings, ShardingSettings
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", nargs="+", type=Path, metavar="DATA", help="labelled transactions")
     arguments.add_run_folder(parser, required=True)
-    parser.add_argument(
-        "--test",
-        action="append",
-        default=[],
-        type=Path,
-        metavar="FILE",
-        help="evaluate on this file instead of a held-out 20%% of DATA (may be repeated)",
-    )
+    arguments.add_test_files(parser, "evaluate on this file instead of a held-out 20%% of DATA")
     arguments.add_config(parser)
     arguments.add_json(parser)
     arguments.add_settings(parser, "training", TrainingSettings)

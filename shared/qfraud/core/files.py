@@ -1,11 +1,12 @@
-"""Writing files so that a reader sees all of one or nothing."""
+"""Writing files so that a reader sees all of one or nothing, and reading settings from one."""
 
 import os
 import secrets
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from qfraud.core.errors import InputError
 
@@ -34,3 +35,14 @@ def atomic_file(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
 def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
     with atomic_file(path, mode) as file:
         file.write(content)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Its keys may be spelled with hyphens, as the options are."""
+    try:
+        values = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    return {name.replace("-", "_"): value for name, value in values.items()}

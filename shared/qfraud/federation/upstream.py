@@ -1,11 +1,11 @@
 """What both apps need under upstream Flower, where settings come as a dictionary of its own."""
 
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from qfraud.core.errors import InputError
+from qfraud.core.files import read_toml
 
 
 class UpstreamConfig:
@@ -15,11 +15,7 @@ class UpstreamConfig:
         self._option = option
         self.rest = {key.replace("-", "_"): value for key, value in values.items() if value != ""}
         for path in self.paths("config", required=False):
-            try:
-                more = tomllib.loads(path.read_text("utf-8-sig"))
-            except (OSError, ValueError) as error:
-                raise InputError(f"cannot read {path}: {error}") from None
-            self.rest = {key.replace("-", "_"): value for key, value in more.items()} | self.rest
+            self.rest = read_toml(path) | self.rest
 
     def take(self, key: str) -> Any:
         if key not in self.rest:
