@@ -21,8 +21,8 @@ from benchmarks.deployment.processes import LOOPBACK, Process, Processes
 from benchmarks.deployment.site import QFRAUD, Site
 from benchmarks.measure import say
 from qfraud.federation.events import Events, Logged, Planned, Replied, RoundEnded
+from qfraud.federation.messages import ClientStatus
 from qfraud.federation.progress import Best, Progress, RoundReport
-from qfraud.federation.status import ClientStatus
 from qfraud.report.run_folder import summarise, write_run_folder
 from qfraud_lab.sample import SAMPLE_PATH
 from qfraud_lab.settings import SimulationSettings

@@ -1,10 +1,17 @@
-"""The settings for the files that `simulate` and `shard` are given."""
+"""The data that `simulate`, `demo` and `shard` run on: a user's files, or a sample."""
 
 import argparse
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from qfraud.model_api.registry import default_model
 from qfraud_cli import arguments, console
+from qfraud_lab.sample import SAMPLE_FRAUD_RATE, SAMPLE_PATH
 from qfraud_lab.settings import SimulationSettings
+
+if TYPE_CHECKING:
+    from qfraud_lab.simulation import Banks
 
 
 def settings_for_files(given: argparse.Namespace) -> SimulationSettings:
@@ -21,3 +28,25 @@ def settings_for_files(given: argparse.Namespace) -> SimulationSettings:
         "%s lists transfers between accounts, so the model is %s", transfers.name, model
     )
     return arguments.read_settings(given, SimulationSettings, model=model)
+
+
+def sample_settings(given: argparse.Namespace) -> SimulationSettings:
+    settings = arguments.read_settings(given, SimulationSettings)
+    if settings.reads_graph:
+        return settings
+    return arguments.read_settings(given, SimulationSettings, fraud_rate=SAMPLE_FRAUD_RATE)
+
+
+def sample_banks(settings: SimulationSettings, test_paths: list[Path]) -> "Banks":
+    from qfraud_lab.simulation import load_banks
+
+    if not settings.reads_graph:
+        console.log.info("Real card transactions, from Worldline and ULB's Machine Learning Group")
+        return load_banks([SAMPLE_PATH], test_paths, settings)
+
+    from qfraud_lab.synthetic_graph import NOTICE, write_synthetic_graph
+
+    console.log.info(NOTICE)
+    with TemporaryDirectory() as folder:
+        transfers, accounts = write_synthetic_graph(Path(folder))
+        return load_banks([transfers], test_paths, settings.changed(accounts=str(accounts)))

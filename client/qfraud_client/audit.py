@@ -10,7 +10,7 @@ from flwr.app import Context, Message, MessageType
 from flwr.clientapp.typing import ClientAppCallable, Mod
 
 from qfraud.federation import wire
-from qfraud.federation.status import ClientStatus
+from qfraud.federation.messages import ClientStatus
 from qfraud_client.state import writing_to
 
 AUDIT_FILE_NAME = "audit.jsonl"

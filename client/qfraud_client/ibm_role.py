@@ -15,8 +15,7 @@ from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
 from qfraud.core.seeds import stream
 from qfraud.data.rows import Rows
-from qfraud.federation.messages import RunConfig, Update
-from qfraud.federation.status import ClientStatus
+from qfraud.federation.messages import ClientStatus, RunConfig, Update
 from qfraud.model_api.spec import model_spec
 from qfraud.statistics.queries import Query, Scores
 from qfraud_client.audit import note_sending

@@ -1,16 +1,17 @@
 """A whole client: a bank's rows and kit, and a node, until the final model is on its disk."""
 
 import logging
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+import qfraud
 from qfraud.core.process import heartbeat_file, sole_use_of
 from qfraud.federation.kits import ClientKit
 from qfraud.federation.link import MEGABYTE, Address
 from qfraud.model_api.model_file import MODEL_FILE_NAME, read_model
-from qfraud_client.caches import ensure_kernel_cache
 from qfraud_client.settings import ClientSettings
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ def take_part(
             log.info("%s has its model already; --overwrite would join another run", kit.name)
             return model
 
-        ensure_kernel_cache(folder / "cache")
+        _ensure_kernel_cache(folder / "cache")
         # These take seconds to import, during which the heartbeat should already show life.
         from qfraud_client.bank import bank_app
         from qfraud_client.connection import Connection
@@ -47,3 +48,19 @@ def take_part(
         with threadpool_limits(1):
             node.run(app, model.exists)
     return model
+
+
+def _ensure_kernel_cache(fallback: Path) -> None:
+    """A place for compiled kernels on a machine whose root file system is read-only.
+
+    Call before numba is imported, which otherwise compiles anew at every start.
+    """
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    places = [os.environ.get("NUMBA_CACHE_DIR"), Path(qfraud.__file__).parent, user_cache]
+    if not any(_could_be_written(Path(place)) for place in places if place):
+        os.environ["NUMBA_CACHE_DIR"] = str(fallback)
+
+
+def _could_be_written(folder: Path) -> bool:
+    existing = (path for path in (folder, *folder.absolute().parents) if os.access(path, os.F_OK))
+    return os.access(next(existing), os.W_OK)

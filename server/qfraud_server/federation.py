@@ -12,8 +12,7 @@ from flwr.app import ConfigRecord, MessageType, RecordDict
 from qfraud.core.arrays import Floats
 from qfraud.data.names import listed
 from qfraud.federation import checks, wire
-from qfraud.federation.messages import RunConfig, Update
-from qfraud.federation.status import ClientStatus
+from qfraud.federation.messages import ClientStatus, RunConfig, Update
 from qfraud.statistics.queries import Columns, Query
 from qfraud_server.roll_call import RollCall
 from qfraud_server.secure_aggregation import Journal, SecureAggregation, Sum, SumRequest

@@ -6,7 +6,7 @@ from qfraud.backends import BackendChoice
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.report.labels import METRIC_NAMES, describe_rows, rounded
 from qfraud_cli import arguments, console
-from qfraud_cli.samples import sample_banks, sample_settings
+from qfraud_cli.data_files import sample_banks, sample_settings
 from qfraud_lab.studies import extra_contenders, resolve
 
 _SHOWN = ("average_precision", "roc_auc", "precision", "recall", "f1")

@@ -7,8 +7,7 @@ from qfraud.core.errors import InputError
 from qfraud.data.settings import ColumnSettings
 from qfraud.model_api.settings import TrainingSettings
 from qfraud_cli import arguments, console
-from qfraud_cli.data_files import settings_for_files
-from qfraud_cli.samples import sample_banks, sample_settings
+from qfraud_cli.data_files import sample_banks, sample_settings, settings_for_files
 from qfraud_lab.settings import ShardingSettings
 
 _FOR_SERVER = ("model", "seed", "fraud_rate", "learning")

@@ -11,11 +11,10 @@ from qfraud.core.arrays import Floats
 from qfraud.federation.coordinator import coordinate
 from qfraud.federation.events import Event, Events, Planned, RoundEnded
 from qfraud.federation.inputs import inputs_of
-from qfraud.federation.messages import RunConfig, Update
+from qfraud.federation.messages import ClientStatus, RunConfig, Update
 from qfraud.federation.participant import Participant
 from qfraud.federation.planning import agree_on_a_plan
 from qfraud.federation.progress import Progress
-from qfraud.federation.status import ClientStatus
 from qfraud.federation.trainer import Trainer
 from qfraud.metrics.histogram import FINE_BINS, ScoreHistogram
 from qfraud.model_api.model_file import Model

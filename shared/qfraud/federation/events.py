@@ -12,8 +12,8 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # the console listens to every command, which should start without numpy
+    from qfraud.federation.messages import ClientStatus
     from qfraud.federation.progress import Progress
-    from qfraud.federation.status import ClientStatus
     from qfraud.metrics.histogram import ScoreHistogram
 
 CONSOLE_ONLY = "qfraud.console"  # the logger whose lines stay out of every file

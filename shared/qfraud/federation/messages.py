@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
+from pydantic import Field
 
+from qfraud.backends.ibm.status import DeviceJob
 from qfraud.core.arrays import Floats
-from qfraud.federation.status import ClientStatus
+from qfraud.core.options import Options
 from qfraud.model_api.plan import Plan
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.model_api.spec import model_spec
@@ -89,6 +91,15 @@ class Update:
     def mean_of(cls, terms: Floats, start: Floats) -> Self:
         mean = terms / (float(terms[-2]) or 1)
         return cls(start + mean[:-2], float(terms[-2]), float(mean[-1]))
+
+
+class ClientStatus(Options):
+    """What a client says of itself. Only the gaps of a job on real rows depend on its rows."""
+
+    name: str = Field(max_length=64)
+    backend: str = Field(max_length=400)
+    epsilon_spent: float | None = Field(None, ge=0)
+    device_jobs: tuple[DeviceJob, ...] = Field((), max_length=1000)
 
 
 class Federation(Protocol):

@@ -18,10 +18,9 @@ from qfraud.data.splits import TEST_FRACTION, hold_out_independently
 from qfraud.data.times import times
 from qfraud.features.pipeline import derive
 from qfraud.federation.inputs import inputs_of, scores_of
-from qfraud.federation.messages import RunConfig, Update
+from qfraud.federation.messages import ClientStatus, RunConfig, Update
 from qfraud.federation.private_training import noisy_answer, noisy_round
 from qfraud.federation.splits import train_and_validation
-from qfraud.federation.status import ClientStatus
 from qfraud.federation.trainer import Trainer
 from qfraud.metrics.histogram import COARSE_BINS, ScoreHistogram
 from qfraud.model_api.network import Inputs, Network

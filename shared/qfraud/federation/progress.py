@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from qfraud.core.arrays import Floats
-from qfraud.federation.status import ClientStatus
+from qfraud.federation.messages import ClientStatus
 from qfraud.metrics.histogram import ScoreHistogram
 from qfraud.model_api.model_file import Model
 from qfraud.model_api.plan import Plan

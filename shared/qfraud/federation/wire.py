@@ -17,8 +17,7 @@ from pydantic import TypeAdapter
 
 from qfraud.core.arrays import Floats
 from qfraud.core.failures import UnreadableError
-from qfraud.federation.messages import RunConfig, Update
-from qfraud.federation.status import ClientStatus
+from qfraud.federation.messages import ClientStatus, RunConfig, Update
 from qfraud.model_api.plan import Plan
 from qfraud.model_api.registry import load_model
 from qfraud.model_api.settings import TrainingSettings

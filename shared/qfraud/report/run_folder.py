@@ -8,8 +8,8 @@ from typing import Any
 
 from qfraud.core.errors import InputError
 from qfraud.core.files import write_atomically
+from qfraud.federation.messages import ClientStatus
 from qfraud.federation.progress import Outcome
-from qfraud.federation.status import ClientStatus
 from qfraud.model_api.model_file import MODEL_FILE_NAME, read_model
 from qfraud.privacy.settings import PrivacySettings
 from qfraud.privacy.statement import privacy_in_force
