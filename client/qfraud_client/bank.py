@@ -45,9 +45,8 @@ def bank_rows(
 ) -> tuple[Rows, Rows]:
     """The rows to learn from, and those to test on. The server names the model later."""
     as_graph = settings.graph or settings.graph_options() or Dataset(paths, settings.id).transfers
-    rng = stream(
-        0, "test"
-    )  # not the run's seed: the test rows stay the same whatever a server asks
+    # Not the run's seed: the test rows stay the same whatever a server asks.
+    rng = stream(0, "test")
     data = load_for_training(
         paths,
         test_paths,
@@ -57,16 +56,10 @@ def bank_rows(
         needs_labels=False,
         takes_shards=True,
     )
-    if (
-        not as_graph
-        and data.rows.graph is None
-        and (unlabelled := int((data.rows.labels < 0).sum()))
-    ):
-        which = (
-            f"{unlabelled:,} rows have no label"
-            if data.rows.schema.label
-            else no_label(data.rows.frame.columns.tolist())
-        )
+    rows, unlabelled = data.rows, int((data.rows.labels < 0).sum())
+    if rows.graph is None and unlabelled:
+        some = f"{unlabelled:,} rows have no label"
+        which = some if rows.schema.label else no_label(rows.frame.columns.tolist())
         log.warning("%s. Only a model that needs no labels learns from such rows", which)
-    warn_of_target_leakage(data.rows, settings.keep)
-    return data.rows, data.test
+    warn_of_target_leakage(rows, settings.keep)
+    return rows, data.test

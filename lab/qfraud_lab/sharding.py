@@ -29,9 +29,8 @@ class Shard:
     def derived(self, settings: TrainingSettings) -> Self:
         """With the columns that a participant would derive for the model."""
         derivations = model_spec(settings.model).derivations(settings)
-        return replace(
-            self, rows=derive(self.rows, derivations), test=derive(self.test, derivations)
-        )
+        rows, test = derive(self.rows, derivations), derive(self.test, derivations)
+        return replace(self, rows=rows, test=test)
 
 
 def partition(
@@ -128,15 +127,13 @@ def partition_graph(
             r.take(is_its[graph.owners(r.frame.index.to_numpy())])
             for r in (data.rows, data.test.labelled())
         ]
-        seen = (
-            replace(
-                r,
-                frame=r.frame.set_axis(pd.Index(numbers[r.frame.index], name=ENTITY_INDEX)),
-                graph=view,
-            )
-            for r in pooled
-        )
+        seen = (_in_view(rows, view, numbers) for rows in pooled)
         yield Shard(bank.name, *seen), Shard(bank.name, *pooled)
+
+
+def _in_view(rows: Rows, view: TransferGraph, numbers: Integers) -> Rows:
+    index = pd.Index(numbers[rows.frame.index], name=ENTITY_INDEX)
+    return replace(rows, frame=rows.frame.set_axis(index), graph=view)
 
 
 def by_community(
@@ -148,9 +145,8 @@ def by_community(
     linked = networkx.empty_graph(graph.accounts)
     linked.add_edges_from(zip(graph.sources.tolist(), graph.targets.tolist(), strict=True))
     found = networkx.community.louvain_communities(linked, seed=int(rng.integers(2**31)))
-    order = np.concatenate(
-        [sorted(community) for community in sorted(found, key=len, reverse=True)]
-    )
+    largest_first = sorted(found, key=len, reverse=True)
+    order = np.concatenate([sorted(community) for community in largest_first])
     result = np.empty(accounts, np.int64)
     result[order[order < accounts]] = np.arange(accounts) * banks // accounts
     return result

@@ -42,14 +42,12 @@ class Banks:
 
     def summary(self, outcome: Outcome, events: Events) -> dict[str, Any]:
         """The run's, with what no bank could work out."""
-        summary = summarise(outcome, self.test_rows, events.warnings()) | {
-            "giveaway_columns": list(self.leaks)
-        }
+        summary = summarise(outcome, self.test_rows, events.warnings())
+        summary["giveaway_columns"] = list(self.leaks)
         if (card := outcome.model.card).plan.data_schema.is_graph:
             test = Rows.stack([shard.test for shard in self.pooled])
-            summary["whole_graph"] = Detector(outcome.model).metrics(
-                [test], card.settings["fraud_rate"]
-            )
+            detector = Detector(outcome.model)
+            summary["whole_graph"] = detector.metrics([test], card.settings["fraud_rate"])
         return summary
 
 
@@ -75,9 +73,8 @@ def load_banks(
     if settings.reads_graph:
         shards, pooled = map(list, zip(*partition_graph(data, settings, rng), strict=True))
         return Banks(shards, pooled, f"{data.test_rows}, each as its own bank sees it", leaks)
-    shards = partition(
-        data.rows, data.test, settings, settings.bank and column_key(settings.bank), rng
-    )
+    column = settings.bank and column_key(settings.bank)
+    shards = partition(data.rows, data.test, settings, column, rng)
     return Banks(shards, shards, data.test_rows, leaks)
 
 
@@ -89,8 +86,7 @@ def simulate(
     if len({(c.noise, c.noise_after, c.readout_error) for c in choices}) > 1:
         # Each noise shifts the scores its own way, so their histograms would not add up.
         log.info("The clients' noise differs, so validation and test rows are scored without it")
-        change = {"noise_in": "training"}
-        choices = [c.model_copy(update=change) if c.is_noisy else c for c in choices]
+        choices = [c.changed(noise_in="training") if c.is_noisy else c for c in choices]
     participants = [
         make_participant(shard.name, shard.rows, shard.test, choice, new_run=True)
         for shard, choice in zip(shards, choices, strict=True)

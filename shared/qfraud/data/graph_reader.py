@@ -86,12 +86,10 @@ def read_graph(
     ids = None if found.id is None else scored[found.id].rename(table.titles[found.id])
     if found.id in features:
         scored[found.id] = tidy_series(scored[found.id])
-    if bank is not None:
-        banks = (
-            _senders_banks(moves[bank], graph)
-            if listing is None
-            else listing[bank].reset_index(drop=True)
-        )
+    if bank is not None and listing is not None:
+        banks = listing[bank].reset_index(drop=True)
+    elif bank is not None:
+        banks = _senders_banks(moves[bank], graph)
     cells, described = scored[list(features)], {}
     if left_out is not None:
         serial = row_names(cells, settings.keep)
@@ -114,9 +112,8 @@ def _graph(
     ends = zip(found.ends, found.ends_banks, strict=True)
     names, sources, targets = _numbered(known, *(_parties(moves, *end, source) for end in ends))
     amounts, moments = _amounts(moves, found.amount, source), _moments(moves, found.time, source)
-    return TransferGraph(
-        len(names), sources, targets, amounts, moments, not found.scores_accounts, names
-    )
+    scores_transfers = not found.scores_accounts
+    return TransferGraph(len(names), sources, targets, amounts, moments, scores_transfers, names)
 
 
 def _refuse(bad: pd.Series | Flags, cells: pd.Series, problem: str) -> None:

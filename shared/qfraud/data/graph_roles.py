@@ -60,9 +60,8 @@ def find_graph_columns(
     """Without an `entity`, accounts are scored, unless only the transfers have a label."""
     listing = [] if accounts is None else accounts.columns
     ignored = [find_column(t, [*transfers.columns, *listing], "ignored") for t in settings.ignore]
-    moves, listing = (
-        [c for c in table if c not in ignored] for table in (transfers.columns, listing)
-    )
+    moves = [column for column in transfers.columns if column not in ignored]
+    listing = [column for column in listing if column not in ignored]
     ends = [_end(moves, getattr(settings, role), role) for role in ENDS]
     amount = find_role(moves, settings.amount, _AMOUNTS, "amount")
     time = find_role(moves, settings.time, TIMES, "time")

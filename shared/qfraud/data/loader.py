@@ -48,17 +48,14 @@ def load_for_training(
     categories: Collection[str] = (),
 ) -> TrainingData:
     """Read the files, and hold out test rows unless `test_paths` has them."""
+    takes_shards = takes_shards and ColumnSettings.pick(settings) == ColumnSettings()
 
     def shard(files: Sequence[Path]) -> Rows | None:
-        plain = (
-            takes_shards and len(files) == 1 and ColumnSettings.pick(settings) == ColumnSettings()
-        )
-        return read_shard(files[0]) if plain else None
+        return read_shard(files[0]) if takes_shards and len(files) == 1 else None
 
     if as_graph:
-        return _load_graph(
-            open_files(paths, settings), test_paths, settings, rng, needs_labels, bank
-        )
+        data = open_files(paths, settings)
+        return _load_graph(data, test_paths, settings, rng, needs_labels, bank)
     if (rows := shard(paths)) is None:
         rows = read_table(open_files(paths, settings), settings, needs_labels, bank, categories)
     if not test_paths:
@@ -136,10 +133,8 @@ def load_for_scoring(
     """
     if data.is_shard:
         schema = schema.changed(positive=None)
-    every_column = [*data.columns, *(data.transfers.columns if data.transfers else ())]
-    settings = schema.completed(
-        settings, every_column if schema.is_graph else data.columns, data.columns
-    )
+    of_transfers = data.transfers.columns if schema.is_graph and data.transfers else ()
+    settings = schema.completed(settings, [*data.columns, *of_transfers], data.columns)
     if schema.is_graph:
         graph = read_graph(
             data, settings, entity=schema.entity, features=columns, labelled=with_labels

@@ -22,18 +22,15 @@ class Rows:
     time: str | None = None  # the frame's time column
     graph: TransferGraph | None = None  # whose entities the frame's index numbers
     schema: Schema = field(default_factory=Schema)
-    arrays: Mapping[str, NDArray[Any]] = field(
-        default_factory=dict
-    )  # derived, and too wide for columns
+    arrays: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # derived; too wide for frame
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, chosen: NDArray[Any] | slice) -> Self:
         arrays = {name: array[chosen] for name, array in self.arrays.items()}
-        return replace(
-            self, frame=self.frame.iloc[chosen], labels=self.labels[chosen], arrays=arrays
-        )
+        frame, labels = self.frame.iloc[chosen], self.labels[chosen]
+        return replace(self, frame=frame, labels=labels, arrays=arrays)
 
     def chunks(self) -> list[slice]:
         """A graph's chunk costs a pass over all accounts, so it grows with them."""
@@ -44,9 +41,8 @@ class Rows:
     def stack(cls, tables: Sequence[Self]) -> Self:
         first, labels = tables[0], np.concatenate([rows.labels for rows in tables])
         graph = first.graph if all(rows.graph is first.graph for rows in tables) else None
-        return cls(
-            pd.concat([rows.frame for rows in tables]), labels, first.time, graph, first.schema
-        )
+        frame = pd.concat([rows.frame for rows in tables])
+        return cls(frame, labels, first.time, graph, first.schema)
 
     def without(self, columns: Collection[str]) -> Self:
         return replace(self, frame=self.frame.drop(columns=list(columns), errors="ignore"))

@@ -70,11 +70,8 @@ class Schema(Options):
             for role, column in self.model_dump(include=set(ROLES)).items()
             if getattr(given, role) is None and column in (id_columns if role == "id" else columns)
         }
-        if (
-            given.positive is None
-            and column_key(given.label or roles.get("label", "")) == self.label
-        ):
+        label = column_key(given.label or roles.get("label", ""))
+        if given.positive is None and label == self.label:
             roles["positive"] = self.positive
-        return given.changed(
-            **roles, ignore=(*given.ignore, *(c for c in self.ignore if c in columns))
-        )
+        ignored = (column for column in self.ignore if column in columns)
+        return given.changed(**roles, ignore=(*given.ignore, *ignored))

@@ -58,9 +58,8 @@ class GraphTotals(Derivation):
 
     def columns(self, schema: Schema) -> tuple[str, ...]:
         of_transfers = schema.entity == "transfer"
-        totals = [
-            prefix + name for prefix in (DERIVED, RECEIVER)[: 1 + of_transfers] for name in TOTALS
-        ]
+        prefixes = (DERIVED, RECEIVER) if of_transfers else (DERIVED,)
+        totals = [prefix + name for prefix in prefixes for name in TOTALS]
         return (*totals, *(DERIVED + name for name in LOOPS), *[TRANSFER_AMOUNT] * of_transfers)
 
 

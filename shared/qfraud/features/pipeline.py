@@ -20,13 +20,12 @@ def derive(rows: Rows, derivations: Iterable[Derivation]) -> Rows:
     for derivation in derivations:
         if (graph := rows.graph) is None:
             raise InputError("the model needs a graph of transfers, not a table of rows")
-        entities, columns = rows.frame.index.to_numpy(), list(derivation.columns(rows.schema))
+        index, columns = rows.frame.index, list(derivation.columns(rows.schema))
+        entities = index.to_numpy()
         if isinstance(derivation, Subgraphs):
             rows = replace(rows, arrays=sample_subgraphs(graph, entities, derivation))
         elif not {*columns} <= {*rows.frame.columns}:
-            totals = pd.DataFrame(
-                graph_totals(graph, entities), rows.frame.index, columns, copy=False
-            )
+            totals = pd.DataFrame(graph_totals(graph, entities), index, columns, copy=False)
             rows = replace(rows, frame=pd.concat([rows.frame, totals], axis=1))
     return rows
 

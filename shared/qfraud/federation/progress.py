@@ -47,6 +47,6 @@ class Progress:
 class Outcome:
     model: Model
     history: list[RoundReport]
-    class_counts: Floats  # legitimate and fraudulent rows in each of PARTS
+    class_counts: Floats  # legitimate and fraudulent rows in each of SPLITS
     test: ScoreHistogram
     clients: list[ClientStatus]

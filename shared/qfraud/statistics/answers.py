@@ -24,9 +24,8 @@ def cell_counts(rows: Rows, query: CellCounts) -> Floats:
 def counts_below(rows: Rows, query: CountsBelow, edges: Floats) -> Floats:
     answer = np.zeros(query.shape())
     for counts, name, column_edges in zip(answer, query.columns, edges, strict=True):
-        counts[:] = np.searchsorted(
-            np.sort(numbers(rows.frame[name])), column_edges
-        )  # NaN sorts last
+        cells = np.sort(numbers(rows.frame[name]))  # NaN sorts last
+        counts[:] = np.searchsorted(cells, column_edges)
     return answer
 
 

@@ -216,12 +216,9 @@ class FederatedStatistics:
             return []
         features = tuple(_provisional(column, q, logs) for column, q in quantiles.items())
         measured = self.measured(features, _NOISY_RANGES if self.noisy else OUTLIER_RANGES)
+        whole = {name: cells[2] >= cells[0] for name, cells in self._cells.items()}
         return [
-            replace(
-                candidate,
-                quantiles=quantiles[name],
-                whole=self._cells[name][2] >= self._cells[name][0],
-            )
+            replace(candidate, quantiles=quantiles[name], whole=whole[name])
             for candidate, name in zip(measured, quantiles, strict=True)
         ]
 
@@ -266,9 +263,8 @@ class FederatedStatistics:
             return self._ask(query, edges)
 
         agreed = agree_quantiles(counts_below, len(cells), noisy=self.noisy)
-        for (name, (filled, _, whole, distinct)), quantiles in zip(
-            cells.items(), agreed, strict=True
-        ):
+        for name, quantiles in zip(cells, agreed, strict=True):
+            filled, _, whole, distinct = cells[name]
             slack = 0.05 * filled * self.noisy
             counts_rows = whole + slack >= filled >= 100 and distinct + slack >= 0.995 * filled
             dense = 0.5 * filled < quantiles[-1] - quantiles[0] < 3 * filled
@@ -304,10 +300,6 @@ def _provisional(column: str, quantiles: Floats, logs: bool) -> Feature:
         feature = feature.changed(log_unit=float(quantiles[quantiles > 0][0]))
     scaled = feature.scaled(quantiles)
     centre = at_level(scaled, 0.5)
-    scale = (
-        at_level(scaled, 0.99) - at_level(scaled, 0.01)
-        or scaled[-1] - scaled[0]
-        or abs(centre)
-        or 1.0
-    )
+    central_range = at_level(scaled, 0.99) - at_level(scaled, 0.01)
+    scale = central_range or scaled[-1] - scaled[0] or abs(centre) or 1.0
     return feature.changed(centre=centre, scale=float(scale))

@@ -15,7 +15,7 @@ SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 
 
 class ClassCounts(Options):
-    """The legitimate and the fraudulent rows in each of PARTS."""
+    """The legitimate and the fraudulent rows in each of SPLITS."""
 
     kind: Literal["class_counts"] = "class_counts"
 

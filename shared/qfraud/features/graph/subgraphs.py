@@ -68,9 +68,8 @@ class _Sampler:
         return weights if high > low else np.ones_like(amounts)
 
     def _how_unusual(self, amounts: Floats) -> Floats:
-        return abs(
-            self._weights(amounts) - self._weights(np.array(self._spec.scales.typical_amount))
-        )
+        typical = self._weights(np.array(self._spec.scales.typical_amount))
+        return abs(self._weights(amounts) - typical)
 
     def _edges(self, links: Floats) -> Floats:
         spec = self._spec
@@ -81,9 +80,8 @@ class _Sampler:
         if spec.kappa < 1:
             merits = np.where(linked, scored + mutual.astype(int) + self._how_unusual(smallest), -1)
             ranks = np.argsort(np.argsort(-merits, axis=1, kind="stable"), axis=1)
-            linked &= ranks < np.floor(spec.kappa * linked.sum(axis=1, keepdims=True) + 1e-9).clip(
-                1
-            )
+            kept = np.floor(spec.kappa * linked.sum(axis=1, keepdims=True) + 1e-9).clip(1)
+            linked &= ranks < kept
         features = {
             "linked": linked,
             "weight": weights,
