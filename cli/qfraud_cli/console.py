@@ -50,12 +50,8 @@ class Console:
         def advance(event: Event) -> None:
             if isinstance(event, RoundEnded):
                 report = event.progress.history[-1]
-                bar.update(
-                    task,
-                    completed=report.number,
-                    total=report.rounds,
-                    description=describe_round(vars(report)),
-                )
+                text = describe_round(vars(report))
+                bar.update(task, completed=report.number, total=report.rounds, description=text)
 
         columns = (
             progress.BarColumn(20),

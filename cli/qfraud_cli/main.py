@@ -40,9 +40,8 @@ def build_parser(
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name in COMMANDS:
         module = import_module(f"qfraud_cli.commands.{name}")
-        command = commands.add_parser(
-            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
-        )
+        text = module.__doc__
+        command = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
         command.set_defaults(run=module.run, _short_help=short_help)
         if name in only:
             module.add_arguments(command)

@@ -82,9 +82,8 @@ class DeviceWork:
     def __init__(self, plan: Plan, choice: BackendChoice) -> None:
         one_step = plan.hyperparameters.changed(local_steps=1, batch_size=choice.ibm_rows)
         self._choice, self._backend = choice, _TapBackend(BackendChoice())
-        self._network = model_spec(plan.model).network(
-            plan.changed(hyperparameters=one_step), self._backend
-        )
+        plan = plan.changed(hyperparameters=one_step)
+        self._network = model_spec(plan.model).network(plan, self._backend)
         self.circuit = self._network.circuit
         if choice.ibm_spsa and not isinstance(self._network, CircuitNetwork):
             raise InputError(

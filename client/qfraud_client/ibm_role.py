@@ -134,9 +134,8 @@ class IbmParticipant(SeededParticipant):
     def _report(self, job: JobEntry) -> DeviceJob:
         """Without the text of any error, which is for the bank's own log."""
         notes = job.notes
-        facts = {
-            name: notes.get(name) for name in ("round", "purpose", "real_rows", "applied_in_round")
-        }
+        noted = "round", "purpose", "real_rows", "applied_in_round"
+        facts = {name: notes.get(name) for name in noted}
         measured = gaps(job) if job.state == "done" and notes["purpose"] == "check" else {}
         where = {"device": job.device, "simulated": self._queue.device.simulated}
         return DeviceJob.model_validate(

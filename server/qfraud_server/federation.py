@@ -97,9 +97,8 @@ class GridFederation:
         assert run_config.plan
         settings, weighting = run_config.settings, run_config.plan.hyperparameters.weighting
         state, topic = self.state, f"round {round_number}"
-        aggregator = Aggregator(
-            settings, round_number, weights, self._config(run_config), state.momenta
-        )
+        config = self._config(run_config)
+        aggregator = Aggregator(settings, round_number, weights, config, state.momenta)
         content = aggregator.request.content
 
         def read(content: RecordDict) -> Update:
@@ -112,9 +111,8 @@ class GridFederation:
 
         if settings.masks_updates(self._roll.clients):
             size = len(weights) + Update.EXTRA_TERMS
-            total = self._secure.total(
-                SumRequest(topic, MessageType.TRAIN, content, size, check, is_round=True)
-            )
+            request = SumRequest(topic, MessageType.TRAIN, content, size, check, is_round=True)
+            total = self._secure.total(request)
             if not total.survivors:
                 return Update(weights, 0.0, 0.0, lost=True, clients=0)
             updates, state.present = [Update.mean_of(total.values, weights)], total.survivors
@@ -128,9 +126,8 @@ class GridFederation:
         return Update(combined, total_weight, loss, clients=len(state.present))
 
     def _config(self, run_config: RunConfig) -> ConfigRecord:
-        return wire.pack_run_config(
-            run_config, wire.Terms(self._run, self.columns()), self._as_stored
-        )
+        terms = wire.Terms(self._run, self.columns())
+        return wire.pack_run_config(run_config, terms, self._as_stored)
 
 
 def _most_common(offers: dict[str, Columns]) -> Columns:

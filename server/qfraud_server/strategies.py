@@ -77,11 +77,7 @@ class Aggregator:
         strategy = self._strategy
         if self._settings.strategy in ROBUST_STRATEGIES:
             # A client that lies would lie about its rows too.
-            updates = [
-                replace(update, aggregation_weight=1.0)
-                for update in updates
-                if update.aggregation_weight
-            ]
+            updates = [replace(u, aggregation_weight=1.0) for u in updates if u.aggregation_weight]
         if isinstance(strategy, flower.MultiKrum):
             strategy.num_malicious_nodes = int(self._settings.distrusted * len(updates))
             if not isinstance(strategy, flower.Krum):

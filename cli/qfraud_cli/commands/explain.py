@@ -34,8 +34,7 @@ def run(given: argparse.Namespace) -> None:
     for table in found.tables().values():
         if table.rows:
             print()
-            console.print_table(
-                [table.header, *([console.plain(str(c)) for c in r] for r in table.rows)]
-            )
+            cells = ([console.plain(str(cell)) for cell in row] for row in table.rows)
+            console.print_table([table.header, *cells])
     print(f"\nA positive effect speaks for fraud. {found.method}")
     print(f"Wrote {out}" if out else "--out FILE.html draws it.")

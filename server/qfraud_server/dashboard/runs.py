@@ -155,11 +155,7 @@ class Runs:
 
     def current(self) -> dict[str, Run]:
         if time.monotonic() >= self._scan_due:
-            found = [
-                run
-                for folder in self._folders
-                for run in [*_runs_in(folder, self._depth)] or [folder]
-            ]
+            found = [run for top in self._folders for run in [*_runs_in(top, self._depth)] or [top]]
             folders = list(dict.fromkeys(folder.resolve() for folder in found))[:MOST_RUNS]
             common = Path(os.path.commonpath([folder.parent for folder in folders]))
             names = (os.fsencode(f.relative_to(common)).decode(errors="replace") for f in folders)

@@ -90,10 +90,8 @@ def _words(run: Run, live: Live, clients: Sequence[ClientRow]) -> tuple[str, str
         case "failed", _:
             return f"The run broke off {reached}", f"The cause: {live.error}"
         case "stopped", _:
-            return (
-                f"The run was halted {reached}",
-                f"{across}. A server resumes with the same command.",
-            )
+            how = f"{across}. A server resumes with the same command."
+            return f"The run was halted {reached}", how
         case "silent", _:
             quiet = duration(time.time() - live.updated_at)
             return f"No sign of life {reached}", f"Nothing was written for {quiet}; it may be dead."
@@ -118,14 +116,10 @@ def _here(clients: Sequence[ClientRow]) -> int:
 def _quality(run: Run, live: Live) -> list[tuple[str, str, str]]:
     labels = "Average precision", "Fraud caught", "Alerts that are fraud"
     if (best := best_scores(run)) is None:
-        spent = live.epsilon_spent
-        budget = (
-            []
-            if spent is None
-            else [("Privacy spent", f"ε = {spent:.3g}", "the most by any client")]
-        )
-        why = "evaluated only at the end" if budget else "not evaluated yet"
-        return [*budget, *((label, _NOT_YET, why) for label in labels[: 3 - len(budget)])]
+        if (spent := live.epsilon_spent) is None:
+            return [(label, _NOT_YET, "not evaluated yet") for label in labels]
+        budget = "Privacy spent", f"ε = {spent:.3g}", "the most by any client"
+        return [budget, *((label, _NOT_YET, "evaluated only at the end") for label in labels[:2])]
     if not best[0].counts[1].any():
         noisy = run.results and run.results.is_noisy
         why = "hidden by privacy noise" if noisy else "no fraud to evaluate on"
@@ -144,11 +138,8 @@ def _quality(run: Run, live: Live) -> list[tuple[str, str, str]]:
 def _attendance(live: Live, clients: Sequence[ClientRow]) -> tuple[str, str, str]:
     here, known = _here(clients), max(live.expected, _here(clients))
     note = "all are taking part" if here == known else f"{live.quorum} make a quorum"
-    return (
-        "Clients",
-        f"{here} of {known}",
-        "in the last round" if live.stage == "finished" else note,
-    )
+    note = "in the last round" if live.stage == "finished" else note
+    return "Clients", f"{here} of {known}", note
 
 
 def _clock(run: Run, live: Live) -> tuple[str, str, str]:

@@ -106,16 +106,10 @@ def comparison_view(runs: Sequence[Run], seen: Collection[str]) -> dict[str, Any
         return charts.compared_by_round(histories) + charts.compared_precision(tests)
 
     stamp = hash(tuple(run.stamp(run.name, len(run.history)) for run in runs))
+    metrics = map(METRIC_NAMES.get, HEADLINE_METRICS)
     tested = {describe_rows(run.results.summary) for run in runs if run.results}
     return {
-        "header": [
-            "Run",
-            "State",
-            "Model",
-            "Clients",
-            "Rounds",
-            *map(METRIC_NAMES.get, HEADLINE_METRICS),
-        ],
+        "header": ["Run", "State", "Model", "Clients", "Rounds", *metrics],
         "runs": [_compared(run) | {"colour": charts.colour_of(n)} for n, run in enumerate(runs)],
         "note": "The metrics are for each finished run's test rows."
         + " Those rows differ between these runs, so compare with care." * (len(tested) > 1),
@@ -137,8 +131,5 @@ def _differences(runs: Sequence[Run]) -> dict[str, Any]:
     """The settings on which the finished runs do not all agree."""
     settings = {run.name: run.results.card.settings for run in runs if run.results}
     names = dict.fromkeys(name for recorded in settings.values() for name in recorded)
-    rows = [
-        [name, *(describe_setting(recorded.get(name)) for recorded in settings.values())]
-        for name in names
-    ]
+    rows = [[name, *(describe_setting(s.get(name)) for s in settings.values())] for name in names]
     return {"header": ["Setting", *settings], "rows": [r for r in rows if len(set(r[1:])) > 1]}

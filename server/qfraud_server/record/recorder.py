@@ -32,6 +32,7 @@ from qfraud.report.results import StoredScores
 from qfraud.report.run_folder import LIVE_FILE_NAME, LOG_FILE_NAME, PLAN_FILE_NAME, epsilon_spent
 from qfraud_server.record import log_file
 from qfraud_server.record.live import RECENT_ROUNDS, Client, Live, Presence, read_live
+from qfraud_server.record.log_file import LogEntry
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ class Recorder:
         self._settings, privacy = settings, privacy_in_force(settings, clients)
         self._live = Live(run, settings.model, settings.preset, now, now, clients, quorum, privacy)
         self._roll: Roll = dict
-        self._entries: list[log_file.LogEntry] = []
+        self._entries: list[LogEntry] = []
         self._is_open = self._has_warned = False
         self._changed = True
         self._spent: dict[str, float] = defaultdict(float)  # seconds, by each client in this round
@@ -128,16 +129,9 @@ class Recorder:
         with self._changing() as live:
             match event:
                 case Logged(console_only=False):
-                    client = next(
-                        (a for a in event.arguments if isinstance(a, str) and a in live.clients),
-                        None,
-                    )
-                    self._add_line(
-                        event,
-                        live.round + 1 if live.stage == "training" else None,
-                        time=event.time,
-                        client=client,
-                    )
+                    named = (a for a in event.arguments if isinstance(a, str) and a in live.clients)
+                    number = live.round + 1 if live.stage == "training" else None
+                    self._add_line(event, number, time=event.time, client=next(named, None))
                 case Planned(progress):
                     live.stage, live.ended_at, live.kept = "training", None, progress.best.number
                     live.round = len(progress.history)
@@ -186,11 +180,8 @@ class Recorder:
 
     def _add_line(self, event: Logged | RoundEnded, number: int | None, **facts: Any) -> None:
         level, message = line_for(event) or ("", "")
-        self._entries.append(
-            log_file.LogEntry(
-                level=level, run=self._live.run, round=number, message=message, **facts
-            )
-        )
+        entry = LogEntry(level=level, run=self._live.run, round=number, message=message, **facts)
+        self._entries.append(entry)
 
     def _spend(self, epsilon: float | None) -> None:
         if epsilon is not None:

@@ -75,13 +75,13 @@ def _train(
     federation: Federation, settings: TrainingSettings, progress: Progress, events: Events
 ) -> None:
     plan, statuses_due = progress.plan, 0.0
+    scores = partial(_scores, federation, settings, plan)
     rounds, tolerance = plan.hyperparameters.rounds, plan.hyperparameters.tolerance
     for number in range(len(progress.history) + 1, rounds + 1):
         if (began := time.monotonic()) >= statuses_due:
             events.emit(StatusesReported(federation.statuses()))
-            statuses_due = began + max(
-                _STATUS_SECONDS, (time.monotonic() - began) / _STATUS_FRACTION
-            )
+            took = time.monotonic() - began
+            statuses_due = began + max(_STATUS_SECONDS, took / _STATUS_FRACTION)
         update = federation.train(RunConfig(settings, plan), number, progress.weights)
         report, validation, converged = RoundReport(number, rounds), None, False
         if not update.lost:
@@ -94,15 +94,12 @@ def _train(
                 raise QFraudError(f"round {number} gave weights that are not finite")
             latest = Best(number, update.weights)
             if not settings.epsilon:
-                validation = _scores(
-                    federation, settings, plan, update.weights, progress.evaluated_on, COARSE_BINS
-                )
+                validation = scores(update.weights, progress.evaluated_on, COARSE_BINS)
                 metrics, rows = validation.ranking(), tuple(validation.counts.sum(axis=1).tolist())
                 loss = metrics[plan.hyperparameters.loss]
                 latest = Best(number, update.weights, math.inf if loss is None else loss, rows)
-                report = RoundReport(
-                    number, rounds, update.loss, latest.loss, metrics["average_precision"]
-                )
+                precision = metrics["average_precision"]
+                report = RoundReport(number, rounds, update.loss, latest.loss, precision)
             # Losses on different rows do not compare. Nor can the best round be evaluated again:
             # the two sums would differ by just the banks that have come or gone.
             if latest.loss <= progress.best.loss or latest.rows != progress.best.rows:
@@ -126,6 +123,5 @@ def _scores(
     bins: int = FINE_BINS,
 ) -> ScoreHistogram:
     query = Scores(part=split, bins=NOISY_BINS if settings.epsilon else bins)
-    return ScoreHistogram(
-        ask(federation, RunConfig(settings, plan), query, weights), settings.fraud_rate
-    )
+    sums = ask(federation, RunConfig(settings, plan), query, weights)
+    return ScoreHistogram(sums, settings.fraud_rate)

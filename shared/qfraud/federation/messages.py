@@ -35,11 +35,9 @@ class RunConfig:
         Checkpoints and ledgers know a run by digests of this. The server keeps a run's spelling
         from start to end, so they still know it after an upgrade.
         """
-        plan = self.plan
-        return self.received or (
-            self.settings.model_dump_json(),
-            plan.model_dump_json() if plan else "",
-        )
+        if self.received:
+            return self.received
+        return self.settings.model_dump_json(), self.plan.model_dump_json() if self.plan else ""
 
     def fingerprint(self) -> str:
         """`texts` in the form whose digests the privacy ledger and the job ledger hold."""

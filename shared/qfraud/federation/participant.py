@@ -72,9 +72,8 @@ class Participant:
         """The bank's rows in each split, with the model's derived columns."""
         if settings != self._settings:
             derivations = model_spec(settings.model).derivations(settings)
-            rows, test = (
-                derive(r.without(self._spare), derivations) for r in (self._rows, self._test)
-            )
+            rows = derive(self._rows.without(self._spare), derivations)
+            test = derive(self._test.without(self._spare), derivations)
             if settings.epsilon and self.chose_its_test_rows:
                 whole = Rows.stack([rows, test])
                 held = hold_out_independently(whole, TEST_FRACTION, _TEST_SEED)

@@ -52,9 +52,8 @@ def agree_on_a_plan(
             "No training row is labelled as fraud, so %s alerts on the most unusual rows",
             spec.title,
         )
-    evaluated_on = _split_to_evaluate_on(
-        counts[:, : 2 if settings.needs_labels or counts[0, 1] else 1]
-    )
+    classes = 2 if settings.needs_labels or counts[0, 1] else 1
+    evaluated_on = _split_to_evaluate_on(counts[:, :classes])
     if start is not None:
         plan, weights = _plan_after(start.card.plan, settings, counts[0], columns), start.weights
     else:
@@ -117,12 +116,10 @@ def _private_if_asked(plan: Plan, settings: TrainingSettings, counts: Floats) ->
     recipe = model_spec(plan.model).privacy_recipe(plan.preset)
     changes = {**_PRIVATE, **_PRIVATE_STEPS, **recipe.hyperparameters}
     if plan.hyperparameters.fraud_weight is not None:
-        changes["logit_offset"] = -math.log(
-            legitimate_weight(counts[0], counts[1], settings.fraud_rate)
-        )
-    return plan.changed(
-        hyperparameters=plan.hyperparameters.changed(**changes).overridden_by(settings)
-    )
+        weight = legitimate_weight(counts[0], counts[1], settings.fraud_rate)
+        changes["logit_offset"] = -math.log(weight)
+    private = plan.hyperparameters.changed(**changes)
+    return plan.changed(hyperparameters=private.overridden_by(settings))
 
 
 def start_model(settings: TrainingSettings) -> Model | None:

@@ -23,8 +23,7 @@ class Trainer:
         self._proximal_mu, self._anchor = 0.0, np.empty(0)
         self._hyper = network.plan.hyperparameters
         if network.rows_per_round is not None:
-            few = {"local_steps": 1, "batch_size": network.rows_per_round}
-            self._hyper = self._hyper.changed(**few)
+            self._hyper = self._hyper.changed(local_steps=1, batch_size=network.rows_per_round)
         self._rates, decays = network.multipliers()
         self._decays = self._hyper.weight_decay * decays
         # The steps taken, then the running means of the gradient and of its square.
@@ -92,12 +91,8 @@ class Trainer:
         batch_labels, row_weights = self._batch_make_up(len(legitimate), len(frauds))
         fraud_places = int(batch_labels.sum())
         steps = hyper.local_steps or math.ceil(rows / hyper.batch_size)
-        batches = np.hstack(
-            [
-                _draw(legitimate, (steps, hyper.batch_size - fraud_places), recency, rng),
-                _draw(frauds, (steps, fraud_places), recency, rng),
-            ]
-        )
+        of_legitimate = _draw(legitimate, (steps, hyper.batch_size - fraud_places), recency, rng)
+        batches = np.hstack([of_legitimate, _draw(frauds, (steps, fraud_places), recency, rng)])
         weights, loss, rate = weights.copy(), 0.0, self.rate(number)
         self.network.begin_round()
         for batch in batches:
@@ -118,10 +113,8 @@ class Trainer:
         if hyper.weighting == "rows" or not hyper.fraud_fraction:
             return float(legitimate + frauds)
         worth = frauds / hyper.fraud_odds  # in legitimate rows
-        return (
-            _BOTH_CLASSES * math.sqrt(legitimate * worth)
-            + (1 - _BOTH_CLASSES) * (legitimate + worth) / 2
-        )
+        geometric_mean, mean = math.sqrt(legitimate * worth), (legitimate + worth) / 2
+        return _BOTH_CLASSES * geometric_mean + (1 - _BOTH_CLASSES) * mean
 
     def _note_stall(self, loss: float) -> None:
         """A round stalls if its loss is no lower than those of the last few."""

@@ -130,9 +130,8 @@ def unpack_run_config(content: RecordDict) -> tuple[RunConfig, Terms]:
         model = json.loads(settings)["model"]
     load_model(str(model)[:64])  # a bank that lacks the model hears so by name
     with _reading("set of settings"):
-        return RunConfig(
-            _parsed(TrainingSettings, settings), _parsed(Plan, plan) if plan else None, texts
-        ), terms
+        parsed_plan = _parsed(Plan, plan) if plan else None
+        return RunConfig(_parsed(TrainingSettings, settings), parsed_plan, texts), terms
 
 
 def unpack_round(content: RecordDict) -> int:
