@@ -70,12 +70,8 @@ class Detector:
     ) -> Floats:
         """A number from 0 to 1 for each row, or each account; higher is more suspicious."""
         is_plain = accounts is None and not (columns or self.schema.is_graph)
-        if (
-            is_plain
-            and isinstance(table, pd.DataFrame)
-            and len(table) == 1
-            and table.columns.is_unique
-        ):
+        is_one_row = isinstance(table, pd.DataFrame) and len(table) == 1
+        if is_plain and is_one_row and table.columns.is_unique:
             row = zip(table.columns.tolist(), table.to_numpy(object)[0], strict=True)
             return np.array([self.score_one(dict(row))])
         ((_, rows),) = self.read(*self._open(table, accounts, columns))
@@ -130,9 +126,8 @@ class Detector:
     def score_rows(self, rows: Rows) -> Floats:
         if len(chunks := rows.chunks()) == 1:
             return self._scores(self.pipeline(rows))
-        return np.concatenate(
-            [np.empty(0), *(self.score_rows(rows.take(chunk)) for chunk in chunks)]
-        )
+        scores = (self.score_rows(rows.take(chunk)) for chunk in chunks)
+        return np.concatenate([np.empty(0), *scores])
 
     def metrics(self, batches: Iterable[Rows], fraud_rate: float | None) -> dict[str, Any]:
         def sums(rows: Rows) -> Floats:

@@ -28,9 +28,8 @@ def write_scores(
         flagged = scores >= detector.threshold
         why, places = np.full((reasons, len(scores)), "", object), np.flatnonzero(flagged)
         if reasons and len(places):
-            for place, causes in zip(
-                places, detector.explainer.reasons(rows.take(places), reasons), strict=True
-            ):
+            found = detector.explainer.reasons(rows.take(places), reasons)
+            for place, causes in zip(places, found, strict=True):
                 why[: len(causes), place] = causes
         return ids, csv_lines([ids, scores, flagged.astype(np.int8), *why]), len(places)
 

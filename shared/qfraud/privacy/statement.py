@@ -23,11 +23,7 @@ def privacy_in_force(
             f"{spent}. The server gets noisy counts and no losses. It gives no test metric "
             "that the noise would drown; a simulation's are exact, and outside the budget."
         )
-    return {
-        "Secure sums": sums,
-        "Differential privacy": noise,
-        "Strategy": settings.strategy,
-    }
+    return {"Secure sums": sums, "Differential privacy": noise, "Strategy": settings.strategy}
 
 
 def privacy_rows(statement: Mapping[str, str]) -> list[tuple[str, str]]:

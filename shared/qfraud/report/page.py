@@ -75,13 +75,9 @@ def _sections(results: Results) -> Iterator[Section]:
 
 
 def _headline(summary: Mapping[str, Any], intervals: Intervals) -> Tiles:
-    labels = {"recall": "Fraud caught (recall)", "precision": "Alerts that are fraud"}
-    return Tiles(
-        [
-            (labels.get(key, METRIC_NAMES[key]), rounded(summary[key]), _span(intervals, key))
-            for key in HEADLINE_METRICS
-        ]
-    )
+    plain = {"recall": "Fraud caught (recall)", "precision": "Alerts that are fraud"}
+    names = METRIC_NAMES | plain
+    return Tiles([(names[k], rounded(summary[k]), _span(intervals, k)) for k in HEADLINE_METRICS])
 
 
 def _span(intervals: Intervals, key: str) -> str:
@@ -132,9 +128,8 @@ def _baselines(results: Results) -> list[Block]:
     if not (baselines := results.summary.get("baselines")):
         return ["None was run beside this model, so this page shows no gain over a classical one."]
     rivals = {"This model": results.summary}
-    rivals |= {
-        n.replace("_", " ").capitalize().replace("gnn", "GNN"): f for n, f in baselines.items()
-    }
+    for name, metrics in baselines.items():
+        rivals[name.replace("_", " ").capitalize().replace("gnn", "GNN")] = metrics
     rows = [
         [name, *(rounded(metrics.get(key)) for key in HEADLINE_METRICS)]
         for name, metrics in rivals.items()

@@ -47,9 +47,8 @@ class Results:
     @classmethod
     def of(cls, outcome: Outcome, summary: dict[str, Any]) -> Self:
         history = [asdict(report) for report in outcome.history]
-        return cls(
-            outcome.model.card, summary, history, outcome.class_counts.tolist(), outcome.test
-        )
+        counts = outcome.class_counts.tolist()
+        return cls(outcome.model.card, summary, history, counts, outcome.test)
 
     @classmethod
     def from_record(cls, card: ModelCard, record: dict[str, Any]) -> Self:

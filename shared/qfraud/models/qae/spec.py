@@ -83,9 +83,8 @@ class Qae(ModelSpec):
             numbers = [candidate for candidate in statistics.numbers(logs=True) if candidate.varies]
             shape = _wide_enough(settings, len(numbers) + len(statistics.categories()))
             features = every_column(statistics, numbers, shape)
-        return self.make_plan(
-            settings, statistics, features, shape, _hyperparameters(settings, statistics.frauds)
-        )
+        hyperparameters = _hyperparameters(settings, statistics.frauds)
+        return self.make_plan(settings, statistics, features, shape, hyperparameters)
 
     def hyperparameters_after(
         self, plan: Plan, settings: TrainingSettings, counts: Floats
@@ -139,9 +138,8 @@ def _narrow_enough(
 def _wide_enough(settings: TrainingSettings, columns: int) -> QaeArchitecture:
     """Room for every column and the constant, of which the circuit keeps one qubit's worth."""
     trash = QaeSettings.pick(settings).trash_qubits
-    qubits = settings.qubits or max(
-        min(columns.bit_length(), _MOST_QUBITS_UNASKED), (trash or 1) + 1
-    )
+    for_the_columns = min(columns.bit_length(), _MOST_QUBITS_UNASKED)
+    qubits = settings.qubits or max(for_the_columns, (trash or 1) + 1)
     shape = QaeArchitecture(qubits=qubits, trash_qubits=trash or qubits - 1)
     if shape.kept_amplitudes > columns:
         raise InputError(

@@ -104,9 +104,8 @@ class Qfnn(ModelSpec):
         self, plan: Plan, settings: TrainingSettings, counts: Floats
     ) -> Hyperparameters:
         legitimate, frauds = counts.tolist()
-        return _hyperparameters(
-            settings, legitimate, frauds, QfnnArchitecture.of(plan).hidden_units > 0
-        )
+        many = QfnnArchitecture.of(plan).hidden_units > 0
+        return _hyperparameters(settings, legitimate, frauds, many)
 
     def circuit(self, plan: Plan, *, ideal: bool = True) -> Circuit:
         measured = 1 if plan.preset == "paper" else None

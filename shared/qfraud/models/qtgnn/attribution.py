@@ -64,9 +64,8 @@ class _Effects:
 
         def log_odds(values: Floats, sources: Integers) -> Floats:
             parts = {name: getattr(found, name)[sources] for name in _READ_BY_THE_HEAD}
-            reading = network.head(
-                explainer.block, replace(found, **parts), torch.from_numpy(values)
-            )
+            repeated = replace(found, **parts)
+            reading = network.head(explainer.block, repeated, torch.from_numpy(values))
             return network.log_odds(reading).numpy()
 
         shapley = Shapley(columns.owners, columns.reference, _HEAD_EVALUATIONS)
@@ -104,15 +103,13 @@ class GraphExplainer:
     @one_torch_thread()
     def explain(self, rows: Rows, place: int, row_id: str) -> GraphExplanation:
         effects = _Effects(self, rows.take(np.array([place])))
-        network = self.network
-        graph = rows.graph
+        network, graph = self.network, rows.graph
         reading, found = effects.reading, effects.reading.signature
         assert graph is not None
         members = effects.batch.arrays["members"][0]
         live, linked = np.flatnonzero(members >= 0), effects.batch.arrays["edges"][0, :, LINKED] > 0
-        transfers = _transfers(
-            graph, subgraphs_of(network.plan).window, place, members, linked, effects.by_pair[0]
-        )
+        window = subgraphs_of(network.plan).window
+        transfers = _transfers(graph, window, place, members, linked, effects.by_pair[0])
         bloch = found.bloch.detach()
 
         accounts = pd.DataFrame(bloch[0].numpy()[live], columns=["x", "y", "z"])
@@ -120,9 +117,8 @@ class GraphExplainer:
         accounts.insert(1, "qubit", live)
         accounts["standing"] = self._verdicts(rows, place, members[live], transfers)
         distances, pairs = np.zeros((len(members),) * 2), subspace(len(members)).pairs
-        distances[*pairs.T] = fidelity_distances(bloch, network.architecture.fidelity_weight)[
-            0
-        ].numpy()
+        weight = network.architecture.fidelity_weight
+        distances[*pairs.T] = fidelity_distances(bloch, weight)[0].numpy()
         points = [
             (dimension, birth, death)
             for dimension, diagram in enumerate(found.diagrams)
@@ -171,9 +167,8 @@ class GraphExplainer:
         levels = np.empty(len(entities), np.int64)
         for chunk in chunks(len(entities), _CHUNK_ROWS):
             effects = _Effects(self, rows.take(entities[chunk]))
-            odd = (effects.scores >= self._threshold / 2) | (
-                effects.reading.kernel < KERNEL_LEVEL
-            ).numpy()
+            abnormal = (effects.reading.kernel < KERNEL_LEVEL).numpy()
+            odd = (effects.scores >= self._threshold / 2) | abnormal
             levels[chunk] = np.where(effects.scores >= self._threshold, 3, 1 + odd)
         words = "unscored", "normal", "suspicious", "fraudulent"
         return [words[levels[(parties == one).any(axis=1)].max(initial=0)] for one in accounts]
@@ -198,9 +193,8 @@ def _transfers(
     qubits[members[members >= 0]] = np.flatnonzero(members >= 0)
     after, until = graph.horizons(np.array([entity]), window)[1][0]
     low, high = np.sort([qubits[graph.sources], qubits[graph.targets]], axis=0)
-    rows = np.flatnonzero(
-        (low >= 0) & (low < high) & (graph.times > after) & (graph.times <= until)
-    )
+    in_window = (graph.times > after) & (graph.times <= until)
+    rows = np.flatnonzero((low >= 0) & (low < high) & in_window)
     pairs = subspace(len(members)).pair_numbers(low[rows], high[rows])
     rows, pairs = rows[linked[pairs]], pairs[linked[pairs]]
     return pd.DataFrame(

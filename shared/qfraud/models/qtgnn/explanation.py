@@ -64,29 +64,25 @@ class GraphExplanation(Explanation):
         }
 
     def sections(self) -> list[Section]:
-        return _sections(self)
-
-
-def _sections(found: GraphExplanation) -> list[Section]:
-    kernel_test = "abnormal" if found.abnormal else "normal"
-    accounts, transfers = len(found.accounts), len(found.transfers)
-    tiles = [
-        ("Score", rounded(found.score), "an alert" if found.alert else "no alert"),
-        ("Threshold", rounded(found.threshold), "the model's own"),
-        ("Kernel test", kernel_test, f"similarity {found.kernel:.3f}"),
-        ("Subgraph", counted(accounts, "account"), counted(transfers, "transfer")),
-    ]
-    tables = found.tables()
-    bars = effect_bars(found.columns, "", "log-odds")
-    result = [
-        Section("", [Tiles(tiles)]),
-        Section("The subgraph", [_subgraph(found), _distances(found), _SUBGRAPH_NOTE]),
-        Section("What its own columns and totals add", [bars, found.method]),
-        *(Section(title, [tables[title]], half=True) for title in ("Accounts", "Transfers")),
-    ]
-    if len(found.diagram):
-        result.append(Section("Topology", [_diagram(found), _landscapes(found), _TOPOLOGY_NOTE]))
-    return result
+        kernel_test = "abnormal" if self.abnormal else "normal"
+        accounts, transfers = len(self.accounts), len(self.transfers)
+        tiles = [
+            ("Score", rounded(self.score), "an alert" if self.alert else "no alert"),
+            ("Threshold", rounded(self.threshold), "the model's own"),
+            ("Kernel test", kernel_test, f"similarity {self.kernel:.3f}"),
+            ("Subgraph", counted(accounts, "account"), counted(transfers, "transfer")),
+        ]
+        tables = self.tables()
+        bars = effect_bars(self.columns, "", "log-odds")
+        result = [
+            Section("", [Tiles(tiles)]),
+            Section("The subgraph", [_subgraph(self), _distances(self), _SUBGRAPH_NOTE]),
+            Section("What its own columns and totals add", [bars, self.method]),
+            *(Section(title, [tables[title]], half=True) for title in ("Accounts", "Transfers")),
+        ]
+        if len(self.diagram):
+            result.append(Section("Topology", [_diagram(self), _landscapes(self), _TOPOLOGY_NOTE]))
+        return result
 
 
 def _subgraph(found: GraphExplanation) -> Figure:

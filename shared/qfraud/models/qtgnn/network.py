@@ -70,11 +70,8 @@ class QtgnnNetwork(Network):
     @one_torch_thread()
     def prepare(self, batch: Batch) -> Floats:
         nodes, edges = batch.arrays["nodes"], batch.arrays["edges"]
-        parts = [
-            batch.values,
-            nodes.reshape(-1, self._widths[1]),
-            edges.reshape(-1, self._widths[2]),
-        ]
+        _, node_width, edge_width, _ = self._widths
+        parts = [batch.values, nodes.reshape(-1, node_width), edges.reshape(-1, edge_width)]
         if self.architecture.embedding == "vqe":
             states = (
                 _lowest_states(nodes[c], edges[c]) for c in chunks(len(nodes), self._chunk_rows)
@@ -123,9 +120,8 @@ class QtgnnNetwork(Network):
         return torch.cat([piecewise - (-lows / widths).clamp(0, 1), values.isnan()], 1)
 
     def signature(self, block: Mapping[str, Tensor], inputs: Tensor) -> Signature:
-        return signature(
-            self.convolution(block, inputs), self.engine, self.architecture, self.seeds, block
-        )
+        work = self.convolution(block, inputs)
+        return signature(work, self.engine, self.architecture, self.seeds, block)
 
     def read(self, block: Mapping[str, Tensor], inputs: Tensor) -> Reading:
         found = self._signature_of_each_once(block, inputs)
@@ -147,9 +143,8 @@ class QtgnnNetwork(Network):
         if not self._paper:
             seen = torch.cat([found.phi, found.landscapes.flatten(1), self.piecewise(values)], 1)
             if self.architecture.learning == "unsupervised":
-                point = torch.cat(
-                    [found.phi, values.nan_to_num().asinh() / values.shape[1] ** 0.5], 1
-                )
+                squashed = values.nan_to_num().asinh() / values.shape[1] ** 0.5
+                point = torch.cat([found.phi, squashed], 1)
         hidden = torch.addmm(block["head_bias"], seen, block["head"])
         logit = hidden[:, 0] + torch.nn.functional.silu(hidden[:, 1:]) @ block["head_out"]
         squares, anomalies = gaps_to_normal(point, found.landscapes, found.wasserstein, block)
@@ -234,7 +229,6 @@ def _normal_set_misfit(reading: Reading, block: Mapping[str, Tensor]) -> Tensor:
 
 def _lowest_states(nodes: Floats, edges: Floats) -> Floats:
     triangles = embedding.triangle_weights(torch.from_numpy(edges), nodes.shape[1]).numpy()
-    matrices = hamiltonian(
-        edges[..., embedding.WEIGHT], nodes[..., embedding.CENTRALITY], triangles
-    )
+    weights, centralities = edges[..., embedding.WEIGHT], nodes[..., embedding.CENTRALITY]
+    matrices = hamiltonian(weights, centralities, triangles)
     return lowest_states(matrices, nodes[..., embedding.LIVE] > 0)

@@ -68,25 +68,20 @@ class Qtgnn(ModelSpec):
         return (GraphTotals(),)
 
     def plan(self, settings: TrainingSettings, statistics: FederatedStatistics) -> Plan:
-        numbers = {
-            candidate.feature.column: candidate for candidate in statistics.numbers(logs=True)
-        }
+        numbers = {c.feature.column: c for c in statistics.numbers(logs=True)}
         if f"{DERIVED}smallest" not in numbers:
             raise InputError(
                 "qtgnn needs transfers between accounts, and the training rows have none"
             )
         paper = settings.preset == "paper"
         architecture = QtgnnArchitecture(qubits=8, layers=2).overridden_by(settings)
-        subgraphs = (
-            Subgraphs(
-                size=architecture.qubits,
-                scales=_scales(numbers, statistics),
-                min_max=paper,
-                sampler="random-walk" if paper else "greedy",
-            )
-            .overridden_by(settings)
-            .changed(kappa=max(QtgnnSettings.pick(settings).kappa, default=1.0))
-        )
+        subgraphs = Subgraphs(
+            size=architecture.qubits,
+            scales=_scales(numbers, statistics),
+            min_max=paper,
+            sampler="random-walk" if paper else "greedy",
+        ).overridden_by(settings)
+        subgraphs = subgraphs.changed(kappa=max(QtgnnSettings.pick(settings).kappa, default=1.0))
         hyperparameters = _PAPER if paper else _DEFAULT
         if architecture.learning == "unsupervised":
             hyperparameters = hyperparameters.changed(**_UNSUPERVISED)
@@ -102,19 +97,15 @@ class Qtgnn(ModelSpec):
         )
 
     def variants(self, plan: Plan, settings: TrainingSettings) -> list[Plan]:
-        pruned = (
-            subgraphs_of(plan).changed(kappa=kappa) for kappa in QtgnnSettings.pick(settings).kappa
-        )
-        return [
-            plan.changed(derivations=(*plan.derivations[:-1], subgraphs)) for subgraphs in pruned
-        ]
+        kappas, others = QtgnnSettings.pick(settings).kappa, plan.derivations[:-1]
+        pruned = (subgraphs_of(plan).changed(kappa=kappa) for kappa in kappas)
+        return [plan.changed(derivations=(*others, subgraphs)) for subgraphs in pruned]
 
     def circuit(self, plan: Plan, *, ideal: bool = True) -> Circuit:
-        chain = tuple(pairwise(range(plan.architecture.qubits)))
-        shape = Shape(plan.architecture.qubits, chain, (), chain)
-        return qtgnn_circuit(
-            shape, plan.architecture.layers, branches=QtgnnArchitecture.of(plan).channel
-        )
+        architecture = QtgnnArchitecture.of(plan)
+        chain = tuple(pairwise(range(architecture.qubits)))
+        shape = Shape(architecture.qubits, chain, (), chain)
+        return qtgnn_circuit(shape, architecture.layers, branches=architecture.channel)
 
     def blocks(self, plan: Plan) -> Blocks:
         architecture = QtgnnArchitecture.of(plan)
@@ -124,14 +115,11 @@ class Qtgnn(ModelSpec):
         units = 0 if paper else _FUNCTION_UNITS
         landscape = dimensions * LANDSCAPE_DEPTH * len(SCALES)
         # Bloch vectors, of the scored qubits and pooled twice; S, C_Q; Betti, Euler, W2.
-        phi = (
-            3 * scored_qubits(plan)
-            + 6
-            + 2
-            + architecture.topology * ((dimensions + 1) * len(SCALES) + 1)
-        )
+        of_topology = (dimensions + 1) * len(SCALES) + 1
+        phi = 3 * scored_qubits(plan) + 6 + 2 + architecture.topology * of_topology
         encoded = sum(max(len(feature.knots) - 1, 0) + 1 for feature in plan.features)
         columns = 0 if paper else len(plan.features)
+        point = phi + columns * (architecture.learning == "unsupervised")
         shapes = {
             "node_function": (len(NODE_FEATURES), units),
             "edge_function": (len(EDGE_FEATURES), units),
@@ -143,10 +131,7 @@ class Qtgnn(ModelSpec):
             "head": (phi + (0 if paper else landscape + encoded), hidden + 1),
             "head_bias": (hidden + 1,),
             "head_out": (hidden,),
-            "normal_points": (
-                PROTOTYPES,
-                phi + columns * (architecture.learning == "unsupervised"),
-            ),
+            "normal_points": (PROTOTYPES, point),
             "normal_landscapes": (PROTOTYPES, landscape),
             "normal_deaths": ((plan.architecture.qubits - 1) * architecture.topology,),
             "normal_holes": (max(dimensions - 1, 0), _NORMAL_HOLES, 2),
@@ -172,10 +157,8 @@ class Qtgnn(ModelSpec):
         block["entangling_angle"][:] = 0.4
         block["normal_deaths"][:] = np.linspace(0.02, 0.2, len(block["normal_deaths"]))
         block["normal_holes"][:] = [0.15, 0.2]
-        if plan.hyperparameters.fraud_weight is not None:
-            block["head_bias"][0] = math.log(
-                plan.hyperparameters.fraud_weight * statistics.frauds / statistics.legitimate
-            )
+        if (weight := plan.hyperparameters.fraud_weight) is not None:
+            block["head_bias"][0] = math.log(weight * statistics.frauds / statistics.legitimate)
         return weights
 
     def network(self, plan: Plan, backend: Backend) -> Network:
