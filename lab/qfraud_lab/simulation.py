@@ -42,7 +42,7 @@ class Banks:
 
     def summary(self, outcome: Outcome, events: Events) -> dict[str, Any]:
         """The run's, with what no bank could work out."""
-        summary = summarise(outcome, self.test_rows, events.warnings())
+        summary = summarise(outcome, self.test_rows, list(events.warnings))
         summary["giveaway_columns"] = list(self.leaks)
         if (card := outcome.model.card).plan.data_schema.is_graph:
             test = Rows.stack([shard.test for shard in self.pooled])

@@ -134,8 +134,9 @@ def _most_common(offers: dict[str, Columns]) -> Columns:
     """In a tie the shorter list wins, since a bank with columns to spare can still take part."""
     kinds = Counter((c.names, c.time, c.data_schema.entity) for c in offers.values())
     kind = max(kinds, key=lambda kind: (kinds[kind], -len(kind[0])))
-    alike = Counter(c for c in offers.values() if (c.names, c.time, c.data_schema.entity) == kind)
-    agreed = max(alike, key=lambda columns: (bool(columns.data_schema.label), alike[columns]))
+    alike = [c for c in offers.values() if (c.names, c.time, c.data_schema.entity) == kind]
+    roles = Counter(c.data_schema.only(()) for c in alike if c.data_schema.label)
+    agreed = max(alike, key=lambda c: roles[c.data_schema.only(())])
     for name, offer in offers.items():
         if missing := sorted(set(agreed.names) - set(offer.names)):
             log.warning("%s lacks the columns %s", name, listed(missing))

@@ -140,7 +140,7 @@ class RunStore(Journal):
 
     def hear(self, event: Event) -> None:
         """Any thread may log, so a warning waits for the run's next transaction."""
-        if isinstance(event, Logged) and event.level != "info" and not event.console_only:
+        if isinstance(event, Logged) and event.is_warning:
             self._unsaved.append((event.time.isoformat(), event.message))
 
     def warnings(self) -> list[str]:

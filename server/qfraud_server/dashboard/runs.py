@@ -128,7 +128,7 @@ def _read_plan(path: Path) -> Plan:
     try:
         return Plan.model_validate_json(path.read_bytes())
     except ValueError:
-        raise InputError(f"{path} is damaged") from None
+        raise InputError(f"{path} is damaged, or its model is not installed") from None
 
 
 def _unrecorded(results: Results, folder: Path) -> Live:

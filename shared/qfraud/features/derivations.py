@@ -96,7 +96,7 @@ class PipelineSpec(Options):
 
     data_schema: Schema = Field(default_factory=Schema)
     derivations: tuple[Annotated[GraphTotals | Subgraphs, Field(discriminator="kind")], ...] = (
-        Field((), max_length=8)
+        Field((), max_length=2)
     )
     features: tuple[Feature, ...] = Field(min_length=1)
 

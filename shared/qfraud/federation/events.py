@@ -32,6 +32,10 @@ class Logged:
     traceback: str | None = None
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
 
+    @property
+    def is_warning(self) -> bool:
+        return self.level != "info" and not self.console_only
+
 
 @dataclass(frozen=True)
 class Planned:
@@ -92,14 +96,13 @@ class Events:
     def __init__(self, *listeners: Listener) -> None:
         self._listeners = listeners
         self._logged: deque[Logged] = deque(maxlen=_MESSAGES_KEPT)
-
-    def warnings(self) -> list[str]:
-        """Those among the latest lines, each once."""
-        return list(dict.fromkeys(e.message for e in list(self._logged) if e.level != "info"))
+        self.warnings: dict[str, None] = {}  # the first ones, each once and in order
 
     def emit(self, event: Event) -> None:
         if isinstance(event, Logged):
             self._logged.append(event)
+            if event.is_warning and len(self.warnings) < _MESSAGES_KEPT:
+                self.warnings[event.message] = None
         for listener in self._listeners:
             listener(event)
 
