@@ -126,7 +126,7 @@ def text_cells(column: pd.Series) -> pd.Series:
 
 def numbers(column: pd.Series) -> Floats:
     """Like `numbers_or_nan`, but text is an error."""
-    if len(text := text_cells(column)):
+    if column.dtype.kind != "f" and len(text := text_cells(column)):
         row = "a row" if text.index.name == ENTITY_INDEX else f"row {text.index[0]}"
         raise InputError(
             f"column {column.name!r} holds numbers, but {row} has "

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from importlib import metadata
+from importlib import import_module
 from typing import Any, Literal
 
 from qfraud.core.errors import InputError
@@ -13,26 +13,31 @@ GROUP = "qfraud.models"
 
 
 @cache
-def _built_in() -> metadata.EntryPoints:
+def _built_in() -> Any:
     """Quicker than a search of all installed packages, none of which can take these names."""
-    return metadata.distribution("qfraud").entry_points
+    return import_module("importlib.metadata").distribution("qfraud").entry_points
+
+
+def _everywhere(**wanted: str) -> Any:
+    """The import is late here and above, so that `qfraud --help` does not wait for it."""
+    return import_module("importlib.metadata").entry_points(**wanted)
 
 
 def model_names() -> list[str]:
-    points = *_built_in().select(group=GROUP), *metadata.entry_points(group=GROUP)
+    points = *_built_in().select(group=GROUP), *_everywhere(group=GROUP)
     return list(dict.fromkeys(point.name for point in points))
 
 
 def default_model(data: Literal["table", "graph"] = "table") -> str:
     (default,) = _built_in().select(group="qfraud.default_models", name=data)
-    return next(iter(_built_in().select(group=GROUP, value=default.value))).name
+    return str(next(iter(_built_in().select(group=GROUP, value=default.value))).name)
 
 
 @cache
 def load_model(name: str) -> Any:
     """Its `ModelSpec`. Layers above this module get that typed, from `spec.model_spec`."""
     built_in = _built_in().select(group=GROUP, name=name)
-    for point in built_in or metadata.entry_points(group=GROUP, name=name):
+    for point in built_in or _everywhere(group=GROUP, name=name):
         try:
             return point.load()()
         except Exception as error:

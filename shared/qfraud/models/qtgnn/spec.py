@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, get_args
 
@@ -102,10 +103,7 @@ class Qtgnn(ModelSpec):
         return [plan.changed(derivations=(*others, subgraphs)) for subgraphs in pruned]
 
     def circuit(self, plan: Plan, *, ideal: bool = True) -> Circuit:
-        architecture = QtgnnArchitecture.of(plan)
-        chain = tuple(pairwise(range(architecture.qubits)))
-        shape = Shape(architecture.qubits, chain, (), chain)
-        return qtgnn_circuit(shape, architecture.layers, branches=architecture.channel)
+        return _chain_circuit(QtgnnArchitecture.of(plan))
 
     def blocks(self, plan: Plan) -> Blocks:
         architecture = QtgnnArchitecture.of(plan)
@@ -170,6 +168,13 @@ class Qtgnn(ModelSpec):
         from qfraud.models.qtgnn.attribution import GraphExplainer
 
         return GraphExplainer
+
+
+@lru_cache(maxsize=4)
+def _chain_circuit(architecture: QtgnnArchitecture) -> Circuit:
+    chain = tuple(pairwise(range(architecture.qubits)))
+    shape = Shape(architecture.qubits, chain, (), chain)
+    return qtgnn_circuit(shape, architecture.layers, branches=architecture.channel)
 
 
 def _fraud_weighting(statistics: FederatedStatistics) -> dict[str, float]:
