@@ -3,10 +3,9 @@
 from typing import Any
 
 import torch
-from torch.autograd.function import once_differentiable
 
 from qfraud.backends import BackendChoice, make_backend
-from qfraud.backends.program import Program
+from qfraud.backends.program import Program, Pullback
 from qfraud.circuits import Circuit
 
 
@@ -14,6 +13,7 @@ class QuantumLayer(torch.nn.Module):
     """A torch module that runs `circuit` on `backend`, which is as for `make_backend`.
 
     It maps (rows, inputs) to (rows, readouts). Its one parameter, `weights`, starts in U[0, 1].
+    Shot noise comes from torch's generator, as dropout does. A second derivative raises an error.
 
     >>> from qfraud.circuits import Gate, Readout, feature, weight
     >>> gates = Gate("RY", (0,), feature(0)), Gate("RX", (0,), weight(0))
@@ -24,10 +24,13 @@ class QuantumLayer(torch.nn.Module):
 
     def __init__(self, circuit: Circuit, backend: BackendChoice | str = "exact") -> None:
         super().__init__()
-        self.program = make_backend(backend).compile(circuit)
+        self.backend = make_backend(backend)
+        self.program = self.backend.compile(circuit)
         self.weights = torch.nn.Parameter(torch.rand(circuit.weight_count, dtype=torch.float64))
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        if self.backend.choice.shots:  # at each call, so that copies of a layer differ too
+            self.backend.reseed(int(torch.randint(2**62, (), device="cpu")))
         return run_circuit(self.program, self.weights, inputs)
 
 
@@ -52,10 +55,27 @@ class _Run(torch.autograd.Function):
             inputs.numpy(force=True).copy(),
             wrt_inputs=ctx.needs_input_grad[2],
         )
+        ctx.arguments = weights, inputs
         return torch.from_numpy(values)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad_values: torch.Tensor) -> Any:
-        gradients = ctx.pullback(grad_values.numpy())
-        return None, *(None if grad is None else torch.from_numpy(grad) for grad in gradients)
+        return None, *_Gradients.apply(  # type: ignore[no-untyped-call]
+            ctx.pullback, grad_values, *ctx.arguments
+        )
+
+
+class _Gradients(torch.autograd.Function):
+    """Ties the gradients to the weights and inputs, or torch would take them for constants."""
+
+    @staticmethod
+    def forward(ctx: Any, pullback: Pullback, grad_values: torch.Tensor, *_: torch.Tensor) -> Any:
+        gradients = pullback(grad_values.numpy(force=True))
+        return tuple(None if grad is None else torch.from_numpy(grad) for grad in gradients)
+
+    @staticmethod
+    def backward(ctx: Any, *_: torch.Tensor) -> Any:
+        raise NotImplementedError(
+            "a qfraud circuit has no second derivatives; qfraud.to_qnode gives a PennyLane QNode, "
+            "which has them"
+        )
