@@ -9,6 +9,7 @@ from typing import Any
 from flwr.app import Context, Message, MessageType
 from flwr.clientapp.typing import ClientAppCallable, Mod
 
+from qfraud.core.files import PRIVATE_MODE
 from qfraud.federation import wire
 from qfraud.federation.messages import ClientStatus
 from qfraud_client.state import writing_to
@@ -64,4 +65,4 @@ def note_sending(folder: Path, kind: str, size: int, **facts: object) -> None:
 
 
 def _for_the_owner(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+    return os.open(path, flags, PRIVATE_MODE)

@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
 from qfraud.core.failures import StorageError, UnreadableError
-from qfraud.core.files import write_atomically
+from qfraud.core.files import PRIVATE_MODE, write_atomically
 from qfraud.data.schema import Schema
 from qfraud.federation.checks import check_update
 from qfraud.federation.messages import RunConfig, Update
@@ -81,7 +81,7 @@ class ClientState:
         check_update(update, run_config.plan.hyperparameters.weighting)
         checkpoint = _Checkpoint(run, request, update, optimiser.copy())
         with writing_to(self.folder):
-            write_atomically(self._path, _checkpoint_bytes(checkpoint), 0o600)
+            write_atomically(self._path, _checkpoint_bytes(checkpoint), PRIVATE_MODE)
         self._last = checkpoint
         spent = participant.ledger.spent if run_config.settings.epsilon else None
         news = f"loss {update.loss:.4g}" if spent is None else f"ε spent {spent:.3g}"
@@ -131,7 +131,7 @@ class ClientState:
 
     def _write(self, name: str, record: BaseModel) -> None:
         with writing_to(self.folder):
-            write_atomically(self.folder / name, record.model_dump_json().encode(), 0o600)
+            write_atomically(self.folder / name, record.model_dump_json().encode(), PRIVATE_MODE)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from qfraud.core.errors import InputError
-from qfraud.core.files import write_atomically
+from qfraud.core.files import PRIVATE_MODE, USUAL_MODE, narrow_mode, write_atomically
 from qfraud.core.process import sole_use_of
 from qfraud.data.shard_file import FILE_NAMES, shard_files
 from qfraud_lab.settings import SimulationSettings
@@ -45,6 +45,12 @@ def write_shards(
             with suppress(OSError):
                 path.parent.rmdir()
         for path, content in files.items():
-            if path not in kept:
+            if path in kept:
+                narrow_mode(path, _mode(path))
+            else:
                 path.parent.mkdir(exist_ok=True)
-                write_atomically(path, content)
+                write_atomically(path, content, _mode(path))
+
+
+def _mode(path: Path) -> int:
+    return PRIVATE_MODE if path.suffix == ".parquet" else USUAL_MODE

@@ -15,6 +15,7 @@ import numpy as np
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError, QFraudError
 from qfraud.core.failures import StorageError
+from qfraud.core.files import PRIVATE_MODE, narrow_mode
 from qfraud.federation.events import Event, Logged
 from qfraud.federation.progress import Best, Progress, RoundReport
 from qfraud.model_api.model_file import MODEL_FILE_NAME
@@ -50,6 +51,7 @@ class RunStore(Journal):
             raise InputError(
                 f"{folder} holds a model already; choose another --out, or add --overwrite"
             )
+        _make_private(self._path)
         with self._errors_named():
             self._database = sqlite3.connect(self._path, timeout=30, isolation_level=None)
         try:
@@ -230,6 +232,15 @@ class RunStore(Journal):
             raise InputError(
                 f"{self._path} is damaged, or is not a run store; move it away to begin afresh"
             ) from None
+
+
+def _make_private(path: Path) -> None:
+    """SQLite gives a new write-ahead log and its index the mode of the database."""
+    if not path.exists():
+        with suppress(OSError):  # opening the store will name the cause
+            path.touch(PRIVATE_MODE)
+    for ending in ("", "-wal", "-shm"):
+        narrow_mode(path.with_name(path.name + ending), PRIVATE_MODE)
 
 
 def _changes(stored: dict[str, Any], settings: TrainingSettings) -> str:

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from qfraud.core.errors import InputError
-from qfraud.core.files import write_atomically
+from qfraud.core.files import PRIVATE_MODE, write_atomically
 from qfraud.federation import kits
 
 AUTHORITY_DAYS = 3650
@@ -29,7 +29,7 @@ def key_at(path: Path) -> ec.EllipticCurvePrivateKey:
             serialization.PrivateFormat.PKCS8,
             serialization.NoEncryption(),
         )
-        write_atomically(path, pem, 0o600)
+        write_atomically(path, pem, PRIVATE_MODE)
     return kits.read_private_key(path)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from qfraud.core.errors import InputError, QFraudError
-from qfraud.core.files import write_atomically
+from qfraud.core.files import USUAL_MODE, mode_of, write_atomically
 from qfraud.core.process import every
 from qfraud.federation.events import (
     Asked,
@@ -56,6 +56,7 @@ class Recorder:
         self._entries: list[LogEntry] = []
         self._is_open = self._has_warned = False
         self._changed = True
+        self._plan_mode = USUAL_MODE  # or that of the file which `open` removed
         self._spent: dict[str, float] = defaultdict(float)  # seconds, by each client in this round
         self._trained: set[str] = set()
 
@@ -78,8 +79,9 @@ class Recorder:
                 client.asked_at = client.problem = None
         else:
             with self._carrying_on():
-                for name in (LOG_FILE_NAME, PLAN_FILE_NAME):
-                    (self._folder / name).unlink(missing_ok=True)
+                write_atomically(self._folder / LOG_FILE_NAME, b"")
+                self._plan_mode = mode_of(self._folder / PLAN_FILE_NAME)
+                (self._folder / PLAN_FILE_NAME).unlink(missing_ok=True)
         self._is_open = True
         self.write()
 
@@ -125,7 +127,7 @@ class Recorder:
         if isinstance(event, Planned):
             with self._carrying_on():
                 plan = event.progress.plan.model_dump_json()
-                write_atomically(self._folder / PLAN_FILE_NAME, plan.encode())
+                write_atomically(self._folder / PLAN_FILE_NAME, plan.encode(), self._plan_mode)
         with self._changing() as live:
             match event:
                 case Logged(console_only=False):

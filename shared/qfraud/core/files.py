@@ -4,37 +4,82 @@ import os
 import secrets
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from stat import S_IMODE, S_IRWXG
 from typing import Any, BinaryIO
 
 from qfraud.core.errors import InputError
 
+USUAL_MODE, PRIVATE_MODE = 0o666, 0o600  # before the umask
+
 
 @contextmanager
-def atomic_file(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only if the block ends without an error."""
+def atomic_file(path: Path, mode: int = USUAL_MODE) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only if the block ends without an error.
+
+    It gets no permission that `mode` lacks, or that the file before it lacked.
+    """
+    with _successor(path, mode) as file, _synced(file):
+        yield file
+
+
+def write_atomically(path: Path, content: bytes, mode: int = USUAL_MODE) -> None:
+    with atomic_file(path, mode) as file:
+        file.write(content)
+
+
+@contextmanager
+def _successor(path: Path, mode: int) -> Iterator[BinaryIO]:
     target = path.resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"cannot write {path}: it is not a regular file")
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     try:
-        descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-    try:
+        try:
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+            descriptor = os.open(partial, flags, mode & mode_of(target))
+        except OSError as error:
+            raise InputError(f"cannot write {path}: {error.strerror}") from None
         with os.fdopen(descriptor, "wb") as file:
+            _keep_group(partial, target)
             yield file
-            file.flush()
-            os.fsync(file.fileno())
         partial.replace(target)
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
-def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
-    with atomic_file(path, mode) as file:
-        file.write(content)
+@contextmanager
+def _synced(file: BinaryIO) -> Iterator[None]:
+    with file:
+        yield
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _keep_group(new: Path, old: Path) -> None:
+    """The same mode under another group would let other people in."""
+    if old.exists() and (group := old.stat().st_gid) != new.stat().st_gid:
+        try:
+            os.chown(new, -1, group)
+        except OSError:
+            narrow_mode(new, ~S_IRWXG)
+
+
+def mode_of(path: Path) -> int:
+    """The usual mode, if there is no such file."""
+    try:
+        return S_IMODE(path.stat().st_mode)
+    except FileNotFoundError:
+        return USUAL_MODE
+
+
+def narrow_mode(path: Path, mode: int) -> None:
+    """Take away the permissions that `mode` lacks, if the file exists and is this user's."""
+    with suppress(OSError):
+        if (before := mode_of(path)) & ~mode:
+            path.chmod(before & mode)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from qfraud.core.arrays import Floats
-from qfraud.core.files import write_atomically
+from qfraud.core.files import PRIVATE_MODE, write_atomically
 from qfraud.data.rows import Rows
 from qfraud.model_api.plan import Plan
 from qfraud.report import style
@@ -63,9 +63,9 @@ class Explanation(ABC):
         return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
 
     def save(self, path: str | Path) -> None:
-        """As a page of pictures, in one file. It holds this row's data."""
+        """As a page of pictures, in one file. It holds this row's data, so it has mode 0600."""
         title = f"Why {self.row} {'is an' if self.alert else 'is no'} alert"
-        write_atomically(Path(path), html_page(title, self.sections(), self.verdict))
+        write_atomically(Path(path), html_page(title, self.sections(), self.verdict), PRIVATE_MODE)
 
 
 class Explainer(Protocol):

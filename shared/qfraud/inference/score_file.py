@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from qfraud.core.arrays import Floats
-from qfraud.core.files import atomic_file
+from qfraud.core.files import PRIVATE_MODE, USUAL_MODE, atomic_file
 from qfraud.core.threads import Spread, threaded_map
 from qfraud.data.rows import Rows
 from qfraud.data.settings import ColumnSettings
@@ -38,7 +38,7 @@ def write_scores(
     # Reasons come from the exact backend, so they can use all cores whatever gave the scores.
     spread: Spread = map if detector.schema.is_graph else threaded_map
     written = alerts = 0
-    with atomic_file(out) as file:
+    with atomic_file(out, PRIVATE_MODE if reasons else USUAL_MODE) as file:  # reasons quote cells
         for ids, text, more_alerts in spread(lines, detector.spread(scored, pieces)):
             if not written:
                 numbered = (f"reason_{number + 1}" for number in range(reasons))

@@ -10,7 +10,7 @@ from typing import Any
 
 from qfraud.backends.ibm.status import JobCost, JobState
 from qfraud.core.errors import InputError, QFraudError
-from qfraud.core.files import write_atomically
+from qfraud.core.files import PRIVATE_MODE, write_atomically
 from qfraud.core.options import Options
 
 FORMAT_VERSION = 1
@@ -78,7 +78,7 @@ class JobLedger:
         """Add the entry, or replace the one with its tag."""
         entries = {old.tag: old for old in self.read()} | {entry.tag: entry}
         text = _Contents(jobs=list(entries.values())).model_dump_json()
-        write_atomically(self.path, text.encode(), 0o600)
+        write_atomically(self.path, text.encode(), PRIVATE_MODE)
         return entry
 
     @contextmanager
