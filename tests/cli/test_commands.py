@@ -10,6 +10,7 @@ from sklearn.metrics import average_precision_score, f1_score
 
 import qfraud
 from qfraud.data import text_file
+from qfraud.model_api.model_file import model_file_bytes
 from qfraud_cli.main import main
 from tests.support.tables import run_command, run_json, transactions
 
@@ -190,7 +191,8 @@ def test_a_damaged_model_file_is_refused(capsys, trained, model, tmp_path):
     stray = {"circuit": np.zeros(3)}
     damaged = [(whole[:size], "cut off") for size in (0, 5, 200, len(whole) - 1)] + [
         (safetensors.numpy.save(stray), "not a qfraud model"),
-        (safetensors.numpy.save(stray, {"qfraud": json.dumps(card)}), "do not fit"),
+        (safetensors.numpy.save(stray, {"qfraud": json.dumps(card)}), "checksum"),
+        (model_file_bytes(card, stray), "do not fit"),
         (
             safetensors.numpy.save(stray, {"qfraud": json.dumps(card | {"format_version": 99})}),
             "upgrade",

@@ -1,7 +1,10 @@
 """The model file: safetensors, with one JSON card as its metadata. Loading one runs no code."""
 
+import hashlib
 import json
 import platform
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
@@ -23,7 +26,8 @@ from qfraud.model_api.spec import model_spec
 
 MODEL_FILE_NAME = "model.qfraud"
 FORMAT_VERSION = 2
-_CARD_KEY = "qfraud"
+_CARD_KEY, _CHECKSUM_KEY = "qfraud", "checksum"
+_LENGTH_BYTES = 8  # a safetensors file begins with the length of its header
 _LIBRARIES = {
     *("qfraud", "flwr", "numpy", "numba", "pandas", "pyarrow"),
     *("pennylane", "pennylane-lightning", "qiskit", "qiskit-aer"),
@@ -50,7 +54,7 @@ class Model:
 
     def to_bytes(self) -> bytes:
         blocks = model_spec(self.card.plan.model).blocks(self.card.plan).split(self.weights)
-        return safetensors.numpy.save(blocks, {_CARD_KEY: self.card.model_dump_json()})
+        return model_file_bytes(json.loads(self.card.model_dump_json()), blocks)
 
     def save(self, path: Path) -> None:
         write_atomically(path, self.to_bytes())
@@ -61,33 +65,69 @@ def model_path(path: Path) -> Path:
     return path / MODEL_FILE_NAME if path.is_dir() else path
 
 
+def model_file_bytes(fields: Mapping[str, Any], arrays: Mapping[str, Floats]) -> bytes:
+    """The checksum is part of the card, since safetensors writes several keys in no fixed order."""
+    card = _compact({**fields, _CHECKSUM_KEY: _checksum(fields, arrays)})
+    return safetensors.numpy.save(dict(arrays), {_CARD_KEY: card})
+
+
 def read_model(path: Path) -> Model:
     if not path.is_file():
         raise InputError(f"there is no model file {path}")
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            card = _read_card(path, (file.metadata() or {})[_CARD_KEY])
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except OSError as error:
-        raise InputError(f"cannot read the model file {path}: {error}") from None
-    except (safetensors.SafetensorError, KeyError, TypeError, AttributeError, json.JSONDecodeError):
-        raise InputError(f"{path} is cut off, damaged, or not a qfraud model file") from None
+    with _errors_named(path), safetensors.safe_open(path, "numpy"):  # before a large table is read
+        content = path.read_bytes()
+    return parse_model(content, path)
+
+
+def parse_model(content: bytes, source: Path | str) -> Model:
+    """Errors call the content by the name `source`."""
+    with _errors_named(source):
+        arrays = safetensors.numpy.load(content)
+        header = content[_LENGTH_BYTES:][: int.from_bytes(content[:_LENGTH_BYTES], "little")]
+        fields = json.loads(json.loads(header)["__metadata__"][_CARD_KEY])
+        _check_version(source, fields["format_version"])
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise InputError(f"the model file {source} is damaged: its weights are not finite")
+        checksum = fields.pop(_CHECKSUM_KEY, None)
+        if (checksum or fields["format_version"] != 1) and checksum != _checksum(fields, arrays):
+            raise InputError(f"the model file {source} is damaged: its checksum does not match")
+        card = _read_card(source, fields)
     blocks = model_spec(card.plan.model).blocks(card.plan)
     if {name: array.shape for name, array in arrays.items()} != blocks.shapes:
-        raise InputError(f"the model file {path} is damaged: its weights do not fit its card")
-    weights = blocks.join(arrays).astype(np.float64)
-    if not np.isfinite(weights).all():
-        raise InputError(f"the model file {path} is damaged: its weights are not finite")
-    return Model(card, weights)
+        raise InputError(f"the model file {source} is damaged: its weights do not fit its card")
+    return Model(card, blocks.join(arrays).astype(np.float64))
 
 
-def _read_card(path: Path, text: str) -> ModelCard:
-    fields = json.loads(text)
-    if fields["format_version"] > FORMAT_VERSION:
+def _checksum(fields: Mapping[str, Any], arrays: Mapping[str, Floats]) -> str:
+    hashed = hashlib.sha256(_compact(fields).encode())
+    for name in sorted(arrays):
+        hashed.update(name.encode() + arrays[name].astype("<f8").tobytes())
+    return hashed.hexdigest()
+
+
+def _compact(fields: Mapping[str, Any]) -> str:
+    return json.dumps(fields, separators=(",", ":"))
+
+
+@contextmanager
+def _errors_named(source: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot read the model file {source}: {error}") from None
+    except (safetensors.SafetensorError, KeyError, TypeError, AttributeError, json.JSONDecodeError):
+        raise InputError(f"{source} is cut off, damaged, or not a qfraud model file") from None
+
+
+def _check_version(source: Path | str, version: int) -> None:
+    if version > FORMAT_VERSION:
         raise InputError(
-            f"{path} has model format {fields['format_version']}, and this qfraud reads up to "
+            f"{source} has model format {version}, and this qfraud reads up to "
             f"{FORMAT_VERSION}; upgrade qfraud"
         )
+
+
+def _read_card(source: Path | str, fields: dict[str, Any]) -> ModelCard:
     load_model(fields["plan"]["model"])  # so that one which is not installed is not called damaged
     if fields.pop("format_version") == 1:
         fields["plan"] = upgraded_plan(fields["plan"], fields["settings"])
@@ -97,7 +137,7 @@ def _read_card(path: Path, text: str) -> ModelCard:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"]))
         cause = "is damaged, or is of another version of its model"
-        raise InputError(f"the model file {path} {cause}: {place}: {problem['msg']}") from None
+        raise InputError(f"the model file {source} {cause}: {place}: {problem['msg']}") from None
 
 
 @cache
