@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from qfraud.core.errors import QFraudError
+from qfraud.core.process import Terminated, unwinding_on_signals
 from qfraud.federation.events import Events
 from qfraud_cli.console import Console, plain
 
@@ -61,7 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     given.console = Console()
     given.events = Events(given.console)
     try:
-        with given.events.capturing_logs():
+        with unwinding_on_signals(), given.events.capturing_logs():
             given.run(given)
     except (QFraudError, OSError) as error:
         print(f"qfraud: error: {plain(str(error))}", file=sys.stderr)
@@ -72,6 +73,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("qfraud: interrupted", file=sys.stderr)
         return 130
+    except Terminated as stop:
+        return 128 + stop.signal
     return 0
 
 

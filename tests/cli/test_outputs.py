@@ -1,13 +1,15 @@
 """What the commands write: who may read it, and what it may take the place of."""
 
 import shutil
+import signal
 
 import pytest
 
-from tests.support.files import mode
+from qfraud.inference import score_file
+from tests.support.files import contents, mode
 from tests.support.files import usual_umask as usual_umask
 from tests.support.runs import finished as finished
-from tests.support.tables import run_json
+from tests.support.tables import run_command, run_json
 
 
 @pytest.fixture(autouse=True)
@@ -38,3 +40,22 @@ def test_a_new_run_opens_up_no_file_of_the_old_one(capsys, tmp_path):
         path.chmod(0o600)
     run_json(capsys, "simulate", "data.csv", "--out", "run", "--rounds", 1, "--overwrite")
     assert {path: mode(path) for path in tmp_path.glob("run/*")} == dict.fromkeys(files, 0o600)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_the_old_scores_and_no_partial_file(capsys, tmp_path, monkeypatch, number):
+    def signalled(titles):
+        assert list(tmp_path.glob(".*.partial"))
+        signal.raise_signal(number)
+
+    def unhandled(*arguments):
+        pytest.fail("the command does not handle the signal")
+
+    run_json(capsys, *(score := ("score", "run", "data.csv", "--out", "scores.csv")))
+    before, handler = contents(tmp_path), signal.signal(number, unhandled)
+    monkeypatch.setattr(score_file, "csv_header", signalled)
+    try:
+        assert run_command(capsys, *score)[0] == 128 + number
+    finally:
+        assert signal.signal(number, handler) is unhandled
+    assert contents(tmp_path) == before

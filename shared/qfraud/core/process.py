@@ -1,4 +1,4 @@
-"""What the server and a client do as long-lived processes: own a folder, show life, stop."""
+"""What a command does as a process: own a folder, show life, stop."""
 
 import fcntl
 import logging
@@ -18,25 +18,45 @@ HEARTBEAT_FILE_NAME = "heartbeat"
 HEARTBEAT_SECONDS = 2.0
 
 
-class _Terminated(BaseException):
+class Terminated(BaseException):
     """Not an Exception, so that nothing takes it for a failed request."""
+
+    def __init__(self, number: int) -> None:
+        self.signal = signal.Signals(number)
+
+
+@contextmanager
+def unwinding_on_signals() -> Iterator[None]:
+    """SIGTERM and SIGHUP raise `Terminated`, so that the block can remove its partial files."""
+
+    def stop(number: int, frame: object) -> NoReturn:
+        for handled in before:
+            signal.signal(handled, signal.SIG_IGN)  # a second one must not break the unwinding
+        raise Terminated(number)
+
+    numbers = [signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        numbers.append(signal.SIGHUP)
+    can_handle = threading.current_thread() is threading.main_thread()
+    before = {number: signal.getsignal(number) for number in numbers if can_handle}
+    try:
+        for number in before:
+            signal.signal(number, stop)
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 @contextmanager
 def stopping_on_sigterm() -> Iterator[None]:
-    """SIGTERM unwinds the block, and the command ends as a success."""
-
-    def stop(number: int, frame: object) -> NoReturn:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not break the unwinding
-        raise _Terminated
-
-    before = signal.signal(signal.SIGTERM, stop)
+    """Within `unwinding_on_signals`, SIGTERM ends a service as a success."""
     try:
         yield
-    except _Terminated:
+    except Terminated as stop:
+        if stop.signal != signal.SIGTERM:
+            raise
         log.info("Stopped on request; the same command goes on from here")
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager
