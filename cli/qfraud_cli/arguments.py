@@ -124,6 +124,12 @@ def add_model_and_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", nargs="+", type=Path, metavar="DATA", help="transactions")
 
 
+def input_paths(given: argparse.Namespace, columns: ColumnSettings) -> list[Path]:
+    """The data and the settings that a command reads."""
+    named = [columns.accounts, getattr(given, "config", None)]
+    return [*given.data, *getattr(given, "test", ()), *(Path(path) for path in named if path)]
+
+
 def page_path(path: Path) -> Path:
     """The ending is required, so that a slip cannot put a page in the place of data or a model."""
     if path.suffix.lower() not in (".html", ".htm"):

@@ -1,13 +1,15 @@
 """A folder with each bank's rows in files of its own, for trying a deployment on one table."""
 
 import json
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 from qfraud.core.errors import InputError
-from qfraud.core.files import PRIVATE_MODE, USUAL_MODE, narrow_mode, write_atomically
+from qfraud.core.files import PRIVATE_MODE, USUAL_MODE, narrow_mode, protect_inputs, write_together
 from qfraud.core.process import sole_use_of
-from qfraud.data.shard_file import FILE_NAMES, shard_files
+from qfraud.data.reader import table_files
+from qfraud.data.shard_file import FILE_NAMES, ROWS_FILE_NAME, TEST_FILE_NAME, shard_files
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.simulation import Banks
 
@@ -15,9 +17,16 @@ SERVER_CONFIG = "server.toml"
 
 
 def write_shards(
-    folder: Path, banks: Banks, settings: SimulationSettings, overwrite: bool = False
+    folder: Path,
+    banks: Banks,
+    settings: SimulationSettings,
+    overwrite: bool = False,
+    inputs: Collection[Path] = (),
 ) -> None:
-    """The same shards again are no change. Others take their place only with `overwrite`."""
+    """The same shards again are no change. Others take their place only with `overwrite`.
+
+    None of the `inputs`, from which the shards were made, is ever replaced.
+    """
     for_server = {"clients": len(banks.shards), "seed": settings.seed}
     graph_only = {"model", "learning"} if settings.reads_graph else set()
     model = settings.model_dump(include=graph_only, exclude_none=True)
@@ -36,20 +45,30 @@ def write_shards(
         earlier = [path for name in FILE_NAMES for path in folder.glob(f"bank-*/{name}")]
         stale = [path for path in earlier if path not in files]
         kept = {path for path in files if path.is_file() and path.read_bytes() == files[path]}
-        if not overwrite and (stale or any(path.exists() for path in files.keys() - kept)):
+        changed = [path for path in files if path not in kept]
+        lost = [path for path in (*stale, *changed) if path.exists()]
+        protect_inputs(lost, inputs)
+        if table := next(filter(_is_a_users_table, lost), None):
+            raise InputError(f"{table} is not a shard, and would be lost; choose another --out")
+        if lost and not overwrite:
             raise InputError(
                 f"{folder} holds other shards; choose another --out, or add --overwrite"
             )
+        for path in changed:
+            path.parent.mkdir(exist_ok=True)
+        write_together((path, files[path], _mode(path)) for path in changed)
+        for path in kept:
+            narrow_mode(path, _mode(path))
         for path in stale:
             path.unlink()
             with suppress(OSError):
                 path.parent.rmdir()
-        for path, content in files.items():
-            if path in kept:
-                narrow_mode(path, _mode(path))
-            else:
-                path.parent.mkdir(exist_ok=True)
-                write_atomically(path, content, _mode(path))
+
+
+def _is_a_users_table(path: Path) -> bool:
+    with suppress(InputError):  # a damaged shard may be replaced
+        return path.name in (ROWS_FILE_NAME, TEST_FILE_NAME) and not table_files(path)[0].is_shard
+    return False
 
 
 def _mode(path: Path) -> int:

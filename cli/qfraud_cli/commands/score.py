@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import Field
 
 from qfraud.backends import BackendChoice
-from qfraud.core.errors import InputError
+from qfraud.core.files import protect_inputs
 from qfraud.core.options import Options
 from qfraud.data.settings import ColumnSettings
 from qfraud_cli import arguments, console, device
@@ -32,17 +32,15 @@ def run(given: argparse.Namespace) -> None:
 
     from qfraud.data.sources import open_files
     from qfraud.inference.detector import load
-    from qfraud.inference.score_file import write_scores
+    from qfraud.inference.score_file import check_score_path, write_scores
     from qfraud.model_api.model_file import model_path
 
     data = open_files(given.data, columns)
     detector = load(given.model_path, backend)
-    inputs = [model_path(given.model_path), *given.data]
-    inputs += [path for path in [Path(columns.accounts or "")] if path.is_file()]
-    if given.out.exists() and any(map(given.out.samefile, inputs)):
-        raise InputError(f"--out {given.out} is one of the inputs; choose another file")
-    if not given.out.resolve().parent.is_dir():
-        raise InputError(f"cannot write {given.out}: there is no folder {given.out.parent}")
+    protect_inputs(
+        [given.out], [model_path(given.model_path), *arguments.input_paths(given, columns)]
+    )
+    check_score_path(given.out, detector)
 
     def rehearse() -> None:
         for _, batch in detector.read(data, columns, with_ids=True):

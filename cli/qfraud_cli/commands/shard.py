@@ -38,7 +38,9 @@ def run(given: argparse.Namespace) -> None:
         banks = sample_banks(settings, given.test)
     else:
         banks = load_banks(given.data, given.test, settings)
-    write_shards(given.out, banks, settings, given.overwrite)
+    write_shards(
+        given.out, banks, settings, given.overwrite, arguments.input_paths(given, settings)
+    )
     sizes = {
         shard.name: {
             "rows": len(shard.rows),

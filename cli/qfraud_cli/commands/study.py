@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from qfraud.core.files import protect_inputs
 from qfraud.data.settings import ColumnSettings
 from qfraud.model_api.settings import TrainingSettings
 from qfraud_cli import arguments, console
@@ -38,10 +39,13 @@ def run(given: argparse.Namespace) -> None:
     settings, options = study_settings(given.study, chosen, embedded=not given.data)
 
     from qfraud.report.run_folder import check_run_folder
-    from qfraud_lab.studies.running import run_study
+    from qfraud_lab.studies.running import run_study, study_files
 
     folder = given.out or Path(f"study-{given.study}")
     check_run_folder(folder, given.overwrite)
+    protect_inputs(
+        study_files(given.study, folder).values(), arguments.input_paths(given, settings)
+    )
     findings, record = run_study(given.study, given.data, settings, options, folder)
     if given.json:
         console.print_json(record)

@@ -25,6 +25,10 @@ _SAMPLE = (
 )
 
 
+def study_files(name: str, folder: Path) -> dict[str, Path]:
+    return {"table": folder / f"{name}.csv", "page": folder / f"{name}.html"}
+
+
 def run_study(
     name: str,
     paths: Sequence[Path],
@@ -48,7 +52,7 @@ def run_study(
     findings = replace(findings, method=[*findings.method, " ".join(study.notes)])
     spread = f"Means over {options.seeds} seeds, with 95% intervals"
     lead = f"{data}. {spread if options.seeds > 1 else 'One seed, so there are no intervals'}."
-    files = {"table": folder / f"{name}.csv", "page": folder / f"{name}.html"}
+    files = study_files(name, folder)
     folder.mkdir(parents=True, exist_ok=True)
     findings.write_table(files["table"])
     findings.write_page(files["page"], lead)

@@ -3,8 +3,8 @@
 import os
 import secrets
 import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from stat import S_IMODE, S_IRWXG
 from typing import Any, BinaryIO
@@ -27,6 +27,25 @@ def atomic_file(path: Path, mode: int = USUAL_MODE) -> Iterator[BinaryIO]:
 def write_atomically(path: Path, content: bytes, mode: int = USUAL_MODE) -> None:
     with atomic_file(path, mode) as file:
         file.write(content)
+
+
+def write_together(files: Iterable[tuple[Path, bytes, int]]) -> None:
+    """Each path with its content and mode. None is replaced until all are on the disk."""
+    with ExitStack() as successors:
+        for path, content, mode in files:
+            file = successors.enter_context(_successor(path, mode))
+            with _synced(file):
+                file.write(content)
+
+
+def protect_inputs(outputs: Iterable[Path], inputs: Collection[Path]) -> None:
+    """Refuse to replace a file that the command reads, by any of its names or in a folder."""
+    for output in filter(Path.exists, outputs):
+        places = [output, *output.resolve().parents]
+        if any(place.samefile(path) for path in filter(Path.exists, inputs) for place in places):
+            raise InputError(
+                f"{output} is one of the inputs, and would be lost; choose another --out"
+            )
 
 
 @contextmanager

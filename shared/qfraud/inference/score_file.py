@@ -1,18 +1,39 @@
 """Writing a file of scores, batch by batch."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from qfraud.core.arrays import Floats
+from qfraud.core.errors import InputError
 from qfraud.core.files import PRIVATE_MODE, USUAL_MODE, atomic_file
 from qfraud.core.threads import Spread, threaded_map
+from qfraud.data.names import column_key
 from qfraud.data.rows import Rows
 from qfraud.data.settings import ColumnSettings
 from qfraud.data.sources import Source
 from qfraud.data.writer import csv_header, csv_lines
 from qfraud.inference.detector import Detector
+
+_HEADER_BYTES = 1 << 16
+
+
+def check_score_path(out: Path, detector: Detector) -> None:
+    """Scores may replace scores, an empty file, or a .csv that has none of the model's columns."""
+    if not out.resolve().parent.is_dir():
+        raise InputError(f"cannot write {out}: there is no folder {out.parent}")
+    if not out.is_file():
+        return
+    with out.open("rb") as file:
+        header = file.readline(_HEADER_BYTES).decode("utf-8-sig", "replace")
+    keys = [column_key(title.strip('"')) for title in re.split(r"[,;|\t]", header.strip())]
+    if not header or keys[1:3] == ["score", "alert"]:
+        return
+    is_data = not {*detector.pipeline.columns, *detector.schema.titles_by_key()}.isdisjoint(keys)
+    if is_data or out.resolve().suffix.lower() != ".csv":
+        raise InputError(f"{out} is not a file of scores, and would be lost; choose another --out")
 
 
 def write_scores(
