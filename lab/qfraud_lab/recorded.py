@@ -12,6 +12,7 @@ from qfraud.federation.events import Event, Events, Planned
 from qfraud.federation.progress import Outcome
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.report.run_folder import RECORD_FILE_NAMES, check_run_folder, write_run_folder
+from qfraud_server.record.previous import PreviousRecord
 from qfraud_server.record.recorder import Recorder
 
 
@@ -39,6 +40,7 @@ def recorded(
             with suppress(OSError):
                 for name in RECORD_FILE_NAMES:
                     (folder / name).unlink(missing_ok=True)
+                PreviousRecord(folder).put_back()
                 if not was_there:
                     folder.rmdir()
 

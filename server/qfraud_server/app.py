@@ -50,8 +50,9 @@ def build_server_app(
             on_finish(outcome)
             store.finish(outcome.model.to_bytes())
         else:
-            log.info("This run is finished; --overwrite would begin another")
+            log.info("This run is finished; after its handover, --overwrite would begin another")
         _hand_over(roll, store)
+        store.end_handover()
 
     return app
 

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,20 @@ _TABLES = {
     "sums": "request TEXT PRIMARY KEY, survivors TEXT NOT NULL, sealed TEXT, total BLOB",
     "warnings": "time TEXT NOT NULL, message TEXT NOT NULL",  # since format 2
 }
+_PREVIOUS = "previous_"  # before the tables of a run that is being replaced
+
+
+class _Found(NamedTuple):
+    """A run in the store."""
+
+    changes: str  # from its settings to those given
+    has_plan: bool  # until then there is nothing to lose
+    has_model: bool
+    is_handing_over: bool
+
+    def goes_on(self, overwrite: bool) -> bool:
+        under_way = self.has_plan and (not self.has_model or self.is_handing_over)
+        return not self.changes and (under_way or not overwrite)
 
 
 class RunStore(Journal):
@@ -45,6 +59,7 @@ class RunStore(Journal):
 
         `overwrite` replaces a run that is finished or has other settings. One that could go on
         always does, so that a server which is restarted with the same command loses nothing.
+        The replaced run is kept until its successor is finished, and can be taken up till then.
         """
         self._path, self._unsaved = folder / STORE_FILE_NAME, deque[tuple[str, str]]()
         if (folder / MODEL_FILE_NAME).exists() and not (overwrite or self._path.exists()):
@@ -69,24 +84,51 @@ class RunStore(Journal):
         # With a write-ahead log, a reader never holds up a round.
         self._rows("PRAGMA journal_mode = WAL")
         self._rows("PRAGMA synchronous = FULL")
-        if goes_on := version > 0:
-            changes = _changes(json.loads(self._fact("settings")), settings)
-            # Until features are agreed there is nothing to lose, and a setting may be the cause.
-            if changes and not overwrite and self._fact("plan") is not None:
+        with self._transaction():
+            # Version 0 is an empty file, or a run that format 1 has given up.
+            self._make_tables(afresh=version == 0)
+            self._rows(f"PRAGMA user_version = {FORMAT_VERSION}")
+            self._choose_run(settings, overwrite)
+
+    def _choose_run(self, settings: TrainingSettings, overwrite: bool) -> None:
+        latest, previous = self._found("", settings), self._found(_PREVIOUS, settings)
+        if latest and latest.has_plan and latest.goes_on(overwrite):
+            return
+        if previous and previous.has_plan and previous.goes_on(overwrite):
+            self._swap_runs()
+            return
+        if latest and latest.goes_on(overwrite):
+            return
+        if latest and latest.has_plan:  # before that, a setting may be why there is no plan
+            if not overwrite:
                 raise InputError(
-                    f"the run in {self._path.parent} has other settings ({changes}); "
+                    f"the run in {self._path.parent} has other settings ({latest.changes}); "
                     "give the same ones, choose another --out, or add --overwrite"
                 )
-            under_way = self._fact("plan") is not None and self.model() is None
-            goes_on = not changes and (under_way or not overwrite)
-        with self._transaction() as database:
-            for table, columns in _TABLES.items():
-                if not goes_on:
-                    database.execute(f"DROP TABLE IF EXISTS {table}")
-                database.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
-            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-            if not goes_on:
-                self._set(run=secrets.token_hex(8), settings=settings.model_dump_json())
+            if latest.has_model or not (previous and previous.has_model):
+                self._swap_runs()
+        self._make_tables(afresh=True)
+        self._set(run=secrets.token_hex(8), settings=settings.model_dump_json())
+
+    def _found(self, prefix: str, settings: TrainingSettings) -> _Found | None:
+        if not self._rows("SELECT 1 FROM sqlite_master WHERE name = ?", f"{prefix}facts"):
+            return None
+        if not (facts := dict(self._rows(f"SELECT name, value FROM {prefix}facts"))):
+            return None
+        changes = _changes(json.loads(facts["settings"]), settings)
+        return _Found(changes, "plan" in facts, "model" in facts, "handing_over" in facts)
+
+    def _make_tables(self, prefix: str = "", *, afresh: bool = False) -> None:
+        for table, columns in _TABLES.items():
+            if afresh:
+                self._rows(f"DROP TABLE IF EXISTS {prefix}{table}")
+            self._rows(f"CREATE TABLE IF NOT EXISTS {prefix}{table} ({columns})")
+
+    def _swap_runs(self) -> None:
+        self._make_tables(_PREVIOUS)
+        for table in _TABLES:
+            for old, new in (("", "moving_"), (_PREVIOUS, ""), ("moving_", _PREVIOUS)):
+                self._rows(f"ALTER TABLE {old}{table} RENAME TO {new}{table}")
 
     def save(self, progress: Progress, state: FederationState) -> None:
         """One transaction: a round is in the store whole, or not at all."""
@@ -174,12 +216,18 @@ class RunStore(Journal):
     def forget_the_statistics(self) -> None:
         """Its sums led to no plan, so the next start has to ask the banks again."""
         if self._fact("plan") is None:
-            self._rows("PRAGMA user_version = 0")
+            self._rows("DELETE FROM facts")
 
     def finish(self, model_file: bytes) -> None:
         with self._transaction() as database:
             database.execute("DELETE FROM sums")
-            self._set(model=model_file)
+            self._set(model=model_file, handing_over="yes")
+            for table in _TABLES:
+                database.execute(f"DROP TABLE IF EXISTS {_PREVIOUS}{table}")
+
+    def end_handover(self) -> None:
+        """From now on, `overwrite` replaces the run."""
+        self._rows("DELETE FROM facts WHERE name = 'handing_over'")
 
     def model(self) -> bytes | None:
         """The model file, once the run is finished."""
@@ -223,6 +271,8 @@ class RunStore(Journal):
     def _errors_named(self) -> Iterator[None]:
         try:
             yield
+        except InputError:  # which is also a ValueError
+            raise
         except sqlite3.OperationalError as error:
             raise StorageError(
                 f"cannot use the run store {self._path}: {error}. Its finished rounds are kept; "

@@ -8,8 +8,10 @@ import pytest
 
 from qfraud.backends import make_backend
 from qfraud.core.errors import InputError
+from qfraud.federation import wire
 from qfraud.federation.events import Events
 from qfraud.federation.participant import Participant
+from qfraud.model_api.model_file import read_model
 from qfraud_client.app import build_client_app
 from qfraud_client.settings import Consent
 from qfraud_lab.grid import run_in_process
@@ -18,12 +20,13 @@ from qfraud_server.store import RunStore
 from qfraud_server.stored_run import stored_run
 from tests.stored.deployment import Deployment
 from tests.stored.samples import STORED, command, unpacked
-from tests.support.files import mode
+from tests.support.files import contents, mode
 from tests.support.files import usual_umask as usual_umask
-from tests.support.in_process import SETTINGS, Crash, tampering
+from tests.support.in_process import SETTINGS, Crash, is_training, tampering
 from tests.support.tables import as_rows, transactions
 
 ALONE = Attendance(clients=1, quorum=1, patience=0, handover_wait=0)
+OTHER, THIRD = SETTINGS.changed(seed=1), SETTINGS.changed(seed=2)
 ROWS = as_rows(transactions())
 
 
@@ -106,3 +109,61 @@ def test_a_sound_model_gives_way_neither_to_a_damaged_copy_nor_to_another_runs(r
     with pytest.raises(InputError, match=r"run\.sqlite is damaged"):
         serve(run)
     assert model.read_bytes() == whole
+
+
+def at_once(message):
+    return True
+
+
+def in_round_three(message):
+    return is_training(message) and wire.unpack_round(message.content) == 3
+
+
+def at_the_handover(message):
+    return message.metadata.message_type == wire.query_type(wire.MODEL_ACTION)
+
+
+def tables_of(run):
+    with closing(sqlite3.connect(run / "run.sqlite")) as store:
+        names = store.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        return {name: store.execute(f"SELECT * FROM {name}").fetchall() for (name,) in names}
+
+
+@pytest.mark.parametrize(
+    "attempts",
+    [
+        [(SETTINGS, at_once)] * 3,  # as under a restart policy
+        [(OTHER, in_round_three), (THIRD, in_round_three), (OTHER, at_once)],
+    ],
+)
+def test_a_finished_run_outlasts_successors_that_do_not_finish(run, attempts):
+    files, tables = contents(run), tables_of(run)
+    for settings, stop_at in attempts:
+        serve(run, settings, overwrite=True, stop_at=stop_at)
+    assert "train" not in serve(run)
+    assert tables.items() <= tables_of(run).items()
+    assert contents(run).keys() == files.keys()
+    for name in ("model.qfraud", "summary.json", "report.html", "plan.json"):
+        assert (run / name).read_bytes() == files[run / name]
+    assert (run / "log.jsonl").read_bytes().startswith(files[run / "log.jsonl"])
+
+
+def test_a_successor_resumes_and_replaces_the_run_once_it_is_finished(run):
+    files, tables = contents(run), tables_of(run)
+    serve(run, OTHER, overwrite=True, stop_at=in_round_three)
+    serve(run)  # going back to the old run costs the new one nothing
+    assert serve(run, OTHER, overwrite=True).count("train") == SETTINGS.rounds - 2
+    assert read_model(run / "model.qfraud").card.settings["seed"] == OTHER.seed
+    assert (contents(run).keys(), tables_of(run).keys()) == (files.keys(), tables.keys())
+
+
+def test_an_unfinished_run_outlasts_a_start_with_a_wrong_setting(tmp_path):
+    serve(tmp_path, stop_at=in_round_three)
+    serve(tmp_path, OTHER, overwrite=True, stop_at=in_round_three)
+    assert serve(tmp_path, overwrite=True).count("train") == SETTINGS.rounds - 2
+
+
+def test_a_handover_that_was_cut_short_goes_on_in_spite_of_overwrite(tmp_path):
+    serve(tmp_path, overwrite=True, stop_at=at_the_handover)
+    assert serve(tmp_path, overwrite=True) == [wire.query_type(wire.MODEL_ACTION)]
+    assert "train" in serve(tmp_path, overwrite=True)

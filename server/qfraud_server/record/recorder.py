@@ -33,6 +33,7 @@ from qfraud.report.run_folder import LIVE_FILE_NAME, LOG_FILE_NAME, PLAN_FILE_NA
 from qfraud_server.record import log_file
 from qfraud_server.record.live import RECENT_ROUNDS, Client, Live, Presence, read_live
 from qfraud_server.record.log_file import LogEntry
+from qfraud_server.record.previous import PreviousRecord
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +53,7 @@ class Recorder:
         self._folder, self._lock, self._writing = folder, threading.RLock(), threading.RLock()
         self._settings, privacy = settings, privacy_in_force(settings, clients)
         self._live = Live(run, settings.model, settings.preset, now, now, clients, quorum, privacy)
+        self._previous = PreviousRecord(folder)
         self._roll: Roll = dict
         self._entries: list[LogEntry] = []
         self._is_open = self._has_warned = False
@@ -67,6 +69,9 @@ class Recorder:
     def open(self, roll: Roll = dict) -> None:
         """Go on from the folder's record if it is this run's, or else replace it."""
         live, self._roll = self._live, roll
+        if self._previous.is_of(live.run):
+            with self._carrying_on():
+                self._previous.put_back()
         before = None
         with suppress(InputError, OSError):
             before = read_live(self._folder / LIVE_FILE_NAME)
@@ -79,6 +84,8 @@ class Recorder:
                 client.asked_at = client.problem = None
         else:
             with self._carrying_on():
+                if before and before.stage == "finished" and not self._previous.is_of(before.run):
+                    self._previous.keep()
                 write_atomically(self._folder / LOG_FILE_NAME, b"")
                 self._plan_mode = mode_of(self._folder / PLAN_FILE_NAME)
                 (self._folder / PLAN_FILE_NAME).unlink(missing_ok=True)
@@ -105,6 +112,8 @@ class Recorder:
                 live.ended_at = time.time()
                 self.hear(StatusesReported(outcome.clients))
         if outcome is not None:
+            with self._carrying_on():
+                self._previous.discard()
             precision = outcome.test.ranking()["average_precision"]
             tested = f", whose average precision on the test rows is {rounded(precision)}"
             log.info("Kept round %d%s", outcome.model.card.best_round, tested * bool(precision))

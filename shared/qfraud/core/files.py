@@ -29,6 +29,10 @@ def write_atomically(path: Path, content: bytes, mode: int = USUAL_MODE) -> None
         file.write(content)
 
 
+def copy_atomically(source: Path, path: Path) -> None:
+    write_atomically(path, source.read_bytes(), mode_of(source))
+
+
 def write_together(files: Iterable[tuple[Path, bytes, int]]) -> None:
     """Each path with its content and mode. None is replaced until all are on the disk."""
     with ExitStack() as successors:
