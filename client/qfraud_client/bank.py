@@ -28,6 +28,7 @@ def bank_app(
     folder: Path,
     settings: BankSettings,
     on_error: Callable[[Exception], None],
+    on_model: Callable[[], None] = lambda: None,
 ) -> ClientApp:
     rows, test = bank_rows(paths, test_paths, settings)
     participant = make_participant(name, rows, test, BackendChoice.pick(settings), folder)
@@ -36,7 +37,7 @@ def bank_app(
         "%s has %d rows to learn from and %d to test on, and runs on %s",
         *(name, len(rows), len(test), participant.status().backend),
     )
-    state = ClientState(folder)
+    state = ClientState(folder, on_model)
     return build_client_app(participant, on_error, consent=settings, limits=settings, state=state)
 
 

@@ -5,8 +5,8 @@ in progress, its privacy ledger, and the final model.
 import hashlib
 import json
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -18,12 +18,12 @@ from pydantic import BaseModel
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
 from qfraud.core.failures import StorageError, UnreadableError
-from qfraud.core.files import PRIVATE_MODE, write_atomically
+from qfraud.core.files import PRIVATE_MODE, copy_atomically, write_atomically
 from qfraud.data.schema import Schema
 from qfraud.federation.checks import check_update
 from qfraud.federation.messages import RunConfig, Update
 from qfraud.federation.participant import Participant
-from qfraud.model_api.model_file import MODEL_FILE_NAME, read_model
+from qfraud.model_api.model_file import MODEL_FILE_NAME, parse_model
 from qfraud.privacy.ledger import LedgerFile, PrivacyLedger
 from qfraud.privacy.secure_aggregation.member import Secrets
 
@@ -38,11 +38,6 @@ FORMAT_VERSION = 1
 Stored = TypeVar("Stored", bound=BaseModel)
 
 
-def set_model_aside(folder: Path) -> None:
-    with suppress(FileNotFoundError):
-        (folder / MODEL_FILE_NAME).replace(folder / PREVIOUS_MODEL_FILE_NAME)
-
-
 @dataclass(frozen=True)
 class _Checkpoint:
     run: str  # a digest of the run's name, settings and plan
@@ -52,8 +47,8 @@ class _Checkpoint:
 
 
 class ClientState:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, on_model: Callable[[], None] = lambda: None) -> None:
+        self.folder, self._on_model = folder, on_model
         self._model_path = folder / MODEL_FILE_NAME
         self._path = folder / CHECKPOINT_FILE_NAME
         self._last = _read_checkpoint(self._path) if self._path.exists() else None
@@ -89,26 +84,22 @@ class ClientState:
         return update
 
     def keep_model(self, model_file: bytes, schema: Schema) -> None:
-        """It gets its name only once it has been read back, since that name ends the client.
+        """It records this bank's own label and id, where the other banks name theirs differently.
 
-        It records this bank's own label and id, where the other banks name theirs differently.
+        The folder is never without a model: the one before is copied aside, and then replaced.
         """
-        offered = self.folder / f".{MODEL_FILE_NAME}.offered"
-        with writing_to(self.folder):
-            write_atomically(offered, model_file)
         try:
-            model = read_model(offered)
+            model = parse_model(model_file, "that it sent")
         except InputError as error:
-            offered.unlink()
             raise UnreadableError(f"the server's model is refused: {error}") from None
         plan = model.card.plan
+        if (roles := plan.data_schema.with_roles_of(schema)) != plan.data_schema:
+            model_file = model.changed(plan=plan.changed(data_schema=roles)).to_bytes()
         with writing_to(self.folder):
-            if (roles := plan.data_schema.with_roles_of(schema)) != plan.data_schema:
-                model_file = model.changed(plan=plan.changed(data_schema=roles)).to_bytes()
-                write_atomically(offered, model_file)
             if self._model_path.exists() and self._model_path.read_bytes() != model_file:
-                set_model_aside(self.folder)
-            offered.replace(self._model_path)
+                copy_atomically(self._model_path, self.folder / PREVIOUS_MODEL_FILE_NAME)
+            write_atomically(self._model_path, model_file)
+        self._on_model()
 
     def secrets(self) -> Secrets:
         return self._read(SECRETS_FILE_NAME, Secrets, "move it away to join with new keys")

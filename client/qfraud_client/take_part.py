@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def take_part(
     settings: ClientSettings,
     overwrite: bool = False,
 ) -> Path:
-    """Returns the model's path. With `overwrite`, an earlier run's model is set aside."""
+    """Returns the model's path. With `overwrite`, an earlier model stays until the next comes."""
     kit, address = ClientKit.read(kit_folder), Address.parse(settings.server)
     model = folder / MODEL_FILE_NAME
     with sole_use_of(folder), heartbeat_file(folder):
@@ -39,14 +40,13 @@ def take_part(
         from qfraud_client.bank import bank_app
         from qfraud_client.connection import Connection
         from qfraud_client.node import Node
-        from qfraud_client.state import set_model_aside
 
         node = Node(Connection(kit, address, settings.max_message_mb * MEGABYTE), settings.patience)
-        app = bank_app(kit.name, paths, test_paths, folder, settings, node.on_error)
-        set_model_aside(folder)
+        received = threading.Event()
+        app = bank_app(kit.name, paths, test_paths, folder, settings, node.on_error, received.set)
         # As in a simulation, so that both give the same last digits.
         with threadpool_limits(1):
-            node.run(app, model.exists)
+            node.run(app, received.is_set)
     return model
 
 

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kit", required=True, type=Path, metavar="DIR", help="this bank's kit")
     text = "the folder for the checkpoint and the final model"
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help=text)
-    text = "join although DIR holds a model, which becomes previous-model.qfraud"
+    text = "join although DIR holds a model; when the new one comes, that is previous-model.qfraud"
     parser.add_argument("--overwrite", action="store_true", help=text)
     arguments.add_config(parser)
     arguments.add_settings(parser, "network", NodeSettings)
