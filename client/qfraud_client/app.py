@@ -67,6 +67,8 @@ def build_client_app(
 
     def accepted(message: Message, *, is_update: bool) -> tuple[RunConfig, wire.Terms]:
         run_config, terms = wire.unpack_run_config(message.content)
+        if state:
+            state.check_data(terms.run)
         check_columns(terms.columns)
         if not wire.has_step(message.content):
             consent.check_clear(run_config.settings, is_update=is_update)
@@ -128,7 +130,9 @@ def build_client_app(
     @app.query(wire.MODEL_ACTION)
     def keep_model(message: Message, context: Context) -> Message:
         if state:
-            state.keep_model(wire.unpack_model(message.content), participant.columns().data_schema)
+            model_file, run = wire.unpack_model(message.content)
+            state.check_data(run)
+            state.keep_model(model_file, participant.columns().data_schema, run)
         return reply(RecordDict(), message)
 
     return app

@@ -14,6 +14,7 @@ from qfraud.data.loader import load_for_training
 from qfraud.data.roles import no_label
 from qfraud.data.rows import Rows
 from qfraud_client.app import build_client_app
+from qfraud_client.origin import data_digest
 from qfraud_client.participants import make_participant
 from qfraud_client.settings import BankSettings
 from qfraud_client.state import ClientState
@@ -37,7 +38,7 @@ def bank_app(
         "%s has %d rows to learn from and %d to test on, and runs on %s",
         *(name, len(rows), len(test), participant.status().backend),
     )
-    state = ClientState(folder, on_model)
+    state = ClientState(folder, data_digest(paths, test_paths, settings), on_model)
     return build_client_app(participant, on_error, consent=settings, limits=settings, state=state)
 
 

@@ -9,11 +9,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import safetensors.numpy
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
@@ -26,6 +25,8 @@ from qfraud.federation.participant import Participant
 from qfraud.model_api.model_file import MODEL_FILE_NAME, parse_model
 from qfraud.privacy.ledger import LedgerFile, PrivacyLedger
 from qfraud.privacy.secure_aggregation.member import Secrets
+from qfraud_client.origin import ORIGIN_FILE_NAME, Origin, model_origin
+from qfraud_client.records import read_record
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +36,6 @@ SECRETS_FILE_NAME = "sum-secrets.json"
 LEDGER_FILE_NAME = "privacy-ledger.json"
 FORMAT_VERSION = 1
 
-Stored = TypeVar("Stored", bound=BaseModel)
-
 
 @dataclass(frozen=True)
 class _Checkpoint:
@@ -44,14 +43,29 @@ class _Checkpoint:
     request: str  # a digest of the round's number and weights
     update: Update
     optimiser: Floats
+    origin: Origin
 
 
 class ClientState:
-    def __init__(self, folder: Path, on_model: Callable[[], None] = lambda: None) -> None:
-        self.folder, self._on_model = folder, on_model
+    def __init__(
+        self, folder: Path, data: str | None = None, on_model: Callable[[], None] = lambda: None
+    ) -> None:
+        """`data` is the digest of the data that the client has now."""
+        self.folder, self._data, self._on_model = folder, data, on_model
         self._model_path = folder / MODEL_FILE_NAME
         self._path = folder / CHECKPOINT_FILE_NAME
         self._last = _read_checkpoint(self._path) if self._path.exists() else None
+        self._model_origin = model_origin(folder)
+
+    def check_data(self, run: str) -> None:
+        """A run's statistics, weights and test rows hold only for the data that they came from."""
+        for origin in (self._last.origin if self._last else Origin(), self._model_origin):
+            if origin.run == run and origin.data != self._data:
+                raise InputError(
+                    f"this bank has taken part in the server's run {run} with other data: its "
+                    "files or its column options have changed since. Give the same ones as "
+                    "before, or have the server begin a new run"
+                )
 
     def train(
         self,
@@ -63,6 +77,7 @@ class ClientState:
     ) -> Update:
         """A round is trained once. Its reply is on disk before it leaves, in case it is lost."""
         assert run_config.plan
+        origin = Origin(run=run, data=self._data)
         run = hashlib.sha256("".join((run, *run_config.texts())).encode()).hexdigest()
         request = hashlib.sha256(f"{number}:".encode() + weights.tobytes()).hexdigest()
         last = self._last if self._last and self._last.run == run else None
@@ -74,7 +89,7 @@ class ClientState:
         update = participant.train(run_config, number, weights)
         # Before it is stored: an optimiser that has seen NaN would spoil every later round.
         check_update(update, run_config.plan.hyperparameters.weighting)
-        checkpoint = _Checkpoint(run, request, update, optimiser.copy())
+        checkpoint = _Checkpoint(run, request, update, optimiser.copy(), origin)
         with writing_to(self.folder):
             write_atomically(self._path, _checkpoint_bytes(checkpoint), PRIVATE_MODE)
         self._last = checkpoint
@@ -83,7 +98,7 @@ class ClientState:
         log.info("Round %d/%d: %s", number, run_config.plan.hyperparameters.rounds, news)
         return update
 
-    def keep_model(self, model_file: bytes, schema: Schema) -> None:
+    def keep_model(self, model_file: bytes, schema: Schema, run: str | None = None) -> None:
         """It records this bank's own label and id, where the other banks name theirs differently.
 
         The folder is never without a model: the one before is copied aside, and then replaced.
@@ -99,26 +114,25 @@ class ClientState:
             if self._model_path.exists() and self._model_path.read_bytes() != model_file:
                 copy_atomically(self._model_path, self.folder / PREVIOUS_MODEL_FILE_NAME)
             write_atomically(self._model_path, model_file)
+        self._model_origin = Origin(run=run, data=self._data)
+        self._write(ORIGIN_FILE_NAME, self._model_origin)
         self._on_model()
 
     def secrets(self) -> Secrets:
-        return self._read(SECRETS_FILE_NAME, Secrets, "move it away to join with new keys")
+        return read_record(
+            self.folder / SECRETS_FILE_NAME, Secrets, "move it away to join with new keys"
+        )
 
     def keep_secrets(self, secrets: Secrets) -> None:
         self._write(SECRETS_FILE_NAME, secrets)
 
     def ledger(self) -> PrivacyLedger:
-        book = self._read(
-            LEDGER_FILE_NAME, LedgerFile, "restore it, since it is the record of ε spent"
+        book = read_record(
+            self.folder / LEDGER_FILE_NAME,
+            LedgerFile,
+            "restore it, since it is the record of ε spent",
         )
         return PrivacyLedger(book, lambda book: self._write(LEDGER_FILE_NAME, book))
-
-    def _read(self, name: str, kind: type[Stored], remedy: str) -> Stored:
-        path = self.folder / name
-        try:
-            return kind.model_validate_json(path.read_bytes()) if path.exists() else kind()
-        except (OSError, ValueError):
-            raise InputError(f"{path} is damaged, or has a newer format; {remedy}") from None
 
     def _write(self, name: str, record: BaseModel) -> None:
         with writing_to(self.folder):
@@ -145,7 +159,8 @@ def _checkpoint_bytes(checkpoint: _Checkpoint) -> bytes:
         "optimiser": checkpoint.optimiser,
     }
     card = {"format_version": FORMAT_VERSION, "run": checkpoint.run, "request": checkpoint.request}
-    return safetensors.numpy.save(arrays, {"qfraud": json.dumps(card)})
+    origin = {"origin": checkpoint.origin.model_dump()}
+    return safetensors.numpy.save(arrays, {"qfraud": json.dumps(card | origin)})
 
 
 def _read_checkpoint(path: Path) -> _Checkpoint:
@@ -156,8 +171,16 @@ def _read_checkpoint(path: Path) -> _Checkpoint:
                 raise InputError(f"{path} has a newer format than this qfraud reads; upgrade it")
             weight, loss = file.get_tensor("share_and_loss").tolist()
             update = Update(file.get_tensor("weights"), weight, loss)
-            return _Checkpoint(card["run"], card["request"], update, file.get_tensor("optimiser"))
-    except (safetensors.SafetensorError, OSError, KeyError, TypeError, json.JSONDecodeError):
+            optimiser, origin = file.get_tensor("optimiser"), Origin(**card.get("origin", {}))
+            return _Checkpoint(card["run"], card["request"], update, optimiser, origin)
+    except (
+        safetensors.SafetensorError,
+        OSError,
+        KeyError,
+        TypeError,
+        json.JSONDecodeError,
+        ValidationError,
+    ):
         raise InputError(
             f"the checkpoint {path} is damaged; move it away to join with a fresh optimiser"
         ) from None

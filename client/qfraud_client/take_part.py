@@ -9,10 +9,12 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 import qfraud
+from qfraud.core.errors import InputError
 from qfraud.core.process import heartbeat_file, sole_use_of
 from qfraud.federation.kits import ClientKit
 from qfraud.federation.link import MEGABYTE, Address
 from qfraud.model_api.model_file import MODEL_FILE_NAME, read_model
+from qfraud_client.origin import data_digest, model_origin
 from qfraud_client.settings import ClientSettings
 
 log = logging.getLogger(__name__)
@@ -32,6 +34,12 @@ def take_part(
     with sole_use_of(folder), heartbeat_file(folder):
         if model.exists() and not overwrite:
             read_model(model)
+            data = model_origin(folder).data
+            if data is not None and data != data_digest(paths, test_paths, settings):
+                raise InputError(
+                    f"{model} was trained on other data: the files or the column options have "
+                    "changed since. To join a new run with these, add --overwrite"
+                )
             log.info("%s has its model already; --overwrite would join another run", kit.name)
             return model
 

@@ -84,7 +84,7 @@ def _train(roll: RollCall, store: RunStore, settings: TrainingSettings, events: 
 def _hand_over(roll: RollCall, store: RunStore) -> None:
     model_file, owed = store.model(), store.owed_the_model()
     assert model_file is not None
-    kind, content = wire.query_type(wire.MODEL_ACTION), wire.pack_model(model_file)
+    kind, content = wire.query_type(wire.MODEL_ACTION), wire.pack_model(model_file, store.run)
     if absent := roll.deliver(kind, content, owed, store.note_receipt):
         names = ", ".join(sorted(absent))
         log.warning("%s did not confirm the model; the same command offers it again", names)

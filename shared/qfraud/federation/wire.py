@@ -207,13 +207,15 @@ def digest(content: RecordDict) -> str:
     return hashed.hexdigest()
 
 
-def pack_model(model_file: bytes) -> RecordDict:
-    return RecordDict({CONFIG: ConfigRecord({"model": model_file})})
+def pack_model(model_file: bytes, run: str) -> RecordDict:
+    return RecordDict({CONFIG: ConfigRecord({"model": model_file, "run": run})})
 
 
-def unpack_model(content: RecordDict) -> bytes:
+def unpack_model(content: RecordDict) -> tuple[bytes, str]:
+    """The model file, and the run that it is of."""
     with _reading("model"):
-        return _bytes(_record(content, CONFIG, ConfigRecord)["model"])
+        config = _record(content, CONFIG, ConfigRecord)
+        return _bytes(config["model"]), str(config["run"])
 
 
 def _bytes(value: object) -> bytes:
