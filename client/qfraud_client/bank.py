@@ -14,6 +14,7 @@ from qfraud.data.loader import load_for_training
 from qfraud.data.roles import no_label
 from qfraud.data.rows import Rows
 from qfraud_client.app import build_client_app
+from qfraud_client.origin import data_digest
 from qfraud_client.participants import make_participant
 from qfraud_client.settings import BankSettings
 from qfraud_client.state import ClientState
@@ -28,6 +29,7 @@ def bank_app(
     folder: Path,
     settings: BankSettings,
     on_error: Callable[[Exception], None],
+    on_model: Callable[[], None] = lambda: None,
 ) -> ClientApp:
     rows, test = bank_rows(paths, test_paths, settings)
     participant = make_participant(name, rows, test, BackendChoice.pick(settings), folder)
@@ -36,7 +38,7 @@ def bank_app(
         "%s has %d rows to learn from and %d to test on, and runs on %s",
         *(name, len(rows), len(test), participant.status().backend),
     )
-    state = ClientState(folder)
+    state = ClientState(folder, data_digest(paths, test_paths, settings), on_model)
     return build_client_app(participant, on_error, consent=settings, limits=settings, state=state)
 
 

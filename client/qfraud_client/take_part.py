@@ -2,16 +2,19 @@
 
 import logging
 import os
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
 import qfraud
+from qfraud.core.errors import InputError
 from qfraud.core.process import heartbeat_file, sole_use_of
 from qfraud.federation.kits import ClientKit
 from qfraud.federation.link import MEGABYTE, Address
 from qfraud.model_api.model_file import MODEL_FILE_NAME, read_model
+from qfraud_client.origin import data_digest, model_origin
 from qfraud_client.settings import ClientSettings
 
 log = logging.getLogger(__name__)
@@ -25,12 +28,18 @@ def take_part(
     settings: ClientSettings,
     overwrite: bool = False,
 ) -> Path:
-    """Returns the model's path. With `overwrite`, an earlier run's model is set aside."""
+    """Returns the model's path. With `overwrite`, an earlier model stays until the next comes."""
     kit, address = ClientKit.read(kit_folder), Address.parse(settings.server)
     model = folder / MODEL_FILE_NAME
     with sole_use_of(folder), heartbeat_file(folder):
         if model.exists() and not overwrite:
             read_model(model)
+            data = model_origin(folder).data
+            if data is not None and data != data_digest(paths, test_paths, settings):
+                raise InputError(
+                    f"{model} was trained on other data: the files or the column options have "
+                    "changed since. To join a new run with these, add --overwrite"
+                )
             log.info("%s has its model already; --overwrite would join another run", kit.name)
             return model
 
@@ -39,14 +48,13 @@ def take_part(
         from qfraud_client.bank import bank_app
         from qfraud_client.connection import Connection
         from qfraud_client.node import Node
-        from qfraud_client.state import set_model_aside
 
         node = Node(Connection(kit, address, settings.max_message_mb * MEGABYTE), settings.patience)
-        app = bank_app(kit.name, paths, test_paths, folder, settings, node.on_error)
-        set_model_aside(folder)
+        received = threading.Event()
+        app = bank_app(kit.name, paths, test_paths, folder, settings, node.on_error, received.set)
         # As in a simulation, so that both give the same last digits.
         with threadpool_limits(1):
-            node.run(app, model.exists)
+            node.run(app, received.is_set)
     return model
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from qfraud.core.errors import InputError, QFraudError
-from qfraud.core.files import write_atomically
+from qfraud.core.files import USUAL_MODE, mode_of, write_atomically
 from qfraud.core.process import every
 from qfraud.federation.events import (
     Asked,
@@ -33,6 +33,7 @@ from qfraud.report.run_folder import LIVE_FILE_NAME, LOG_FILE_NAME, PLAN_FILE_NA
 from qfraud_server.record import log_file
 from qfraud_server.record.live import RECENT_ROUNDS, Client, Live, Presence, read_live
 from qfraud_server.record.log_file import LogEntry
+from qfraud_server.record.previous import PreviousRecord
 
 log = logging.getLogger(__name__)
 
@@ -52,10 +53,12 @@ class Recorder:
         self._folder, self._lock, self._writing = folder, threading.RLock(), threading.RLock()
         self._settings, privacy = settings, privacy_in_force(settings, clients)
         self._live = Live(run, settings.model, settings.preset, now, now, clients, quorum, privacy)
+        self._previous = PreviousRecord(folder)
         self._roll: Roll = dict
         self._entries: list[LogEntry] = []
         self._is_open = self._has_warned = False
         self._changed = True
+        self._plan_mode = USUAL_MODE  # or that of the file which `open` removed
         self._spent: dict[str, float] = defaultdict(float)  # seconds, by each client in this round
         self._trained: set[str] = set()
 
@@ -66,6 +69,9 @@ class Recorder:
     def open(self, roll: Roll = dict) -> None:
         """Go on from the folder's record if it is this run's, or else replace it."""
         live, self._roll = self._live, roll
+        if self._previous.is_of(live.run):
+            with self._carrying_on():
+                self._previous.put_back()
         before = None
         with suppress(InputError, OSError):
             before = read_live(self._folder / LIVE_FILE_NAME)
@@ -78,8 +84,11 @@ class Recorder:
                 client.asked_at = client.problem = None
         else:
             with self._carrying_on():
-                for name in (LOG_FILE_NAME, PLAN_FILE_NAME):
-                    (self._folder / name).unlink(missing_ok=True)
+                if before and before.stage == "finished" and not self._previous.is_of(before.run):
+                    self._previous.keep()
+                write_atomically(self._folder / LOG_FILE_NAME, b"")
+                self._plan_mode = mode_of(self._folder / PLAN_FILE_NAME)
+                (self._folder / PLAN_FILE_NAME).unlink(missing_ok=True)
         self._is_open = True
         self.write()
 
@@ -103,6 +112,8 @@ class Recorder:
                 live.ended_at = time.time()
                 self.hear(StatusesReported(outcome.clients))
         if outcome is not None:
+            with self._carrying_on():
+                self._previous.discard()
             precision = outcome.test.ranking()["average_precision"]
             tested = f", whose average precision on the test rows is {rounded(precision)}"
             log.info("Kept round %d%s", outcome.model.card.best_round, tested * bool(precision))
@@ -125,7 +136,7 @@ class Recorder:
         if isinstance(event, Planned):
             with self._carrying_on():
                 plan = event.progress.plan.model_dump_json()
-                write_atomically(self._folder / PLAN_FILE_NAME, plan.encode())
+                write_atomically(self._folder / PLAN_FILE_NAME, plan.encode(), self._plan_mode)
         with self._changing() as live:
             match event:
                 case Logged(console_only=False):
