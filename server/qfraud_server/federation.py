@@ -121,7 +121,8 @@ class GridFederation:
             updates, state.present = list(answers.values()), list(answers)
         if not (total_weight := sum(update.aggregation_weight for update in updates)):
             return Update(weights, 0.0, 0.0)
-        combined, loss = aggregator.combine(updates)
+        absent = max(self._roll.clients - len(state.present), 0)
+        combined, loss = aggregator.combine(updates, absent)
         state.momenta = aggregator.momenta()
         return Update(combined, total_weight, loss, clients=len(state.present))
 

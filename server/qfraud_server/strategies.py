@@ -15,7 +15,9 @@ from flwr.serverapp.strategy.fedopt import FedOpt
 from qfraud.core.arrays import Floats
 from qfraud.federation import wire
 from qfraud.federation.messages import Update
-from qfraud.privacy.settings import ROBUST_STRATEGIES, PrivacySettings, Strategy
+from qfraud.privacy.settings import FEWEST_TO_OUTVOTE, ROBUST_STRATEGIES, PrivacySettings, Strategy
+
+log = logging.getLogger(__name__)
 
 logging.getLogger("flwr").setLevel(logging.WARNING)
 
@@ -45,7 +47,7 @@ _STRATEGIES: dict[Strategy, Callable[[PrivacySettings], flower.FedAvg]] = {
     "fedadam": lambda s: flower.FedAdam(**_adaptive(s)),
     "fedyogi": lambda s: flower.FedYogi(**_adaptive(s)),
     "median": lambda s: flower.FedMedian(**_ANY),
-    "trimmed-mean": lambda s: flower.FedTrimmedAvg(beta=s.distrusted, **_ANY),
+    "trimmed-mean": lambda s: flower.FedTrimmedAvg(**_ANY),
     "krum": lambda s: flower.Krum(**_ANY),
     "multi-krum": lambda s: flower.MultiKrum(**_ANY),
 }
@@ -72,22 +74,32 @@ class Aggregator:
         arrays = wire.pack_array(weights)
         (self.request,) = strategy.configure_train(number, arrays, config, _ONE_NODE)
 
-    def combine(self, updates: Sequence[Update]) -> tuple[Floats, float]:
-        """The next weights, and the mean loss."""
+    def combine(self, updates: Sequence[Update], absent: int = 0) -> tuple[Floats, float]:
+        """The next weights, and the mean loss. `absent` clients of the run sent no update."""
         strategy = self._strategy
         if self._settings.strategy in ROBUST_STRATEGIES:
             # A client that lies would lie about its rows too.
             updates = [replace(u, aggregation_weight=1.0) for u in updates if u.aggregation_weight]
-        if isinstance(strategy, flower.MultiKrum):
-            strategy.num_malicious_nodes = int(self._settings.distrusted * len(updates))
-            if not isinstance(strategy, flower.Krum):
-                strategy.num_nodes_to_select = len(updates) - strategy.num_malicious_nodes
+            self._distrust(len(updates), absent)
         # Packed afresh, so that the strategy sees nothing that has not been checked.
         replies = [Message(wire.pack_update(u), reply_to=self.request) for u in updates]
         arrays, metrics = strategy.aggregate_train(self._number, replies)
         assert arrays is not None
         assert metrics is not None
         return wire.unpack_array(arrays), float(np.asarray(metrics["loss"]))
+
+    def _distrust(self, updates: int, absent: int) -> None:
+        strategy, bad = self._strategy, self._settings.distrusted(updates + absent, updates)
+        if self._settings.outvotes and updates < FEWEST_TO_OUTVOTE:
+            log.warning("Too few clients have rows to train on for a bad update to be outvoted")
+        if isinstance(strategy, flower.FedTrimmedAvg):
+            strategy.beta = (bad + 0.25) / updates  # Flower rounds the product down
+        elif isinstance(strategy, flower.MultiKrum):
+            # Krum measures an update against its n - f - 2 nearest. With fewer than `bad` of those,
+            # liars who agree would be measured only against each other.
+            strategy.num_malicious_nodes = min(bad, updates - 2 - bad)
+            if not isinstance(strategy, flower.Krum):
+                strategy.num_nodes_to_select = updates - bad
 
     def momenta(self) -> Floats:
         strategy, rows = self._strategy, []

@@ -1,5 +1,6 @@
 """The settings that decide what the server sees of each bank, and what it makes of that."""
 
+import math
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -22,6 +23,7 @@ Strategy = Literal[
 ROBUST_STRATEGIES = ("median", "trimmed-mean", "krum", "multi-krum")
 DEFAULT_DELTA = 1e-6
 _BAD_FRACTION = 0.2
+FEWEST_TO_OUTVOTE = 3  # of two updates, neither can be told to be the bad one
 
 _SETTINGS_OF = {
     "proximal_mu": ("fedprox",),
@@ -84,8 +86,26 @@ class PrivacySettings(Options):
         return (self.proximal_mu or 0.01) if self.strategy == "fedprox" else 0.0
 
     @property
-    def distrusted(self) -> float:
-        return _BAD_FRACTION if self.bad_share is None else self.bad_share
+    def outvotes(self) -> bool:
+        """Whether the strategy is meant to withstand a bad update."""
+        return self.strategy in ROBUST_STRATEGIES and self.bad_share != 0
+
+    def distrusted(self, clients: int, updates: int) -> int:
+        """How many of a round's `updates` to distrust, in a run of `clients`.
+
+        The fraction is of all clients, since those that miss a round may be the honest ones.
+        """
+        fraction = _BAD_FRACTION if self.bad_share is None else self.bad_share
+        rounded_up = math.ceil(round(fraction * clients, 9))  # 0.28 * 25 is a hair over 7
+        return min(rounded_up, (updates - 1) // 2)
+
+    def require_a_majority(self, quorum: int) -> None:
+        if self.outvotes and quorum < FEWEST_TO_OUTVOTE:
+            raise InputError(
+                f"the strategy {self.strategy} needs {FEWEST_TO_OUTVOTE} clients in each round to "
+                f"outvote a bad one, and this run's rounds may have {quorum}; "
+                "use more clients and a larger quorum, or the strategy fedavg"
+            )
 
     def masks_sums(self, clients: int) -> bool:
         return self.secure_sums is not False and clients >= SMALLEST_GROUP
