@@ -12,8 +12,10 @@ from flwr.app import ConfigRecord, MessageType, RecordDict
 from qfraud.core.arrays import Floats
 from qfraud.data.names import listed
 from qfraud.federation import checks, wire
+from qfraud.federation.link import DEFAULT_MESSAGE_MEGABYTES, MEGABYTE
 from qfraud.federation.messages import ClientStatus, RunConfig, Update
-from qfraud.statistics.queries import Columns, Query
+from qfraud.privacy.secure_aggregation import NUMBER_BYTES
+from qfraud.statistics.queries import Columns, DivisibleQuery, Query
 from qfraud_server.roll_call import RollCall
 from qfraud_server.secure_aggregation import Journal, SecureAggregation, Sum, SumRequest
 from qfraud_server.strategies import Aggregator
@@ -42,6 +44,9 @@ class GridFederation:
         self._roll, self._run, self._journal = roll, run, journal or Journal()
         self._secure = SecureAggregation(roll, self._journal)
         self.state, self._as_stored = state or FederationState(), as_stored
+        # A client's own limit is not known here. Half is left for all else in the message.
+        megabytes = min(roll.max_message_mb, DEFAULT_MESSAGE_MEGABYTES)
+        self._most_numbers = megabytes * MEGABYTE // (2 * NUMBER_BYTES)
 
     def columns(self) -> Columns:
         if self.state.columns is None:
@@ -63,6 +68,18 @@ class GridFederation:
         return list(self._roll.ask("the status report", kind, RecordDict(), read).values())
 
     def total(self, run_config: RunConfig, query: Query, array: Floats | None = None) -> Floats:
+        if not isinstance(query, DivisibleQuery) or math.prod(query.shape()) <= self._most_numbers:
+            return self._in_one_message(run_config, query, array)
+        totals = [
+            self._in_one_message(run_config, piece, None if array is None else array[place])
+            for place, piece in query.pieces(self._most_numbers)
+        ]
+        if not run_config.settings.epsilon:
+            return np.concatenate(totals)
+        # Each ends with its variance, which differs only if banks came or went between the pieces.
+        return np.concatenate([*(total[:-1] for total in totals), [max(t[-1] for t in totals)]])
+
+    def _in_one_message(self, run_config: RunConfig, query: Query, array: Floats | None) -> Floats:
         settings, shape = run_config.settings, run_config.answer_shape(query)
 
         def check(values: Floats) -> None:

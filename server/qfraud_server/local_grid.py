@@ -10,6 +10,8 @@ from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 from threadpoolctl import threadpool_limits
 
+from qfraud.federation.link import DEFAULT_MESSAGE_MEGABYTES
+
 FIRST_NODE = SUPERLINK_NODE_ID + 1
 _RUN_ID = 1
 
@@ -20,6 +22,8 @@ def node_context(node: int) -> Context:
 
 class LocalGrid(Grid):
     """A Flower grid that adds waiting for replies and withdrawing requests."""
+
+    max_message_mb = DEFAULT_MESSAGE_MEGABYTES
 
     def __init__(self) -> None:
         TaskIdentity.run_id, TaskIdentity.task_id = _RUN_ID, 1

@@ -13,6 +13,7 @@ from qfraud.core.errors import QFraudError
 from qfraud.data.names import listed
 from qfraud.federation.events import Events
 from qfraud_server.exchange import TICK_SECONDS, Answer, Content, Directory, Exchange
+from qfraud_server.local_grid import LocalGrid
 from qfraud_server.settings import Attendance
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ class RollCall:
         self._grid, self._directory, self._rules = grid, Directory(grid, events), attendance
         self.clients, self.quorum = attendance.clients, attendance.quorum
         self.patience = attendance.patience
+        self.max_message_mb = (grid if isinstance(grid, LocalGrid) else LocalGrid).max_message_mb
 
     def gather(self, regulars: Collection[str] = ()) -> None:
         """Wait for all clients or, in a run that resumes, for the `regulars` of its last round."""

@@ -31,6 +31,7 @@ def serve(
     if (attendance.clients or 0) > allowed:
         log.warning("The kit allows only %d of the %d clients so far", allowed, attendance.clients)
     grid = HubGrid(roster, settings.lost_after)
+    grid.max_message_mb = settings.max_message_mb
     api = FleetApi(grid, roster, settings.max_message_mb * MEGABYTE)
     with ExitStack() as stack:
         listener = stack.enter_context(closing(Listener(api, kit, Address.parse(settings.listen))))

@@ -13,7 +13,7 @@ from qfraud.federation.trainer import Trainer
 from qfraud.model_api.network import Inputs
 from qfraud.privacy.accounting import Release, least_noise
 from qfraud.privacy.ledger import Budget, PrivacyLedger
-from qfraud.privacy.mechanisms import mechanism, released_form, statistics_fraction
+from qfraud.privacy.mechanisms import mechanism, released_form, sensitivity, statistics_fraction
 from qfraud.privacy.randomness import poisson_sample, with_noise
 from qfraud.statistics.queries import Query
 
@@ -37,7 +37,8 @@ def noisy_answer(
     noise = _noise_for(budget, fraction)
     noisy = with_noise(released_form(query, answer, array), noise * scales)
     noisy = np.append(noisy, noise**2)
-    ledger.charge(budget, splits, Release(noise), request=request, answer=noisy.tolist())
+    release = Release(noise / sensitivity(query))
+    ledger.charge(budget, splits, release, request=request, answer=noisy.tolist())
     return noisy
 
 

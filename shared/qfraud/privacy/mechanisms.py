@@ -39,10 +39,10 @@ def mechanism(query: Query, moments_fraction: float) -> Mechanism:
         case queries.CellCounts(columns=columns):
             # A cell is filled; it is text or whole, but not both; and it may be distinct.
             return Mechanism(train, _CELLS, math.sqrt(3 * len(columns)))
-        case queries.CountsBelow(columns=columns):
-            return Mechanism(train, _QUANTILES, math.sqrt(len(columns)))
-        case queries.CategoryCounts(columns=columns):
-            return Mechanism(train, _CATEGORIES, math.sqrt(len(columns)))
+        case queries.CountsBelow():
+            return Mechanism(train, _QUANTILES, math.sqrt(query.columns_in_all))
+        case queries.CategoryCounts():
+            return Mechanism(train, _CATEGORIES, math.sqrt(query.columns_in_all))
         case queries.Moments(features=features, limit=limit):
             scales = limit ** np.arange(3) * np.sqrt(len(features) / _MOMENT_FRACTIONS)
             return Mechanism(train, moments_fraction, scales[:, None, None])
@@ -52,6 +52,17 @@ def mechanism(query: Query, moments_fraction: float) -> Mechanism:
             return Mechanism((part,), 1 - _COUNTS, np.append(counts, sums))
         case _:
             assert_never(query)
+
+
+def sensitivity(query: Query) -> float:
+    """The most that one row moves the answer over its scales: 1, or less for a piece.
+
+    A piece has the whole query's noise. The squares of the pieces' sensitivities add up to 1, so
+    together they cost what the whole does.
+    """
+    if isinstance(query, queries.DivisibleQuery) and query.piece_of:
+        return math.sqrt(len(query.columns) / query.piece_of)
+    return 1.0
 
 
 def released_form(query: Query, answer: Floats, edges: Floats | None) -> Floats:

@@ -1,9 +1,12 @@
 """All that the server can ask of a bank. Each answer is an array that is only ever summed."""
 
-from typing import Annotated, Literal
+import math
+from collections.abc import Iterator
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from qfraud.core.arrays import chunks
 from qfraud.core.options import Options
 from qfraud.data.limits import CATEGORY_BUCKETS, MAX_COLUMNS
 from qfraud.data.schema import ColumnNames, Schema
@@ -33,22 +36,46 @@ class CellCounts(Options):
         return len(self.columns), 4
 
 
-class CountsBelow(Options):
+class DivisibleQuery(Options):
+    """A query with so long a line for each column that its answer may not fit in one message."""
+
+    columns: ColumnNames
+    piece_of: int | None = Field(None, le=MAX_COLUMNS)  # the whole query's number of columns
+
+    @model_validator(mode="after")
+    def _fits_in_the_whole(self) -> Self:
+        if self.piece_of is not None and not 0 < len(self.columns) <= self.piece_of:
+            raise ValueError("a piece has no columns, or more than the whole")
+        return self
+
+    @property
+    def columns_in_all(self) -> int:
+        return self.piece_of or len(self.columns)
+
+    def shape(self) -> tuple[int, ...]:
+        raise NotImplementedError
+
+    def pieces(self, most_numbers: int) -> Iterator[tuple[slice, Self]]:
+        """Queries whose answers have at most that size, each with its place among the columns."""
+        size = max(most_numbers // math.prod(self.shape()[1:]), 1)
+        for place in chunks(len(self.columns), size):
+            yield place, self.changed(columns=self.columns[place], piece_of=self.columns_in_all)
+
+
+class CountsBelow(DivisibleQuery):
     """For each column, how many numbers lie below each edge. The edges are the request's array."""
 
     kind: Literal["counts_below"] = "counts_below"
-    columns: ColumnNames
     edges: int = Field(ge=1, le=4096)
 
     def shape(self) -> tuple[int, ...]:
         return len(self.columns), self.edges
 
 
-class CategoryCounts(Options):
+class CategoryCounts(DivisibleQuery):
     """For each column and class, the rows in each hash bucket."""
 
     kind: Literal["category_counts"] = "category_counts"
-    columns: ColumnNames
     decimals: bool = False  # as in `Feature`
 
     def shape(self) -> tuple[int, ...]:
