@@ -107,6 +107,7 @@ class RunStore(Journal):
                 weights=_to_bytes(progress.weights),
                 best_weights=_to_bytes(best.weights),
                 best=json.dumps([best.number, best.loss, best.rows]),
+                best_scores=b"" if best.scores is None else _to_bytes(best.scores),
                 present=json.dumps(clients),
                 momenta=_to_bytes(state.momenta),
             )
@@ -120,12 +121,15 @@ class RunStore(Journal):
         reports = self._rows("SELECT report FROM rounds ORDER BY number")
         with self._errors_named():
             number, loss, rows = json.loads(facts["best"])
+            scores = (
+                _from_bytes(sums).reshape(2, -1) if (sums := facts.get("best_scores")) else None
+            )
             progress = Progress(
                 Plan.model_validate_json(facts["plan"]),
                 np.array(json.loads(facts["class_counts"])),
                 facts["judged_on"],
                 _from_bytes(facts["weights"]),
-                Best(number, _from_bytes(facts["best_weights"]), loss, tuple(rows)),
+                Best(number, _from_bytes(facts["best_weights"]), loss, tuple(rows), scores),
                 [RoundReport(**json.loads(report)) for (report,) in reports],
             )
             columns = Columns.model_validate_json(facts["columns"])

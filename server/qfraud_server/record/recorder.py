@@ -166,7 +166,7 @@ class Recorder:
         if live.kept == live.round and event.validation is not None:
             live.kept_scores = StoredScores.of(event.validation)
         cost = {"clients": event.clients, "seconds": round(event.seconds, 4)}
-        self._add_line(event, live.round, figures=vars(event.progress.history[-1]) | cost)
+        self._add_line(event, live.round, figures=event.progress.history[-1].published() | cost)
 
     def _replied(self, event: Replied, live: Live) -> None:
         client = self._client(event.client)

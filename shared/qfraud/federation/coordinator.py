@@ -9,6 +9,7 @@ import numpy as np
 
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import QFraudError
+from qfraud.federation.best_round import beats
 from qfraud.federation.events import Events, Planned, RoundEnded, StatusesReported, TrainingEnded
 from qfraud.federation.messages import Federation, RunConfig
 from qfraud.federation.planning import agree_on_a_plan, ask
@@ -38,18 +39,10 @@ def coordinate(
     """`resume` takes what the events give. `start` stands for the model of `start_from`."""
     events, progress = events or Events(), resume or agree_on_a_plan(federation, settings, start)
     events.emit(Planned(progress))
-    scores = partial(_scores, federation, settings)
     _train(federation, settings, progress, events)
     events.emit(TrainingEnded())
-    plan, weights, spec = progress.plan, progress.best.weights, model_spec(settings.model)
-
-    def best_f1(variant: Plan) -> float:
-        histogram = scores(variant, weights, progress.evaluated_on)
-        return float(histogram.metrics(histogram.best_threshold())["f1"] or 0)
-
-    if len(variants := spec.variants(plan, settings)) > 1:
-        plan = max(variants, key=best_f1)
-    validation = scores(plan, weights, progress.evaluated_on)
+    weights, spec = progress.best.weights, model_spec(settings.model)
+    plan, validation = _validated(federation, settings, progress)
     alerts = plan.hyperparameters.alert_share
     if settings.epsilon and not validation.counts[1].any():
         legitimate, frauds = progress.class_counts.sum(axis=0)
@@ -67,8 +60,30 @@ def coordinate(
         settings=settings.model_dump(mode="json"),
         versions=library_versions(),
     )
-    test, model = scores(plan, weights, "test"), Model(card, weights)
+    test, model = _scores(federation, settings, plan, weights, "test"), Model(card, weights)
     return Outcome(model, progress.history, progress.class_counts, test, federation.statuses())
+
+
+def _validated(
+    federation: Federation, settings: TrainingSettings, progress: Progress
+) -> tuple[Plan, ScoreHistogram]:
+    """The plan to keep, and the best round's validation scores under it."""
+    plan, best = progress.plan, progress.best
+    if best.scores is not None and progress.history[-1].validation_rows != list(best.rows):
+        # A second sum would differ from the first by just the banks that have come or gone.
+        log.info("The banks have changed since round %d, so it is not scored again", best.number)
+        return plan, ScoreHistogram(best.scores, settings.fraud_rate)
+
+    def scores(variant: Plan) -> ScoreHistogram:
+        return _scores(federation, settings, variant, best.weights, progress.evaluated_on)
+
+    def best_f1(variant: Plan) -> float:
+        histogram = scores(variant)
+        return float(histogram.metrics(histogram.best_threshold())["f1"] or 0)
+
+    if len(variants := model_spec(settings.model).variants(plan, settings)) > 1:
+        plan = max(variants, key=best_f1)
+    return plan, scores(plan)
 
 
 def _train(
@@ -95,14 +110,13 @@ def _train(
             latest = Best(number, update.weights)
             if not settings.epsilon:
                 validation = scores(update.weights, progress.evaluated_on, COARSE_BINS)
-                metrics, rows = validation.ranking(), tuple(validation.counts.sum(axis=1).tolist())
-                loss = metrics[plan.hyperparameters.loss]
-                latest = Best(number, update.weights, math.inf if loss is None else loss, rows)
+                metrics, rows = validation.ranking(), validation.counts.sum(axis=1).tolist()
+                if (loss := metrics[plan.hyperparameters.loss]) is None:
+                    loss = math.inf
+                latest = Best(number, update.weights, loss, tuple(rows), validation.sums)
                 precision = metrics["average_precision"]
-                report = RoundReport(number, rounds, update.loss, latest.loss, precision)
-            # Losses on different rows do not compare. Nor can the best round be evaluated again:
-            # the two sums would differ by just the banks that have come or gone.
-            if latest.loss <= progress.best.loss or latest.rows != progress.best.rows:
+                report = RoundReport(number, rounds, update.loss, loss, precision, rows)
+            if beats(latest, progress.best, progress.history):
                 progress.best = latest
             # No bank takes a step on a gradient that is shorter than the tolerance.
             converged = tolerance > 0 and np.allclose(update.weights, progress.weights, 1e-12, 0)

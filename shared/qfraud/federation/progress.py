@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from qfraud.core.arrays import Floats
 from qfraud.federation.messages import ClientStatus
@@ -15,10 +16,15 @@ from qfraud.statistics.queries import Split
 class RoundReport:
     number: int
     rounds: int
-    # Differential privacy spends nothing on these three, and a skipped round has none.
+    # Differential privacy spends nothing on these, and a skipped round has none.
     training_loss: float | None = None
     validation_loss: float | None = None
     validation_average_precision: float | None = None
+    validation_rows: list[float] | None = None  # of each class; they change as banks come and go
+
+    def published(self) -> dict[str, Any]:
+        """For the log and the summary. Row counts stay out: two of them would give one bank's."""
+        return {name: value for name, value in vars(self).items() if name != "validation_rows"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class Best:
     weights: Floats
     loss: float = math.inf
     rows: tuple[float, ...] = ()  # of each class, behind `loss`
+    scores: Floats | None = None  # the sums of those rows' `ScoreHistogram`
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """What a finished run comes to, and its form in summary.json."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -46,7 +46,7 @@ class Results:
 
     @classmethod
     def of(cls, outcome: Outcome, summary: dict[str, Any]) -> Self:
-        history = [asdict(report) for report in outcome.history]
+        history = [report.published() for report in outcome.history]
         counts = outcome.class_counts.tolist()
         return cls(outcome.model.card, summary, history, counts, outcome.test)
 
