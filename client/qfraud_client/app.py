@@ -64,6 +64,7 @@ def build_client_app(
     @lru_cache(maxsize=1)
     def check_columns(agreed: Columns) -> None:
         participant.leave_out(_spare_columns(participant.columns(), agreed))
+        participant.test_rows_by_hash = agreed.test_rows_by_hash
 
     def accepted(message: Message, *, is_update: bool) -> tuple[RunConfig, wire.Terms]:
         run_config, terms = wire.unpack_run_config(message.content)

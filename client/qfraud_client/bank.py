@@ -7,12 +7,12 @@ from pathlib import Path
 from flwr.clientapp import ClientApp
 
 from qfraud.backends import BackendChoice
-from qfraud.core.seeds import stream
 from qfraud.data.dataset import Dataset
 from qfraud.data.leaks import warn_of_target_leakage
 from qfraud.data.loader import load_for_training
 from qfraud.data.roles import no_label
 from qfraud.data.rows import Rows
+from qfraud.data.splits import banks_test_stream
 from qfraud_client.app import build_client_app
 from qfraud_client.participants import make_participant
 from qfraud_client.settings import BankSettings
@@ -45,13 +45,11 @@ def bank_rows(
 ) -> tuple[Rows, Rows]:
     """The rows to learn from, and those to test on. The server names the model later."""
     as_graph = settings.graph or settings.graph_options() or Dataset(paths, settings.id).transfers
-    # Not the run's seed: the test rows stay the same whatever a server asks.
-    rng = stream(0, "test")
     data = load_for_training(
         paths,
         test_paths,
         settings,
-        rng,
+        banks_test_stream(),
         as_graph=bool(as_graph),
         needs_labels=False,
         takes_shards=True,

@@ -160,4 +160,4 @@ def _most_common(offers: dict[str, Columns]) -> Columns:
             log.warning("%s lacks the columns %s", name, listed(missing))
         elif spare := sorted(set(offer.names) - set(agreed.names)):
             log.warning("%s has columns that the run will not use: %s", name, listed(spare))
-    return agreed
+    return agreed.changed(test_rows_by_hash=True)

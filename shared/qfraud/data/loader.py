@@ -106,7 +106,7 @@ def _load_graph(
         frame, time = pd.DataFrame({"entity": entities}), None
         if graph.times is not None and np.ptp(graph.times) > 0:
             frame[time := "time"] = graph.times
-        held, by_time = hold_out_test(Rows(frame, rows.labels, time), rng)
+        held, by_time = hold_out_test(Rows(frame, rows.labels, time), rng, by_hash=False)
         held &= (rows.labels >= 0) | by_time
         how = f"{_in_words(rows, held, by_time)} of the labelled {kind}"
     return TrainingData(rows.take(~held), rows.take(held), how, graph.banks)

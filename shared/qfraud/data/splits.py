@@ -1,6 +1,7 @@
 """The ways to hold rows out, for testing or for validation. Copies of a row stay on one side."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qfraud.core.arrays import Flags
+from qfraud.core.seeds import stream
 from qfraud.data.rows import Rows
 from qfraud.data.times import times
 
@@ -16,8 +18,15 @@ log = logging.getLogger(__name__)
 TEST_FRACTION = 0.2
 
 
-def hold_out_test(rows: Rows, rng: np.random.Generator) -> tuple[Flags, bool]:
-    """The latest fifth of the labelled rows, or without times a random fifth of each class.
+def banks_test_stream() -> np.random.Generator:
+    """Not from the run's seed: a bank's test rows stay the same whatever a server asks."""
+    return stream(0, "test")
+
+
+def hold_out_test(
+    rows: Rows, rng: np.random.Generator, *, by_hash: bool = True
+) -> tuple[Flags, bool]:
+    """The latest fifth of the labelled rows, or without times a fifth of each class.
 
     The second result says whether it went by time. Rows with no label go by the same date.
     """
@@ -29,7 +38,11 @@ def hold_out_test(rows: Rows, rng: np.random.Generator) -> tuple[Flags, bool]:
             fraction_later = 1 - np.cumsum(counts)[:-1] / counts.sum()
             return moments > distinct[np.argmin(abs(fraction_later - TEST_FRACTION))], True
         log.warning("All rows have the same time, so the test rows are chosen at random")
-    return hold_out_at_random(rows, TEST_FRACTION if len(rows) > 1 else 0, rng), False
+    fraction = TEST_FRACTION if len(rows) > 1 else 0
+    if not by_hash:
+        return hold_out_at_random(rows, fraction, rng), False
+    # A seed of its own, so that this hash says nothing about which rows validate.
+    return hold_out_by_hash(rows, fraction, int(rng.integers(2**63)), rng, (0, 1, -1)), False
 
 
 def hold_out_at_random(rows: Rows, fraction: float, rng: np.random.Generator) -> Flags:
@@ -43,15 +56,17 @@ def hold_out_at_random(rows: Rows, fraction: float, rng: np.random.Generator) ->
     return held[twins]
 
 
-def hold_out_by_hash(rows: Rows, fraction: float, seed: int, rng: np.random.Generator) -> Flags:
-    """The rows of each class with the lowest hashes.
+def hold_out_by_hash(
+    rows: Rows, fraction: float, seed: int, rng: np.random.Generator, labels: Sequence[int] = (0, 1)
+) -> Flags:
+    """The rows of each of these `labels` with the lowest hashes.
 
     As a file grows, nearly all of its old rows keep their side. So a run that goes on from a model
-    does not validate on the rows that the model has learned.
+    neither validates nor tests on the rows that the model has learned.
     """
     _, firsts, twins = np.unique(_hashes(rows, seed), return_index=True, return_inverse=True)
     held = np.zeros(len(firsts), bool)
-    for label in (0, 1):
+    for label in labels:
         held[_first(np.flatnonzero(rows.labels[firsts] == label), fraction, rng)] = True
     return held[twins]
 

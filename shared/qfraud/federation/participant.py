@@ -14,7 +14,12 @@ from qfraud.core.errors import InputError, QFraudError
 from qfraud.core.seeds import stream
 from qfraud.data.names import DERIVED
 from qfraud.data.rows import Rows
-from qfraud.data.splits import TEST_FRACTION, hold_out_independently
+from qfraud.data.splits import (
+    TEST_FRACTION,
+    banks_test_stream,
+    hold_out_independently,
+    hold_out_test,
+)
 from qfraud.data.times import times
 from qfraud.features.pipeline import derive
 from qfraud.federation.inputs import inputs_of, scores_of
@@ -44,6 +49,7 @@ class Participant:
         self.backend = backend
         self.ledger = PrivacyLedger()
         self.chose_its_test_rows = False  # from among all its rows, so that one can move another
+        self.test_rows_by_hash = True  # unless the run is one that drew them at random
         self._rows, self._test = rows, test
         self._spare: list[str] = []
         self._settings: TrainingSettings | None = None
@@ -72,8 +78,8 @@ class Participant:
         """The bank's rows in each split, with the model's derived columns."""
         if settings != self._settings:
             derivations = model_spec(settings.model).derivations(settings)
-            rows = derive(self._rows.without(self._spare), derivations)
-            test = derive(self._test.without(self._spare), derivations)
+            sides = (side.without(self._spare) for side in self._rows_and_test())
+            rows, test = (derive(side, derivations) for side in sides)
             if settings.epsilon and self.chose_its_test_rows:
                 whole = Rows.stack([rows, test])
                 held = hold_out_independently(whole, TEST_FRACTION, _TEST_SEED)
@@ -82,6 +88,14 @@ class Participant:
             self._splits = {"train": train, "validation": validation, "test": test.labelled()}
             self._settings, self._work = settings, None
         return self._splits
+
+    def _rows_and_test(self) -> tuple[Rows, Rows]:
+        if self.test_rows_by_hash or not self.chose_its_test_rows or self._rows.graph is not None:
+            return self._rows, self._test
+        whole = Rows.stack([self._rows, self._test])
+        whole = whole.take(whole.frame.index.argsort())  # as in the file
+        held, _ = hold_out_test(whole, banks_test_stream(), by_hash=False)
+        return whole.take(~held), whole.take(held)
 
     def total(self, run_config: RunConfig, query: Query, array: Floats | None = None) -> Floats:
         answer = self.exact_answer(run_config, query, array)
