@@ -127,15 +127,15 @@ def payments(rows):
     )
 
 
-def test_a_fraud_team_finds_its_leak_and_scores_new_payments(tmp_path):
+def test_a_fraud_team_is_spared_its_leak_and_scores_new_payments(tmp_path):
     table = payments(6000)
     table[:5000].to_csv(tmp_path / "payments.csv", index=False)
     table[5000:].to_csv(tmp_path / "new-payments.csv", index=False)
-    first_try, *_ = follow(FRAUD_TEAM, tmp_path)
+    training, *_ = follow(FRAUD_TEAM, tmp_path)
     shown = [code.splitlines()[0] for language, code in blocks(FRAUD_TEAM) if language == "text"]
     assert shown == [",".join(table), ",".join(pd.read_csv(tmp_path / "scores.csv"))]
-    assert any("warning" in line and "refunded" in line for line in first_try.splitlines())
-    assert summary_of(tmp_path / "first-try")["average_precision"] > 0.99
+    assert any("warning" in line and "refunded" in line for line in training.splitlines())
+    assert summary_of(tmp_path / "model")["giveaway_columns"] == ["refunded"]
     assert 0.3 < summary_of(tmp_path / "model")["average_precision"] < 0.99
     assert (tmp_path / "why.html").exists()
 

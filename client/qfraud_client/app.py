@@ -146,6 +146,16 @@ def _spare_columns(offered: Columns, agreed: Columns) -> list[str]:
     if missing:
         instead = f", and has {listed(spare)}, which they lack" if spare else ""
         raise ColumnsError(f"the data lacks the other banks' columns {listed(missing)}{instead}")
-    if spare:
-        log.warning("The other banks lack the columns %s, so they are not used", listed(spare))
+    if lacking := [name for name in spare if name not in agreed.leaks]:
+        log.warning("The other banks lack the columns %s, so they are not used", listed(lacking))
+    if unseen := [name for name in spare if name in agreed.leaks and name not in offered.leaks]:
+        log.warning(
+            "The run leaves out %s for giving the label away at another bank", listed(unseen)
+        )
+    if used := [name for name in offered.leaks if name in needed]:
+        log.warning(
+            "The run had agreed on %s before this bank found that it gives the label away, and "
+            "goes on using it. Do not trust its metrics; ask the server's operator for a new run",
+            listed(used),
+        )
     return spare

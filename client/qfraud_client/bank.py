@@ -8,7 +8,6 @@ from flwr.clientapp import ClientApp
 
 from qfraud.backends import BackendChoice
 from qfraud.data.dataset import Dataset
-from qfraud.data.leaks import warn_of_target_leakage
 from qfraud.data.loader import load_for_training
 from qfraud.data.roles import no_label
 from qfraud.data.rows import Rows
@@ -59,5 +58,4 @@ def bank_rows(
         some = f"{unlabelled:,} rows have no label"
         which = some if rows.schema.label else no_label(rows.frame.columns.tolist())
         log.warning("%s. Only a model that needs no labels learns from such rows", which)
-    warn_of_target_leakage(rows, settings.keep)
     return rows, data.test

@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 import numpy as np
 
 from qfraud.core.seeds import stream
-from qfraud.data.leaks import warn_of_target_leakage
 from qfraud.data.loader import load_for_training
 from qfraud.data.names import column_key
 from qfraud.data.rows import Rows
@@ -38,12 +37,10 @@ class Banks:
     shards: list[Shard]
     pooled: list[Shard]  # the same rows, as one would see them who holds every bank's transfers
     test_rows: str  # how they were chosen, in words
-    leaks: Sequence[str] = ()  # columns that by themselves tell the label
 
     def summary(self, outcome: Outcome, events: Events) -> dict[str, Any]:
         """The run's, with what no bank could work out."""
         summary = summarise(outcome, self.test_rows, list(events.warnings))
-        summary["giveaway_columns"] = list(self.leaks)
         if (card := outcome.model.card).plan.data_schema.is_graph:
             test = Rows.stack([shard.test for shard in self.pooled])
             detector = Detector(outcome.model)
@@ -64,18 +61,18 @@ def load_banks(
         needs_labels=settings.needs_labels,
         bank=settings.bank,
         categories=settings.category,
-    )
+    ).without_leaks()
     if len(np.unique(data.test.labelled().labels)) == 1:
         log.warning(
             "The test rows (%s) are all of one class, so some metrics are undefined", data.test_rows
         )
-    leaks, rng = warn_of_target_leakage(data.rows, settings.keep), stream(settings.seed, "deal")
+    rng = stream(settings.seed, "deal")
     if settings.reads_graph:
         shards, pooled = map(list, zip(*partition_graph(data, settings, rng), strict=True))
-        return Banks(shards, pooled, f"{data.test_rows}, each as its own bank sees it", leaks)
+        return Banks(shards, pooled, f"{data.test_rows}, each as its own bank sees it")
     column = settings.bank and column_key(settings.bank)
     shards = partition(data.rows, data.test, settings, column, rng)
-    return Banks(shards, shards, data.test_rows, leaks)
+    return Banks(shards, shards, data.test_rows)
 
 
 def simulate(

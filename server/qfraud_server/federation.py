@@ -16,7 +16,7 @@ from qfraud.federation.link import DEFAULT_MESSAGE_MEGABYTES, MEGABYTE
 from qfraud.federation.messages import ClientStatus, RunConfig, Update
 from qfraud.privacy.secure_aggregation import NUMBER_BYTES
 from qfraud.statistics.queries import Columns, DivisibleQuery, Query
-from qfraud_server.roll_call import RollCall
+from qfraud_server.roll_call import RollCall, listed_names
 from qfraud_server.secure_aggregation import Journal, SecureAggregation, Sum, SumRequest
 from qfraud_server.strategies import Aggregator
 
@@ -149,7 +149,23 @@ class GridFederation:
 
 
 def _most_common(offers: dict[str, Columns]) -> Columns:
-    """In a tie the shorter list wins, since a bank with columns to spare can still take part."""
+    """In a tie the shorter list wins, since a bank with columns to spare can still take part.
+
+    A leak at one bank is left out for all: the others may have too few frauds to see it.
+    """
+    leaks = tuple(dict.fromkeys(column for offer in offers.values() for column in offer.leaks))
+    for column in leaks:
+        # With no such name, it was left out and reported before the rows were partitioned.
+        if banks := [name for name, c in offers.items() if column in {*c.leaks} & {*c.names}]:
+            log.warning(
+                "The column %r gives the label away at %s, so no bank uses it. If it is known "
+                "before the label is, each of those banks must name it with --keep",
+                *(column, listed_names(banks)),
+            )
+    offers = {
+        name: offer.changed(names=tuple(column for column in offer.names if column not in leaks))
+        for name, offer in offers.items()
+    }
     kinds = Counter((c.names, c.time, c.data_schema.entity) for c in offers.values())
     kind = max(kinds, key=lambda kind: (kinds[kind], -len(kind[0])))
     alike = [c for c in offers.values() if (c.names, c.time, c.data_schema.entity) == kind]
@@ -160,4 +176,4 @@ def _most_common(offers: dict[str, Columns]) -> Columns:
             log.warning("%s lacks the columns %s", name, listed(missing))
         elif spare := sorted(set(offer.names) - set(agreed.names)):
             log.warning("%s has columns that the run will not use: %s", name, listed(spare))
-    return agreed.changed(test_rows_by_hash=True)
+    return agreed.changed(leaks=leaks, test_rows_by_hash=True)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,11 @@ log = logging.getLogger(__name__)
 _FEWEST_ROWS, _ROWS_LOOKED_AT = 100, 20_000
 _DISTINCT_FRACTION = 0.98  # not 1, because a file may hold some rows twice
 _FEWEST_OF_A_CLASS = 10
-# The ULB data's best honest columns stay under 0.85 and 0.88, even when it is down-sampled.
-_TELLING_CORRELATION, _TELLING_GAP = 0.9, 0.98
+# A Matthews correlation, and a gap between recall and false-positive rate. The ULB data's best
+# honest columns stay under the second pair, even when it is down-sampled.
+_TELLING, _HONEST = (0.9, 0.98), (0.85, 0.88)
+_DEVIATIONS = 2.5  # wide, since one bank's verdict on one column holds for all banks
+_STRAY_FRACTION, _STRAY_ODDS = 0.001, 0.05  # of the legitimate rows, and to each marked fraud
 
 
 def row_names(frame: pd.DataFrame, spared: Collection[str | None]) -> dict[str, str]:
@@ -51,33 +55,57 @@ def _are_serial_numbers(values: Floats, rows: int) -> bool:
     return bool(in_order or dense or one_length or (even and high >= 1e8))
 
 
-def warn_of_target_leakage(rows: Rows, spared: Collection[str] = ()) -> list[str]:
-    """Name each column by which alone the training `rows` can be told apart.
+class _Rule(NamedTuple):
+    """What one column's best rule flags, as fractions of the frauds and of the other rows."""
 
-    It stays a feature: only its owner can say whether it is known before the label is.
-    """
-    keys = {*map(column_key, spared), rows.time}
+    caught: float
+    false: float
+    is_certain: bool = True  # no honest column could be so lucky
+
+    def __str__(self) -> str:
+        return (
+            f"by itself it finds {self.caught:.1%} of the frauds, and flags "
+            f"{100 * self.false:.2g}% of the other rows"
+        )
+
+
+def target_leaks(rows: Rows, spared: Collection[str] = ()) -> tuple[str, ...]:
+    """The columns by which alone the training `rows` can be told apart. Each gets a warning."""
+    keys, titles = {*map(column_key, spared), rows.time}, rows.schema.titles_by_key()
     rows = rows.without([column for column in rows.frame.columns if column.startswith(DERIVED)])
     if rows.graph is not None and rows.graph.scores_transfers:
         amounts = {TRANSFER_AMOUNT: rows.graph.amounts[rows.frame.index]}
         rows = replace(rows, frame=rows.frame.assign(**amounts))
+    if rows.frame.empty:
+        return ()
     sample, fractions = _sample(rows)
-    frauds = sample.labels == 1
-    if sample.frame.empty or min(frauds.sum(), (~frauds).sum()) < _FEWEST_OF_A_CLASS:
-        return []
-    # Copies of a row stay in one half, or they would be learnt by heart; unless nearly all are.
-    twins, found = sample.twins(), []
-    halves = (twins if twins.max() >= _FEWEST_ROWS else np.arange(len(twins))) % 2 == 0
+    frauds, found = sample.labels == 1, []
+    if min(frauds.sum(), (~frauds).sum()) < _FEWEST_OF_A_CLASS:
+        return ()
     for name in (name for name in sample.frame.columns if name not in keys):
-        if rule := _telling_rule(sample.frame[name], frauds, fractions, halves):
-            found.append(rows.schema.titles_by_key().get(name, name))
+        column, title = sample.frame[name], titles.get(name, name)
+        codes = pd.factorize(column, sort=True)[0] + 1  # 0 is for missing cells
+        rule = _telling_rule(codes, column.dtype.kind == "f", frauds, fractions)
+        if not (rule and rule.is_certain):
+            rule = _marks_only_frauds(column, codes, frauds, fractions) or rule
+        if rule is None:
+            continue
+        if name == TRANSFER_AMOUNT:  # part of the graph, and known when the transfer is made
+            log.warning("The transfers' amount gives the label away: %s", rule)
+        elif rule.is_certain:
+            found.append(name)
             log.warning(
-                "The column %r gives the label away: by itself it finds %.1f%% of the frauds, and "
-                "flags %.2g%% of the other rows. If it is filled in after the fact, leave it out "
-                "with --ignore; if not, --keep ends this warning",
-                *(found[-1], 100 * rule[0], 100 * rule[1]),
+                "The column %r gives the label away, and is left out: %s. If it is known before "
+                "the label is, name it with --keep",
+                *(title, rule),
             )
-    return found
+        else:
+            log.warning(
+                "The column %r may give the label away: %s. With so few rows of a class that could "
+                "be luck, so it stays. If it is filled in after the fact, name it with --ignore",
+                *(title, rule),
+            )
+    return tuple(found)
 
 
 def _sample(rows: Rows) -> tuple[Rows, Floats]:
@@ -89,34 +117,74 @@ def _sample(rows: Rows) -> tuple[Rows, Floats]:
         for members in classes
     ]
     sizes = np.array([len(members) for members in classes])
-    return rows.take(np.concatenate(chosen)), sizes / max(sizes.sum(), 1)
+    sample = rows.take(np.concatenate(chosen))
+    # Copies of a row count once, or they would be learnt by heart; unless few rows differ at all.
+    firsts = np.unique(2 * sample.twins() + sample.labels, return_index=True)[1]
+    if len(firsts) > _FEWEST_ROWS:
+        sample = sample.take(firsts)
+    return sample, sizes / max(sizes.sum(), 1)
 
 
-def _telling_rule(
-    column: pd.Series, frauds: Flags, fractions: Floats, halves: Flags
-) -> tuple[float, float] | None:
-    """The fractions of frauds and of other rows that a telling threshold or list flags."""
-    codes = pd.factorize(column, sort=True)[0] + 1  # 0 is for missing cells
-    rankings = [_fraud_rate_ranks(codes, frauds, halves)]
-    if column.dtype.kind == "f":
+def _telling_rule(codes: Integers, ordered: bool, frauds: Flags, fractions: Floats) -> _Rule | None:
+    """A threshold or a list of values that tells the classes apart almost perfectly."""
+    rankings, rules = [_fraud_rate_ranks(codes, frauds)], []
+    if ordered:
         rankings += [codes, np.where(codes > 0, codes.max() + 1 - codes, 0)]
     for ranks in rankings:
         false, caught = (
             np.bincount(ranks[members], minlength=ranks.max() + 1)[::-1].cumsum() / members.sum()
             for members in (~frauds, frauds)
         )
-        flagged = (fractions[0] * false + fractions[1] * caught).clip(1e-12, 1 - 1e-12)
-        gap = caught - false
-        correlation = gap * np.sqrt(fractions.prod() / (flagged * (1 - flagged)))  # Matthews'
-        merit = np.maximum(correlation / _TELLING_CORRELATION, gap / _TELLING_GAP)
+        merit = _merit(caught, false, fractions, _TELLING)
         if merit[best := merit.argmax()] >= 1:
-            return caught[best], false[best]
+            at_worst = _at_least(caught, frauds.sum()), 1 - _at_least(1 - false, (~frauds).sum())
+            is_certain = _merit(*at_worst, fractions, _HONEST)[merit >= 1].max() >= 1
+            rules.append(_Rule(caught[best], false[best], bool(is_certain)))
+    return max(rules, key=lambda rule: rule.is_certain, default=None)
+
+
+def _merit(caught: Floats, false: Floats, fractions: Floats, bar: tuple[float, float]) -> Floats:
+    """At least 1 for a rule that reaches the `bar`'s Matthews correlation, or its gap."""
+    flagged = (fractions[0] * false + fractions[1] * caught).clip(1e-12, 1 - 1e-12)
+    gap = caught - false
+    correlation = gap * np.sqrt(fractions.prod() / (flagged * (1 - flagged)))
+    return np.asarray(np.maximum(correlation / bar[0], gap / bar[1]))
+
+
+def _at_least(fraction: Floats, rows: int) -> Floats:
+    """The lower end of Wilson's interval."""
+    luck = _DEVIATIONS**2 / rows
+    margin = np.sqrt(luck * fraction * (1 - fraction) + luck**2 / 4)
+    return np.asarray((fraction + luck / 2 - margin) / (1 + luck))
+
+
+def _marks_only_frauds(
+    column: pd.Series, codes: Integers, frauds: Flags, fractions: Floats
+) -> _Rule | None:
+    """Most frauds hold something of a kind that next to no legitimate row does.
+
+    A mere threshold will not do: an honest column's far tail may hold only frauds too.
+    """
+    weights = fractions / [(~frauds).sum(), frauds.sum()]
+    # Rare values count as one, or every amount would mark the fraud that it belongs to.
+    kinds = np.where(np.bincount(codes)[codes] < _FEWEST_OF_A_CLASS, codes.max() + 1, codes)
+    legitimate, fraudulent = (np.bincount(kinds, members) for members in (~frauds, frauds))
+    marked = (legitimate * weights[0] <= _STRAY_ODDS * fraudulent * weights[1])[kinds]
+    values = numbers_or_nan(column)
+    if len(usual := values[~frauds & ~np.isnan(values)]) >= _FEWEST_ROWS:
+        reach = np.ptp(usual)
+        marked |= (values > usual.max() + reach) | (values < usual.min() - reach)
+    caught, false = marked[frauds].mean(), marked[~frauds].mean()
+    # Among few legitimate rows, a mark may be missing by chance.
+    most = 0.5 if (~frauds).sum() >= 2 * _FEWEST_ROWS else _TELLING[1]
+    if caught > most and marked[frauds].sum() >= _FEWEST_OF_A_CLASS and false <= _STRAY_FRACTION:
+        return _Rule(caught, false)
     return None
 
 
-def _fraud_rate_ranks(codes: Integers, frauds: Flags, halves: Flags) -> Integers:
+def _fraud_rate_ranks(codes: Integers, frauds: Flags) -> Integers:
     """By the fraud rate of each row's value in the other half of the rows."""
-    rates = np.empty(len(codes))
+    rates, halves = np.empty(len(codes)), np.arange(len(codes)) % 2 == 0
     for others in (halves, ~halves):
         seen = np.bincount(codes[others], minlength=codes.max() + 1)
         hits = np.bincount(codes[others], frauds[others], len(seen))

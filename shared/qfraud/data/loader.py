@@ -1,8 +1,9 @@
 """The one loader: a table's or a graph's rows, split for training or streamed for scoring."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,8 @@ from qfraud.data.cells import tidy_series
 from qfraud.data.dataset import Dataset
 from qfraud.data.graph_reader import read_graph
 from qfraud.data.labels import LabelReader
-from qfraud.data.names import require_columns
+from qfraud.data.leaks import target_leaks
+from qfraud.data.names import column_key, listed, require_columns
 from qfraud.data.roles import find_id, find_label
 from qfraud.data.rows import Rows
 from qfraud.data.schema import Schema
@@ -34,6 +36,11 @@ class TrainingData:
     test_rows: str  # how they were chosen, in words
     banks: pd.Series | None = None  # of a graph's accounts; a table keeps its bank column
 
+    def without_leaks(self) -> Self:
+        """A client holds on to them, since a run that is under way may use them already."""
+        leaks = self.rows.leaks
+        return replace(self, rows=self.rows.without(leaks), test=self.test.without(leaks))
+
 
 def load_for_training(
     paths: Sequence[Path],
@@ -47,7 +54,7 @@ def load_for_training(
     bank: str | None = None,
     categories: Collection[str] = (),
 ) -> TrainingData:
-    """Read the files, and hold out test rows unless `test_paths` has them."""
+    """Read the files, hold out test rows unless `test_paths` has them, and look for leaks."""
     takes_shards = takes_shards and ColumnSettings.pick(settings) == ColumnSettings()
 
     def shard(files: Sequence[Path]) -> Rows | None:
@@ -55,19 +62,36 @@ def load_for_training(
 
     if as_graph:
         data = open_files(paths, settings)
-        return _load_graph(data, test_paths, settings, rng, needs_labels, bank)
-    if (rows := shard(paths)) is None:
+        return _screened(_load_graph(data, test_paths, settings, rng, needs_labels, bank), settings)
+    is_shard = (rows := shard(paths)) is not None
+    if rows is None:
         rows = read_table(open_files(paths, settings), settings, needs_labels, bank, categories)
     if not test_paths:
         held, by_time = hold_out_test(rows, rng)
         how = _in_words(rows, held, by_time) + f" by {rows.time!r}" * by_time
-        return TrainingData(rows.take(~held), rows.take(held), how)
-    if (test := shard(test_paths)) is not None:
+        loaded = TrainingData(rows.take(~held), rows.take(held), how)
+    elif (test := shard(test_paths)) is not None:
         require_test_columns(rows, test.frame.columns, name := str(test_paths[0]))
+        loaded = TrainingData(rows, test, f"the rows of {name}")
     else:
         data = open_files(test_paths, settings)
-        test, name = read_test_table(data, rows, needs_labels, bank), data.name
-    return TrainingData(rows, test, f"the rows of {name}")
+        test = read_test_table(data, rows, needs_labels, bank)
+        loaded = TrainingData(rows, test, f"the rows of {data.name}")
+    # A shard was screened with all the other banks' rows, and with its maker's --keep.
+    return loaded if is_shard else _screened(loaded, settings, bank)
+
+
+def _screened(
+    data: TrainingData, settings: ColumnSettings, bank: str | None = None
+) -> TrainingData:
+    rows, banks = data.rows, [column_key(bank)] if bank else []
+    leaks = target_leaks(rows, [*settings.keep, *banks])
+    if leaks and rows.graph is None and {*rows.frame.columns} <= {*leaks, *banks, rows.time}:
+        raise InputError(
+            f"no column is left that could be a feature once {listed(leaks)} is left out for "
+            "giving the label away; if it is known before the label is, name it with --keep"
+        )
+    return replace(data, rows=replace(rows, leaks=leaks))
 
 
 def _load_graph(

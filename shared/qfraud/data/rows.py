@@ -23,6 +23,7 @@ class Rows:
     graph: TransferGraph | None = None  # whose entities the frame's index numbers
     schema: Schema = field(default_factory=Schema)
     arrays: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # derived; too wide for frame
+    leaks: tuple[str, ...] = ()  # columns that give the label away, whether or not still in frame
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -42,7 +43,7 @@ class Rows:
         first, labels = tables[0], np.concatenate([rows.labels for rows in tables])
         graph = first.graph if all(rows.graph is first.graph for rows in tables) else None
         frame = pd.concat([rows.frame for rows in tables])
-        return cls(frame, labels, first.time, graph, first.schema)
+        return cls(frame, labels, first.time, graph, first.schema, leaks=first.leaks)
 
     def without(self, columns: Collection[str]) -> Self:
         return replace(self, frame=self.frame.drop(columns=list(columns), errors="ignore"))

@@ -61,7 +61,9 @@ def coordinate(
         versions=library_versions(),
     )
     test, model = _scores(federation, settings, plan, weights, "test"), Model(card, weights)
-    return Outcome(model, progress.history, progress.class_counts, test, federation.statuses())
+    columns, statuses = federation.columns(), federation.statuses()
+    leaks = tuple(columns.data_schema.titles_by_key().get(key, key) for key in columns.leaks)
+    return Outcome(model, progress.history, progress.class_counts, test, statuses, leaks)
 
 
 def _validated(

@@ -59,7 +59,9 @@ class Participant:
     def columns(self) -> Columns:
         rows = self._rows
         names = sorted(name for name in rows.frame.columns if not name.startswith(DERIVED))
-        return Columns(names=tuple(names), time=rows.time, data_schema=rows.schema)
+        return Columns(
+            names=tuple(names), time=rows.time, data_schema=rows.schema, leaks=rows.leaks
+        )
 
     def leave_out(self, spare: Collection[str]) -> None:
         """Columns that the run does not use should not decide which rows validate, either."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
 from qfraud.core.seeds import stream
-from qfraud.data.names import require_columns
+from qfraud.data.names import listed, require_columns
 from qfraud.federation.messages import Federation, RunConfig
 from qfraud.federation.progress import Best, Progress
 from qfraud.metrics.histogram import legitimate_weight
@@ -135,6 +135,11 @@ def _plan_after(before: Plan, settings: TrainingSettings, counts: Floats, column
     """The same features and architecture. The columns' roles are those of the new data."""
     _check_fits(before, settings)
     titles, schema = before.feature_titles(), before.data_schema
+    if leaks := [titles[column] for column in columns.leaks if column in titles]:
+        raise InputError(
+            f"the start model reads {listed(leaks)}, which gives the label away; train a new "
+            "model, or name it with --keep if it is known before the label is"
+        )
     require_columns(titles, columns.names, "the data", titles)
     if schema.entity != columns.data_schema.entity:
         raise InputError(f"the start model scores {schema.entity}s, and this data does not")

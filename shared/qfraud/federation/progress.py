@@ -57,3 +57,4 @@ class Outcome:
     class_counts: Floats  # legitimate and fraudulent rows in each of SPLITS
     test: ScoreHistogram
     clients: list[ClientStatus]
+    leaks: tuple[str, ...] = ()  # the columns that were left out for giving the label away

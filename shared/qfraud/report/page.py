@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from qfraud.backends import BackendChoice
+from qfraud.data.names import column_key
 from qfraud.model_api.spec import model_spec
 from qfraud.privacy.statement import privacy_rows
 from qfraud.report import backends, charts
@@ -92,7 +93,10 @@ def _cautions(results: Results) -> Iterator[str]:
     if results.is_noisy:
         yield f"{NOISY_NOTE} A bootstrap would not see that noise, so there are no intervals."
     if leaks := results.summary.get("giveaway_columns"):
-        yield f"These columns alone tell the label, and may be leaks: {', '.join(leaks)}."
+        # A run of 0.1.0 only named them.
+        used = {*map(column_key, leaks)} & results.card.plan.feature_titles().keys()
+        fate = "may be leaks" if used else "were left out"
+        yield f"These columns alone tell the label, and {fate}: {', '.join(leaks)}."
     if whole_graph := describe_whole_graph(results.summary):
         yield whole_graph
 

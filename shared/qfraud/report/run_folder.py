@@ -45,6 +45,7 @@ def summarise(
         "best_round": card.best_round,
         "privacy": privacy_in_force(settings, clients or len(outcome.clients), spent),
         "epsilon_spent": spent,
+        "giveaway_columns": list(outcome.leaks),
         "warnings": list(warnings),
         "backends": {client.name: client.backend for client in outcome.clients},
         "device_jobs": [

@@ -173,7 +173,8 @@ class FederatedStatistics:
         self._categories: list[Category] = []
         self._left_out: dict[str, str] = {}
         names = sorted(columns.names)
-        self._classify(names, [find_column(name, names, "category") for name in categories])
+        known = [*names, *columns.leaks]
+        self._classify(names, [find_column(name, known, "category") for name in categories])
         log_left_out(self._left_out)
 
     def categories(self) -> list[Category]:

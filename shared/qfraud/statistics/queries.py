@@ -117,6 +117,7 @@ class Columns(Options):
     names: ColumnNames
     time: str | None = None
     data_schema: Schema = Field(default_factory=Schema)
+    leaks: ColumnNames = ()  # those that give the label away, which a new run does not use
     # Set by the server. The stored columns of a run that 0.1.0 began lack it, and its banks go on
     # with the test rows that 0.1.0 drew.
     test_rows_by_hash: bool = False
