@@ -17,6 +17,7 @@ from qfraud.data.graph_reader import read_graph
 from qfraud.data.labels import LabelReader
 from qfraud.data.leaks import target_leaks
 from qfraud.data.names import column_key, listed, require_columns
+from qfraud.data.overlap import copies_of_training_rows
 from qfraud.data.roles import find_id, find_label
 from qfraud.data.rows import Rows
 from qfraud.data.schema import Schema
@@ -72,13 +73,20 @@ def load_for_training(
         loaded = TrainingData(rows.take(~held), rows.take(held), how)
     elif (test := shard(test_paths)) is not None:
         require_test_columns(rows, test.frame.columns, name := str(test_paths[0]))
-        loaded = TrainingData(rows, test, f"the rows of {name}")
+        loaded = _tested_on(rows, test, name)
     else:
         data = open_files(test_paths, settings)
         test = read_test_table(data, rows, needs_labels, bank)
-        loaded = TrainingData(rows, test, f"the rows of {data.name}")
+        loaded = _tested_on(rows, test, data.name)
     # A shard was screened with all the other banks' rows, and with its maker's --keep.
     return loaded if is_shard else _screened(loaded, settings, bank)
+
+
+def _tested_on(rows: Rows, test: Rows, source: str) -> TrainingData:
+    how = f"the {rows.schema.entity}s of {source}"
+    if (copies := copies_of_training_rows(rows, test, source)).any():
+        return TrainingData(rows, test.take(~copies), f"{how} that are not training rows")
+    return TrainingData(rows, test, how)
 
 
 def _screened(
@@ -124,15 +132,15 @@ def _load_graph(
         if tests_transfers != (kind == "transfers"):
             raise InputError(f"the labels are on {kind}, so the test file must list {kind}")
         held = entities >= len(training.read(training.columns[:1]))
-        how = f"the {kind} of {', '.join(map(str, test_paths))}"
-    else:
-        # By their numbers: two accounts with equal columns are no copies of each other.
-        frame, time = pd.DataFrame({"entity": entities}), None
-        if graph.times is not None and np.ptp(graph.times) > 0:
-            frame[time := "time"] = graph.times
-        held, by_time = hold_out_test(Rows(frame, rows.labels, time), rng, by_hash=False)
-        held &= (rows.labels >= 0) | by_time
-        how = f"{_in_words(rows, held, by_time)} of the labelled {kind}"
+        tested = _tested_on(rows.take(~held), rows.take(held), ", ".join(map(str, test_paths)))
+        return replace(tested, banks=graph.banks)
+    # By their numbers: two accounts with equal columns are no copies of each other.
+    frame, time = pd.DataFrame({"entity": entities}), None
+    if graph.times is not None and np.ptp(graph.times) > 0:
+        frame[time := "time"] = graph.times
+    held, by_time = hold_out_test(Rows(frame, rows.labels, time), rng, by_hash=False)
+    held &= (rows.labels >= 0) | by_time
+    how = f"{_in_words(rows, held, by_time)} of the labelled {kind}"
     return TrainingData(rows.take(~held), rows.take(held), how, graph.banks)
 
 
