@@ -87,6 +87,12 @@ def print_metrics(metrics: Mapping[str, Any], which_rows: str) -> None:
     if whole_graph := describe_whole_graph(metrics):
         print(f"\n{whole_graph}")
     print_backends(metrics)
+    print_verdict(metrics)
+
+
+def print_verdict(metrics: Mapping[str, Any]) -> None:
+    if verdict := metrics.get("verdict"):
+        print(f"\n{plain(verdict)}")
 
 
 def print_backends(metrics: Mapping[str, Any]) -> None:

@@ -14,6 +14,7 @@ from qfraud.data.names import DERIVED, listed
 from qfraud.federation import checks, wire
 from qfraud.federation.messages import RunConfig
 from qfraud.federation.participant import Participant
+from qfraud.metrics.chance import NO_BETTER_THAN_CHANCE
 from qfraud.privacy.secure_aggregation.member import Member
 from qfraud.privacy.secure_aggregation.steps import Closing, Delivery, Invitation
 from qfraud.statistics.queries import Columns
@@ -130,6 +131,8 @@ def build_client_app(
     def keep_model(message: Message, context: Context) -> Message:
         if state:
             state.keep_model(wire.unpack_model(message.content), participant.columns().data_schema)
+        if wire.model_is_no_better_than_chance(message.content):
+            log.warning(NO_BETTER_THAN_CHANCE)
         return reply(RecordDict(), message)
 
     return app

@@ -48,6 +48,7 @@ def build_server_app(
             return
         if store.model() is None:
             outcome = _train(roll, store, settings, events)
+            store.note_verdict(outcome.better_than_chance)
             on_finish(outcome)
             store.finish(outcome.model.to_bytes())
         else:
@@ -84,8 +85,10 @@ def _train(roll: RollCall, store: RunStore, settings: TrainingSettings, events: 
 def _hand_over(roll: RollCall, store: RunStore) -> None:
     model_file, owed = store.model(), store.owed_the_model()
     assert model_file is not None
-    kind, content = wire.query_type(wire.MODEL_ACTION), wire.pack_model(model_file)
-    if absent := roll.deliver(kind, content, owed, store.note_receipt):
+    content = wire.pack_model(model_file, store.model_is_no_better_than_chance())
+    if absent := roll.deliver(
+        wire.query_type(wire.MODEL_ACTION), content, owed, store.note_receipt
+    ):
         names = ", ".join(sorted(absent))
         log.warning("%s did not confirm the model; the same command offers it again", names)
     else:

@@ -121,7 +121,7 @@ class RollCall:
                 limit = max(self._rules.handover_wait, self._rules.round_deadline if busy else 0)
                 if not (left or busy) or time.monotonic() - began >= limit:
                     return left
-                reminder.say(logging.INFO, f"The model is ready for {listed_names(sorted(left))}")
+                reminder.say(logging.INFO, f"The model waits for {listed_names(sorted(left))}")
                 exchange.collect(online)
                 for name in exchange.answers.keys() - receipts:
                     on_receipt(name)

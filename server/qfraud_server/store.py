@@ -188,6 +188,13 @@ class RunStore(Journal):
         model_file: bytes | None = self._fact("model")
         return model_file
 
+    def note_verdict(self, better_than_chance: bool | None) -> None:
+        with self._transaction():
+            self._set(better_than_chance=json.dumps(better_than_chance))
+
+    def model_is_no_better_than_chance(self) -> bool:
+        return json.loads(self._fact("better_than_chance") or "null") is False
+
     def owed_the_model(self) -> set[str]:
         return {name for (name,) in self._rows("SELECT name FROM clients WHERE NOT has_model")}
 

@@ -66,3 +66,4 @@ def run(given: argparse.Namespace) -> None:
     print("\nGradient boosting is classical, and needs every bank's rows in one place.")
     print(f"With {summary['frauds']} frauds to test on, a gap of a few hundredths may be chance.")
     console.print_backends(summary)
+    console.print_verdict(summary)

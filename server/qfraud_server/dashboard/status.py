@@ -26,6 +26,15 @@ _NAMES_SHOWN = 4
 _NOT_YET = "–"  # noqa: RUF001
 
 
+def verdict(run: Run) -> str | None:
+    """The sentence that warns of a finished run's model, if there is one."""
+    return run.results.summary.get("verdict") if run.results else None
+
+
+def tone_of(run: Run) -> str:
+    return "bad" if verdict(run) else TONES[run.state]
+
+
 def model_title(live: Live) -> str:
     """A run may be of a model that is not installed beside the dashboard."""
     title = getattr(installed_models().get(live.model), "title", live.model)
@@ -60,7 +69,7 @@ def best_scores(run: Run) -> tuple[ScoreHistogram, float] | None:
 
 def status(run: Run, clients: Sequence[ClientRow]) -> dict[str, Any]:
     live, state = run.live, run.state
-    common = {"state": state, "tone": TONES[state], "troubles": []}
+    common = {"state": state, "tone": tone_of(run), "troubles": []}
     if live is None:
         hint = "This page fills in by itself once qfraud simulate or qfraud server writes to "
         title = "This run cannot be read" if run.problem else "No run here yet"
@@ -86,6 +95,9 @@ def _words(run: Run, live: Live, clients: Sequence[ClientRow]) -> tuple[str, str
             kept = f"Round {live.kept:,} of {live.round:,} was kept"
             summary = run.results.summary if run.results else {}
             tested = f" and tested on {summary['test_rows']}" if summary.get("rows") else ""
+            if warning := verdict(run):
+                headline, reason = warning.split(": ", 1)
+                return headline, f"{reason[0].upper()}{reason[1:]} {across}. {kept}{tested}."
             return "The model is ready", f"{across}. {kept}{tested}."
         case "failed", _:
             return f"The run broke off {reached}", f"The cause: {live.error}"

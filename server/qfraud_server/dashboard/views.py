@@ -17,7 +17,7 @@ from qfraud.report.labels import (
 )
 from qfraud_server.dashboard.clients import client_rows
 from qfraud_server.dashboard.runs import Line, Run
-from qfraud_server.dashboard.status import TONES, best_scores, model_title, status
+from qfraud_server.dashboard.status import best_scores, model_title, status, tone_of, verdict
 
 LogKind = Literal["all", "events", "warnings"]
 
@@ -124,7 +124,8 @@ def _compared(run: Run) -> dict[str, Any]:
         rounds = f"{live.round:,} of {live.rounds:,}" if live.rounds else ""
         cells = [model_title(live), str(live.expected), rounds]
     cells += [rounded(run.results.summary[key]) if run.results else "" for key in HEADLINE_METRICS]
-    return {"name": run.name, "state": run.state, "tone": TONES[run.state], "cells": cells}
+    state = "no better than chance" if verdict(run) else run.state
+    return {"name": run.name, "state": state, "tone": tone_of(run), "cells": cells}
 
 
 def _differences(runs: Sequence[Run]) -> dict[str, Any]:

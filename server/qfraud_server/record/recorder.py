@@ -25,6 +25,7 @@ from qfraud.federation.events import (
     TrainingEnded,
 )
 from qfraud.federation.progress import Outcome
+from qfraud.metrics.chance import NO_BETTER_THAN_CHANCE
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.privacy.statement import privacy_in_force
 from qfraud.report.labels import line_for, rounded
@@ -106,6 +107,8 @@ class Recorder:
             precision = outcome.test.ranking()["average_precision"]
             tested = f", whose average precision on the test rows is {rounded(precision)}"
             log.info("Kept round %d%s", outcome.model.card.best_round, tested * bool(precision))
+            if outcome.better_than_chance is False:
+                log.warning(NO_BETTER_THAN_CHANCE)
 
     def _break_off(self, error: BaseException) -> None:
         with self._changing() as live:

@@ -63,7 +63,9 @@ def coordinate(
     test, model = _scores(federation, settings, plan, weights, "test"), Model(card, weights)
     columns, statuses = federation.columns(), federation.statuses()
     leaks = tuple(columns.data_schema.titles_by_key().get(key, key) for key in columns.leaks)
-    return Outcome(model, progress.history, progress.class_counts, test, statuses, leaks)
+    return Outcome(
+        model, progress.history, progress.class_counts, test, statuses, leaks, validation
+    )
 
 
 def _validated(

@@ -6,6 +6,7 @@ from typing import Any
 
 from qfraud.core.arrays import Floats
 from qfraud.federation.messages import ClientStatus
+from qfraud.metrics.chance import beats_chance
 from qfraud.metrics.histogram import ScoreHistogram
 from qfraud.model_api.model_file import Model
 from qfraud.model_api.plan import Plan
@@ -58,3 +59,12 @@ class Outcome:
     test: ScoreHistogram
     clients: list[ClientStatus]
     leaks: tuple[str, ...] = ()  # the columns that were left out for giving the label away
+    validation: ScoreHistogram | None = None
+
+    @property
+    def better_than_chance(self) -> bool | None:
+        """By the test rows. Validation rows chose the round, so they can only speak against it."""
+        tested = beats_chance(self.test, self.model.card.threshold)
+        if tested is not None or self.validation is None or self.model.card.settings.get("epsilon"):
+            return tested
+        return False if beats_chance(self.validation, None) is False else None

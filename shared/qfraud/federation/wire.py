@@ -207,8 +207,14 @@ def digest(content: RecordDict) -> str:
     return hashed.hexdigest()
 
 
-def pack_model(model_file: bytes) -> RecordDict:
-    return RecordDict({CONFIG: ConfigRecord({"model": model_file})})
+def pack_model(model_file: bytes, no_better_than_chance: bool = False) -> RecordDict:
+    config = ConfigRecord({"model": model_file, "no-better-than-chance": no_better_than_chance})
+    return RecordDict({CONFIG: config})
+
+
+def model_is_no_better_than_chance(content: RecordDict) -> bool:
+    with _reading("model"):
+        return _record(content, CONFIG, ConfigRecord).get("no-better-than-chance") is True
 
 
 def unpack_model(content: RecordDict) -> bytes:

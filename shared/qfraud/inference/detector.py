@@ -22,6 +22,7 @@ from qfraud.features.derivations import Batch
 from qfraud.features.pipeline import Pipeline
 from qfraud.inference.column_explainer import ColumnExplainer
 from qfraud.inference.explanation import Explainer, Explanation
+from qfraud.metrics.chance import beats_chance, verdict
 from qfraud.metrics.histogram import ScoreHistogram
 from qfraud.model_api.model_file import Model, model_path, read_model
 from qfraud.model_api.spec import model_spec
@@ -135,7 +136,8 @@ class Detector:
 
         fraud_rate = SamplingSettings.parse({"fraud_rate": fraud_rate}).fraud_rate
         total = sum(self.spread(sums, map(Rows.labelled, batches)), np.zeros(1))
-        return ScoreHistogram(total, fraud_rate).metrics(self.threshold)
+        scores = ScoreHistogram(total, fraud_rate)
+        return scores.metrics(self.threshold) | verdict(beats_chance(scores, self.threshold))
 
     def evaluate_in(
         self, data: Source, settings: ColumnSettings, fraud_rate: float | None

@@ -1,5 +1,6 @@
 """A model as a scikit-learn classifier, trained on one machine by the loop that banks run."""
 
+import logging
 import numbers
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +23,10 @@ from qfraud.data.schema import Schema
 from qfraud.federation.coordinator import coordinate
 from qfraud.federation.participant import Participant
 from qfraud.inference.detector import Detector
+from qfraud.metrics.chance import NO_BETTER_THAN_CHANCE
 from qfraud.model_api.settings import TrainingSettings
+
+log = logging.getLogger(__name__)
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -77,6 +81,8 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         rows = Rows(frame, labels, schema=Schema(**spellings(frame, titles)))
         alone = Participant("estimator", rows, rows.take(np.arange(0)), make_backend(backend))
         outcome = coordinate(alone, settings, start=start)
+        if outcome.better_than_chance is False:
+            log.warning(NO_BETTER_THAN_CHANCE)
         self.detector_ = Detector(outcome.model, backend)
         self.threshold_ = self.detector_.threshold
         self.history_ = outcome.history

@@ -37,7 +37,14 @@ class Drawing:
     svg: str
 
 
-Block = str | Table | Tiles | Drawing | Figure
+@dataclass(frozen=True)
+class Alarm:
+    """A paragraph that the reader must not miss."""
+
+    alarm: str
+
+
+Block = str | Alarm | Table | Tiles | Drawing | Figure
 
 
 @dataclass(frozen=True)

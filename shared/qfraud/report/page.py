@@ -9,7 +9,7 @@ from qfraud.model_api.spec import model_spec
 from qfraud.privacy.statement import privacy_rows
 from qfraud.report import backends, charts
 from qfraud.report.circuit import circuit_of
-from qfraud.report.document import Block, Section, Table, Tiles, html_page
+from qfraud.report.document import Alarm, Block, Section, Table, Tiles, html_page
 from qfraud.report.intervals import RESAMPLES, bootstrap_intervals
 from qfraud.report.labels import (
     HEADLINE_METRICS,
@@ -49,6 +49,8 @@ def report_page(results: Results) -> bytes:
 def _sections(results: Results) -> Iterator[Section]:
     card, summary = results.card, results.summary
     intervals = {} if results.is_noisy else bootstrap_intervals(results.test, card.threshold)
+    if verdict := summary.get("verdict"):
+        yield Section("", [Alarm(verdict)])
     if summary["rows"]:
         yield Section("", [_headline(summary, intervals), *_cautions(results)])
         yield Section("Detection", _detection(summary, intervals), half=True)

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from qfraud.federation.progress import Outcome
+from qfraud.metrics.chance import beats_chance, verdict
 from qfraud.metrics.histogram import FINE_BINS, NOISY_BINS, ScoreHistogram
 from qfraud.model_api.model_file import ModelCard
 
@@ -58,6 +59,8 @@ class Results:
         test = StoredScores(**summary.pop("test_scores")).histogram()
         if missing := {*_FACTS, *test.metrics(card.threshold)} - summary.keys():
             raise KeyError(missing)
+        if "verdict" not in summary:  # as 0.1.0 wrote it
+            summary |= verdict(beats_chance(test, card.threshold))
         return cls(card, summary, history, counts, test)
 
     @property

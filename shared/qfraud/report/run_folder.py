@@ -10,6 +10,7 @@ from qfraud.core.errors import InputError
 from qfraud.core.files import write_atomically
 from qfraud.federation.messages import ClientStatus
 from qfraud.federation.progress import Outcome
+from qfraud.metrics.chance import verdict
 from qfraud.model_api.model_file import MODEL_FILE_NAME, read_model
 from qfraud.privacy.settings import PrivacySettings
 from qfraud.privacy.statement import privacy_in_force
@@ -37,6 +38,7 @@ def summarise(
     card, spent = outcome.model.card, epsilon_spent(outcome.clients)
     settings = PrivacySettings.parse({n: card.settings[n] for n in PrivacySettings.model_fields})
     return outcome.test.metrics(card.threshold) | {
+        **verdict(outcome.better_than_chance),
         "test_rows": test_rows,
         "model": card.plan.model,
         "preset": card.plan.preset,
