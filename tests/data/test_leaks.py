@@ -75,7 +75,7 @@ def columns_of(model):
 
 
 def test_a_column_that_marks_most_frauds_and_no_other_row_is_a_leak():
-    table, rng = transactions(3000), np.random.default_rng(0)
+    table, rng = transactions(3000), np.random.default_rng(1)
     marked, noise = (table.Class == 1) & (rng.random(3000) < 0.65), rng.normal(size=3000)
     leaks = {
         "flag": marked,

@@ -23,6 +23,9 @@ _FEWEST_OF_A_CLASS = 10
 # honest columns stay under the second pair, even when it is down-sampled.
 _TELLING, _HONEST = (0.9, 0.98), (0.85, 0.88)
 _DEVIATIONS = 2.5  # wide, since one bank's verdict on one column holds for all banks
+_FAR_OUT = (
+    5  # times the legitimate rows' range; ULB's frauds can lie more than once that outside it
+)
 _STRAY_FRACTION, _STRAY_ODDS = 0.001, 0.05  # of the legitimate rows, and to each marked fraud
 
 
@@ -172,7 +175,7 @@ def _marks_only_frauds(
     marked = (legitimate * weights[0] <= _STRAY_ODDS * fraudulent * weights[1])[kinds]
     values = numbers_or_nan(column)
     if len(usual := values[~frauds & ~np.isnan(values)]) >= _FEWEST_ROWS:
-        reach = np.ptp(usual)
+        reach = _FAR_OUT * np.ptp(usual)
         marked |= (values > usual.max() + reach) | (values < usual.min() - reach)
     caught, false = marked[frauds].mean(), marked[~frauds].mean()
     # Among few legitimate rows, a mark may be missing by chance.
