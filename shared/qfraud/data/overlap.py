@@ -56,9 +56,15 @@ def _fingerprints(*sides: Rows) -> list[NDArray[np.uint64]]:
     columns = [name for name in frames[0] if all(name in frame for frame in frames)]
     frames = [frame[columns] for frame in frames]
     for name in columns:
-        if len({str(frame[name].dtype) for frame in frames}) > 1:
-            for frame in frames:
-                frame[name] = numbers_or_nan(frame[name]).astype(np.float32)
+        if any(frame[name].dtype.kind == "f" for frame in frames):
+            exact = [numbers_or_nan(frame[name]) for frame in frames]
+            with np.errstate(over="ignore"):
+                single = [values.astype(np.float32) for values in exact]
+            # One of the files may hold the column in single precision.
+            pairs = zip(exact, single, strict=True)
+            was_rounded = any(np.array_equal(*pair, equal_nan=True) for pair in pairs)
+            for frame, values in zip(frames, single if was_rounded else exact, strict=True):
+                frame[name] = values
     return [replace(rows, frame=f).fingerprints() for rows, f in zip(sides, frames, strict=True)]
 
 
