@@ -38,6 +38,7 @@ def wide_run(text_columns, numeric_columns, settings, limits):
     return outcome, banks
 
 
+@pytest.mark.slow
 def test_270_text_columns_stay_within_the_default_limit():
     wide_run(270, 0, SETTINGS, Limits())
 
