@@ -37,7 +37,7 @@ def build_server_app(
     @app.main()
     def main(grid: Grid, context: Context) -> None:
         roll = RollCall(grid, attendance or _everyone(grid), events)
-        settings.require_a_majority(roll.quorum)
+        settings.require_a_majority(roll.clients)
         if clear := settings.needs_in_the_clear(roll.clients):
             what, why = clear
             seen = "update" if what == "updates" else "statistics and updates"

@@ -91,7 +91,7 @@ class Aggregator:
     def _distrust(self, updates: int, absent: int) -> None:
         strategy, bad = self._strategy, self._settings.distrusted(updates + absent, updates)
         if self._settings.outvotes and updates < FEWEST_TO_OUTVOTE:
-            log.warning("Too few clients have rows to train on for a bad update to be outvoted")
+            log.warning("Round %d has too few updates for a bad one to be outvoted", self._number)
         if isinstance(strategy, flower.FedTrimmedAvg):
             strategy.beta = (bad + 0.25) / updates  # Flower rounds the product down
         elif isinstance(strategy, flower.MultiKrum):

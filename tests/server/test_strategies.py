@@ -45,6 +45,6 @@ def test_a_whole_number_of_clients_is_not_rounded_up(share, clients, bad):
 
 
 @pytest.mark.parametrize("strategy", ROBUST_STRATEGIES)
-def test_a_quorum_of_two_is_refused(strategy):
-    with pytest.raises(InputError, match="needs 3 clients in each round"):
-        run([None] * 3, settings=SETTINGS.changed(strategy=strategy))
+def test_two_clients_are_refused(strategy):
+    with pytest.raises(InputError, match="needs 3 clients"):
+        run([None] * 2, settings=SETTINGS.changed(strategy=strategy))

@@ -99,12 +99,11 @@ class PrivacySettings(Options):
         rounded_up = math.ceil(round(fraction * clients, 9))  # 0.28 * 25 is a hair over 7
         return min(rounded_up, (updates - 1) // 2)
 
-    def require_a_majority(self, quorum: int) -> None:
-        if self.outvotes and quorum < FEWEST_TO_OUTVOTE:
+    def require_a_majority(self, clients: int) -> None:
+        if self.outvotes and clients < FEWEST_TO_OUTVOTE:
             raise InputError(
-                f"the strategy {self.strategy} needs {FEWEST_TO_OUTVOTE} clients in each round to "
-                f"outvote a bad one, and this run's rounds may have {quorum}; "
-                "use more clients and a larger quorum, or the strategy fedavg"
+                f"the strategy {self.strategy} needs {FEWEST_TO_OUTVOTE} clients to outvote a bad "
+                f"one, and this run has {clients}; use more clients, or the strategy fedavg"
             )
 
     def masks_sums(self, clients: int) -> bool:
