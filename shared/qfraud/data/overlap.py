@@ -63,8 +63,8 @@ def _fingerprints(*sides: Rows) -> list[NDArray[np.uint64]]:
             # One of the files may hold the column in single precision.
             pairs = zip(exact, single, strict=True)
             was_rounded = any(np.array_equal(*pair, equal_nan=True) for pair in pairs)
-            for frame, values in zip(frames, single if was_rounded else exact, strict=True):
-                frame[name] = values
+            for frame, rounded, values in zip(frames, single, exact, strict=True):
+                frame[name] = rounded if was_rounded else values
     return [replace(rows, frame=f).fingerprints() for rows, f in zip(sides, frames, strict=True)]
 
 
