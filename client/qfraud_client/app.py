@@ -14,6 +14,7 @@ from qfraud.data.names import DERIVED, listed
 from qfraud.federation import checks, wire
 from qfraud.federation.messages import RunConfig
 from qfraud.federation.participant import Participant
+from qfraud.metrics.chance import NO_BETTER_THAN_CHANCE
 from qfraud.privacy.secure_aggregation.member import Member
 from qfraud.privacy.secure_aggregation.steps import Closing, Delivery, Invitation
 from qfraud.statistics.queries import Columns
@@ -64,6 +65,7 @@ def build_client_app(
     @lru_cache(maxsize=1)
     def check_columns(agreed: Columns) -> None:
         participant.leave_out(_spare_columns(participant.columns(), agreed))
+        participant.test_rows_by_hash = agreed.test_rows_by_hash
 
     def accepted(message: Message, *, is_update: bool) -> tuple[RunConfig, wire.Terms]:
         run_config, terms = wire.unpack_run_config(message.content)
@@ -133,6 +135,8 @@ def build_client_app(
             model_file, run = wire.unpack_model(message.content)
             state.check_data(run)
             state.keep_model(model_file, participant.columns().data_schema, run)
+        if wire.model_is_no_better_than_chance(message.content):
+            log.warning(NO_BETTER_THAN_CHANCE)
         return reply(RecordDict(), message)
 
     return app
@@ -149,6 +153,16 @@ def _spare_columns(offered: Columns, agreed: Columns) -> list[str]:
     if missing:
         instead = f", and has {listed(spare)}, which they lack" if spare else ""
         raise ColumnsError(f"the data lacks the other banks' columns {listed(missing)}{instead}")
-    if spare:
-        log.warning("The other banks lack the columns %s, so they are not used", listed(spare))
+    if lacking := [name for name in spare if name not in agreed.leaks]:
+        log.warning("The other banks lack the columns %s, so they are not used", listed(lacking))
+    if unseen := [name for name in spare if name in agreed.leaks and name not in offered.leaks]:
+        log.warning(
+            "The run leaves out %s for giving the label away at another bank", listed(unseen)
+        )
+    if used := [name for name in offered.leaks if name in needed]:
+        log.warning(
+            "The run had agreed on %s before this bank found that it gives the label away, and "
+            "goes on using it. Do not trust its metrics; ask the server's operator for a new run",
+            listed(used),
+        )
     return spare

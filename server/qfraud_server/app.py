@@ -37,6 +37,7 @@ def build_server_app(
     @app.main()
     def main(grid: Grid, context: Context) -> None:
         roll = RollCall(grid, attendance or _everyone(grid), events)
+        settings.require_a_majority(roll.clients)
         if clear := settings.needs_in_the_clear(roll.clients):
             what, why = clear
             seen = "update" if what == "updates" else "statistics and updates"
@@ -47,6 +48,7 @@ def build_server_app(
             return
         if store.model() is None:
             outcome = _train(roll, store, settings, events)
+            store.note_verdict(outcome.better_than_chance)
             on_finish(outcome)
             store.finish(outcome.model.to_bytes())
         else:
@@ -84,7 +86,8 @@ def _train(roll: RollCall, store: RunStore, settings: TrainingSettings, events: 
 def _hand_over(roll: RollCall, store: RunStore) -> None:
     model_file, owed = store.model(), store.owed_the_model()
     assert model_file is not None
-    kind, content = wire.query_type(wire.MODEL_ACTION), wire.pack_model(model_file, store.run)
+    content = wire.pack_model(model_file, store.run, store.model_is_no_better_than_chance())
+    kind = wire.query_type(wire.MODEL_ACTION)
     if absent := roll.deliver(kind, content, owed, store.note_receipt):
         names = ", ".join(sorted(absent))
         log.warning("%s did not confirm the model; the same command offers it again", names)

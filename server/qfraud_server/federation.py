@@ -12,9 +12,11 @@ from flwr.app import ConfigRecord, MessageType, RecordDict
 from qfraud.core.arrays import Floats
 from qfraud.data.names import listed
 from qfraud.federation import checks, wire
+from qfraud.federation.link import DEFAULT_MESSAGE_MEGABYTES, MEGABYTE
 from qfraud.federation.messages import ClientStatus, RunConfig, Update
-from qfraud.statistics.queries import Columns, Query
-from qfraud_server.roll_call import RollCall
+from qfraud.privacy.secure_aggregation import NUMBER_BYTES
+from qfraud.statistics.queries import Columns, DivisibleQuery, Query
+from qfraud_server.roll_call import RollCall, listed_names
 from qfraud_server.secure_aggregation import Journal, SecureAggregation, Sum, SumRequest
 from qfraud_server.strategies import Aggregator
 
@@ -42,6 +44,9 @@ class GridFederation:
         self._roll, self._run, self._journal = roll, run, journal or Journal()
         self._secure = SecureAggregation(roll, self._journal)
         self.state, self._as_stored = state or FederationState(), as_stored
+        # A client's own limit is not known here. Half is left for all else in the message.
+        megabytes = min(roll.max_message_mb, DEFAULT_MESSAGE_MEGABYTES)
+        self._most_numbers = megabytes * MEGABYTE // (2 * NUMBER_BYTES)
 
     def columns(self) -> Columns:
         if self.state.columns is None:
@@ -63,6 +68,18 @@ class GridFederation:
         return list(self._roll.ask("the status report", kind, RecordDict(), read).values())
 
     def total(self, run_config: RunConfig, query: Query, array: Floats | None = None) -> Floats:
+        if not isinstance(query, DivisibleQuery) or math.prod(query.shape()) <= self._most_numbers:
+            return self._in_one_message(run_config, query, array)
+        totals = [
+            self._in_one_message(run_config, piece, None if array is None else array[place])
+            for place, piece in query.pieces(self._most_numbers)
+        ]
+        if not run_config.settings.epsilon:
+            return np.concatenate(totals)
+        # Each ends with its variance, which differs only if banks came or went between the pieces.
+        return np.concatenate([*(total[:-1] for total in totals), [max(t[-1] for t in totals)]])
+
+    def _in_one_message(self, run_config: RunConfig, query: Query, array: Floats | None) -> Floats:
         settings, shape = run_config.settings, run_config.answer_shape(query)
 
         def check(values: Floats) -> None:
@@ -121,7 +138,8 @@ class GridFederation:
             updates, state.present = list(answers.values()), list(answers)
         if not (total_weight := sum(update.aggregation_weight for update in updates)):
             return Update(weights, 0.0, 0.0)
-        combined, loss = aggregator.combine(updates)
+        absent = max(self._roll.clients - len(state.present), 0)
+        combined, loss = aggregator.combine(updates, absent)
         state.momenta = aggregator.momenta()
         return Update(combined, total_weight, loss, clients=len(state.present))
 
@@ -131,7 +149,23 @@ class GridFederation:
 
 
 def _most_common(offers: dict[str, Columns]) -> Columns:
-    """In a tie the shorter list wins, since a bank with columns to spare can still take part."""
+    """In a tie the shorter list wins, since a bank with columns to spare can still take part.
+
+    A leak at one bank is left out for all: the others may have too few frauds to see it.
+    """
+    leaks = tuple(dict.fromkeys(column for offer in offers.values() for column in offer.leaks))
+    for column in leaks:
+        # With no such name, it was left out and reported before the rows were partitioned.
+        if banks := [name for name, c in offers.items() if column in {*c.leaks} & {*c.names}]:
+            log.warning(
+                "The column %r gives the label away at %s, so no bank uses it. If it is known "
+                "before the label is, each of those banks must name it with --keep",
+                *(column, listed_names(banks)),
+            )
+    offers = {
+        name: offer.changed(names=tuple(column for column in offer.names if column not in leaks))
+        for name, offer in offers.items()
+    }
     kinds = Counter((c.names, c.time, c.data_schema.entity) for c in offers.values())
     kind = max(kinds, key=lambda kind: (kinds[kind], -len(kind[0])))
     alike = [c for c in offers.values() if (c.names, c.time, c.data_schema.entity) == kind]
@@ -142,4 +176,4 @@ def _most_common(offers: dict[str, Columns]) -> Columns:
             log.warning("%s lacks the columns %s", name, listed(missing))
         elif spare := sorted(set(offer.names) - set(agreed.names)):
             log.warning("%s has columns that the run will not use: %s", name, listed(spare))
-    return agreed
+    return agreed.changed(leaks=leaks, test_rows_by_hash=True)

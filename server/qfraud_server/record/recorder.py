@@ -25,6 +25,7 @@ from qfraud.federation.events import (
     TrainingEnded,
 )
 from qfraud.federation.progress import Outcome
+from qfraud.metrics.chance import NO_BETTER_THAN_CHANCE
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.privacy.statement import privacy_in_force
 from qfraud.report.labels import line_for, rounded
@@ -117,6 +118,8 @@ class Recorder:
             precision = outcome.test.ranking()["average_precision"]
             tested = f", whose average precision on the test rows is {rounded(precision)}"
             log.info("Kept round %d%s", outcome.model.card.best_round, tested * bool(precision))
+            if outcome.better_than_chance is False:
+                log.warning(NO_BETTER_THAN_CHANCE)
 
     def _break_off(self, error: BaseException) -> None:
         with self._changing() as live:
@@ -177,7 +180,7 @@ class Recorder:
         if live.kept == live.round and event.validation is not None:
             live.kept_scores = StoredScores.of(event.validation)
         cost = {"clients": event.clients, "seconds": round(event.seconds, 4)}
-        self._add_line(event, live.round, figures=vars(event.progress.history[-1]) | cost)
+        self._add_line(event, live.round, figures=event.progress.history[-1].published() | cost)
 
     def _replied(self, event: Replied, live: Live) -> None:
         client = self._client(event.client)

@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from qfraud.core.arrays import Floats
 from qfraud.federation.messages import ClientStatus
+from qfraud.metrics.chance import beats_chance
 from qfraud.metrics.histogram import ScoreHistogram
 from qfraud.model_api.model_file import Model
 from qfraud.model_api.plan import Plan
@@ -15,10 +17,15 @@ from qfraud.statistics.queries import Split
 class RoundReport:
     number: int
     rounds: int
-    # Differential privacy spends nothing on these three, and a skipped round has none.
+    # Differential privacy spends nothing on these, and a skipped round has none.
     training_loss: float | None = None
     validation_loss: float | None = None
     validation_average_precision: float | None = None
+    validation_rows: list[float] | None = None  # of each class; they change as banks come and go
+
+    def published(self) -> dict[str, Any]:
+        """For the log and the summary. Row counts stay out: two of them would give one bank's."""
+        return {name: value for name, value in vars(self).items() if name != "validation_rows"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,7 @@ class Best:
     weights: Floats
     loss: float = math.inf
     rows: tuple[float, ...] = ()  # of each class, behind `loss`
+    scores: Floats | None = None  # the sums of those rows' `ScoreHistogram`
 
 
 @dataclass
@@ -50,3 +58,13 @@ class Outcome:
     class_counts: Floats  # legitimate and fraudulent rows in each of SPLITS
     test: ScoreHistogram
     clients: list[ClientStatus]
+    leaks: tuple[str, ...] = ()  # the columns that were left out for giving the label away
+    validation: ScoreHistogram | None = None
+
+    @property
+    def better_than_chance(self) -> bool | None:
+        """By the test rows. Validation rows chose the round, so they can only speak against it."""
+        tested = beats_chance(self.test, self.model.card.threshold)
+        if tested is not None or self.validation is None or self.model.card.settings.get("epsilon"):
+            return tested
+        return False if beats_chance(self.validation, None) is False else None

@@ -207,8 +207,15 @@ def digest(content: RecordDict) -> str:
     return hashed.hexdigest()
 
 
-def pack_model(model_file: bytes, run: str) -> RecordDict:
-    return RecordDict({CONFIG: ConfigRecord({"model": model_file, "run": run})})
+def pack_model(model_file: bytes, run: str, no_better_than_chance: bool = False) -> RecordDict:
+    config = ConfigRecord({"model": model_file, "run": run})
+    config["no-better-than-chance"] = no_better_than_chance
+    return RecordDict({CONFIG: config})
+
+
+def model_is_no_better_than_chance(content: RecordDict) -> bool:
+    with _reading("model"):
+        return _record(content, CONFIG, ConfigRecord).get("no-better-than-chance") is True
 
 
 def unpack_model(content: RecordDict) -> tuple[bytes, str]:

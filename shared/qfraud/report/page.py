@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from qfraud.backends import BackendChoice
+from qfraud.data.names import column_key
 from qfraud.model_api.spec import model_spec
 from qfraud.privacy.statement import privacy_rows
 from qfraud.report import backends, charts
 from qfraud.report.circuit import circuit_of
-from qfraud.report.document import Block, Section, Table, Tiles, html_page
+from qfraud.report.document import Alarm, Block, Section, Table, Tiles, html_page
 from qfraud.report.intervals import RESAMPLES, bootstrap_intervals
 from qfraud.report.labels import (
     HEADLINE_METRICS,
@@ -48,6 +49,8 @@ def report_page(results: Results) -> bytes:
 def _sections(results: Results) -> Iterator[Section]:
     card, summary = results.card, results.summary
     intervals = {} if results.is_noisy else bootstrap_intervals(results.test, card.threshold)
+    if verdict := summary.get("verdict"):
+        yield Section("", [Alarm(verdict)])
     if summary["rows"]:
         yield Section("", [_headline(summary, intervals), *_cautions(results)])
         yield Section("Detection", _detection(summary, intervals), half=True)
@@ -92,7 +95,10 @@ def _cautions(results: Results) -> Iterator[str]:
     if results.is_noisy:
         yield f"{NOISY_NOTE} A bootstrap would not see that noise, so there are no intervals."
     if leaks := results.summary.get("giveaway_columns"):
-        yield f"These columns alone tell the label, and may be leaks: {', '.join(leaks)}."
+        # A run of 0.1.0 only named them.
+        used = {*map(column_key, leaks)} & results.card.plan.feature_titles().keys()
+        fate = "may be leaks" if used else "were left out"
+        yield f"These columns alone tell the label, and {fate}: {', '.join(leaks)}."
     if whole_graph := describe_whole_graph(results.summary):
         yield whole_graph
 

@@ -1,11 +1,12 @@
 """What a finished run comes to, and its form in summary.json."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from qfraud.federation.progress import Outcome
+from qfraud.metrics.chance import beats_chance, verdict
 from qfraud.metrics.histogram import FINE_BINS, NOISY_BINS, ScoreHistogram
 from qfraud.model_api.model_file import ModelCard
 
@@ -46,7 +47,7 @@ class Results:
 
     @classmethod
     def of(cls, outcome: Outcome, summary: dict[str, Any]) -> Self:
-        history = [asdict(report) for report in outcome.history]
+        history = [report.published() for report in outcome.history]
         counts = outcome.class_counts.tolist()
         return cls(outcome.model.card, summary, history, counts, outcome.test)
 
@@ -58,6 +59,8 @@ class Results:
         test = StoredScores(**summary.pop("test_scores")).histogram()
         if missing := {*_FACTS, *test.metrics(card.threshold)} - summary.keys():
             raise KeyError(missing)
+        if "verdict" not in summary:  # as 0.1.0 wrote it
+            summary |= verdict(beats_chance(test, card.threshold))
         return cls(card, summary, history, counts, test)
 
     @property
