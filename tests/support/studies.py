@@ -12,14 +12,20 @@ from qfraud_lab.studies.study import Study
 from tests.support.tables import transactions
 
 
+def _kept(data):
+    """The separable table's two telling columns are meant to give the label away."""
+    return {"keep": ("V1", "V2")} if data and data.name == "separable.csv" else {}
+
+
 def study_of(data, settings=None, **options):
-    settings = SimulationSettings(**{"clients": 3, "rounds": 3} | (settings or {}))
+    settings = SimulationSettings(**{"clients": 3, "rounds": 3} | _kept(data) | (settings or {}))
     return Study([data], settings, StudyOptions(**options))
 
 
 def run_study(name, data, **given):
     """The tables of its JSON. With None for `data`, on the embedded data."""
-    settings, options = study_settings(name, {"seeds": 1} | given, embedded=data is None)
+    given = {"seeds": 1} | _kept(data) | given
+    settings, options = study_settings(name, given, embedded=data is None)
     with TemporaryDirectory() as folder:
         findings, record = running.run_study(
             name, [data] if data else [], settings, options, Path(folder)
@@ -46,5 +52,5 @@ def write_separable_table(folder):
         **{f"V{n}": rng.normal(3 * table.Class, 0.3) for n in (1, 2)},
         **{f"V{n}": rng.normal(0.8 * table.Class, 2) for n in range(3, 9)},
     )
-    table.to_csv(path := folder / "data.csv", index=False)
+    table.to_csv(path := folder / "separable.csv", index=False)
     return path

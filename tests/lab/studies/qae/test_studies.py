@@ -122,7 +122,7 @@ def test_qae_shots_help(data):
 
 
 def test_qae_hardware_says_that_its_device_is_simulated(data):
-    table = run_study("qae-hardware", data, **QAE, device_rows=6)["Algorithm 3"]
+    table = run_study("qae-hardware", data, **QAE, device_rows=20)["Algorithm 3"]
     ranking = means(table, "roc_auc")
     assert ranking["FakeTorino (simulated)", "fitted"] > 0.5
     assert ranking["its noise, exact loading", "test, real rate"] > 0.7
