@@ -13,7 +13,7 @@ from qfraud.report.flower_log import events_in_flowers_log
 from qfraud_client.app import build_client_app
 from qfraud_lab.grid import run_in_process
 from qfraud_server.dashboard.runs import Run
-from qfraud_server.dashboard.views import log_view
+from qfraud_server.dashboard.views import log_view, run_view
 from qfraud_server.settings import Attendance
 from qfraud_server.stored_run import stored_run
 from tests.support.tables import as_rows, run_command, transactions
@@ -41,6 +41,8 @@ def test_a_leak_that_is_found_while_reading_shows_everywhere(tmp_path, capsys):
     assert console.count("Round 2/2: validation loss") == 1
     everywhere = {"log", "dashboard", "summary", "report"}
     assert places_with("gives the label away", tmp_path / "run") == everywhere
+    top = run_view(Run("run", tmp_path / "run").refresh(), ())["status"]
+    assert top["troubles"] == [("warn", "1 warning in the log below")]
 
 
 def test_a_servers_warning_is_stored_and_outlives_a_restart(tmp_path):

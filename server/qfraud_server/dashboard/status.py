@@ -75,6 +75,9 @@ def status(run: Run, clients: Sequence[ClientRow]) -> dict[str, Any]:
         title = "This run cannot be read" if run.problem else "No run here yet"
         return common | {"headline": title, "detail": run.problem or f"{hint}{run.folder}."}
     headline, detail = _words(run, live, clients)
+    troubles = _troubles(clients) if live.stage != "waiting" else []
+    if warnings := sum(line.level != "info" for line in run.lines):
+        troubles.append(("warn", f"{counted(warnings, 'warning')} in the log below"))
     return common | {
         "headline": headline,
         "detail": detail,
@@ -82,7 +85,7 @@ def status(run: Run, clients: Sequence[ClientRow]) -> dict[str, Any]:
         "progress": live.round / (live.rounds or 1),
         "round": live.round,
         "tiles": [*_quality(run, live), _attendance(live, clients), _clock(run, live)],
-        "troubles": _troubles(clients) if live.stage != "waiting" else [],
+        "troubles": troubles,
     }
 
 
