@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from qfraud.core.errors import InputError
 from qfraud.core.files import read_toml
-from qfraud.core.options import Options
+from qfraud.core.options import Options, option_for
 from qfraud.data.settings import GRAPH_COLUMN_SETTINGS, ColumnSettings
 from qfraud.model_api.registry import installed_models, load_model, model_names
 from qfraud.model_api.settings import TrainingSettings
@@ -15,10 +15,6 @@ from qfraud.model_api.settings import TrainingSettings
 Settings = TypeVar("Settings", bound=Options)
 
 _PLACEHOLDERS = {int: "N", float: "X"}
-
-
-def option(setting: str) -> str:
-    return f"--{setting.replace('_', '-')}"
 
 
 def add_settings(
@@ -47,7 +43,7 @@ def add_settings(
             options["action"], text = "append", f"{text} (may be repeated)"
         elif not field.is_required() and (default := field.get_default(call_default_factory=True)):
             text = f"{text} (default: {default})"
-        group.add_argument(option(name), help=text, **options)
+        group.add_argument(option_for(name), help=text, **options)
 
 
 def add_model_settings(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +54,7 @@ def add_model_settings(parser: argparse.ArgumentParser) -> None:
     added = set[str]()
     for name, spec in installed_models().items():
         fields = spec.Settings.model_fields.keys() - general
-        also = "".join(f", also {option(field)}" for field in sorted(fields & added))
+        also = "".join(f", also {option_for(field)}" for field in sorted(fields & added))
         add_settings(parser, f"--model {name}{also}", spec.Settings, only=fields - added)
         added |= fields
     parser.set_defaults(_model_options=added)

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from qfraud.backends.choice import BackendChoice
 from qfraud.core.failures import ClearError, LimitError
-from qfraud.core.options import Options
+from qfraud.core.options import Options, option_for
 from qfraud.data.limits import MAX_COLUMNS
 from qfraud.data.settings import ColumnSettings
 from qfraud.federation.link import DEFAULT_MESSAGE_MEGABYTES, DEFAULT_PORT, MEGABYTE
@@ -76,7 +76,7 @@ class Limits(Options):
 
     def _check(self, **asked: int) -> None:
         over = [
-            f"{value:,} where --{name.replace('_', '-')} is {getattr(self, name):,}"
+            f"{value:,} where {option_for(name)} is {getattr(self, name):,}"
             for name, value in asked.items()
             if value > getattr(self, name)
         ]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from qfraud.backends import BackendChoice
 from qfraud.core.errors import InputError
+from qfraud.core.options import option_for
 from qfraud.data.settings import ColumnSettings, SamplingSettings
 from qfraud.model_api.registry import installed_models
 from qfraud_cli import arguments, console, device
@@ -14,7 +15,7 @@ from qfraud_cli import arguments, console, device
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model_and_data(parser)
     for name, text in _evaluations().items():
-        parser.add_argument(arguments.option(name), type=Path, metavar="FILE", help=text)
+        parser.add_argument(option_for(name), type=Path, metavar="FILE", help=text)
     arguments.add_json(parser)
     arguments.add_settings(parser, "weighting", SamplingSettings)
     device.add_scoring_backend(parser)
@@ -47,7 +48,7 @@ def run(given: argparse.Namespace) -> None:
         method, path = detector.spec.evaluation(other), getattr(given, other)
         evaluate = partial(method, detector, open_files([path], columns), data, columns, fraud_rate)
         if any(map(path.samefile, given.data)):
-            raise InputError(f"{arguments.option(other)} needs other rows than it evaluates")
+            raise InputError(f"{option_for(other)} needs other rows than it evaluates")
     if not device.send_jobs(detector.backend, evaluate, given.json):
         return  # a dry run
     if other is None:

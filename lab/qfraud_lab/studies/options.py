@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from qfraud.core.errors import InputError
-from qfraud.core.options import Options
+from qfraud.core.options import Options, option_for
 from qfraud.model_api.registry import default_model
 from qfraud_lab.sample import SAMPLE_FRAUD_RATE
 from qfraud_lab.settings import SimulationSettings
@@ -55,7 +55,7 @@ def study_settings(
             raise InputError(f"{name} runs with {setting} {value}, not {given[setting]}")
     for option in given.keys() & StudyOptions.model_fields.keys():
         if option not in (*_ALWAYS_TAKEN, *entry.defaults):
-            raise InputError(f"{name} has no use for --{option.replace('_', '-')}")
+            raise InputError(f"{name} has no use for {option_for(option)}")
     implied = {"model": default_model("graph")} if "accounts" in given else {}
     values = {**implied, **entry.defaults, **given, **entry.fixed}
     options = {key: values.pop(key) for key in StudyOptions.model_fields if key in values}

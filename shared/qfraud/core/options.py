@@ -54,3 +54,8 @@ class Options(BaseModel):
 def unknown_setting(name: str, known: Collection[str]) -> str:
     close = get_close_matches(name, known, n=1)
     return f"unknown setting {name!r}" + (f" (did you mean {close[0]!r}?)" if close else "")
+
+
+def option_for(setting: str) -> str:
+    """A setting as the command line spells it."""
+    return f"--{setting.replace('_', '-')}"

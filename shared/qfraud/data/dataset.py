@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 
 from qfraud.core.errors import InputError
-from qfraud.data.cells import tidy_text
+from qfraud.data.cells import tidy_series
 from qfraud.data.ids import refuse_respelled
 from qfraud.data.names import column_key, listed
 from qfraud.data.reader import TableFile, table_files
@@ -75,7 +74,7 @@ class Dataset:
             for side in sides:
                 frame = side.joined_on(frame)
             for key in (keys & {*wanted}) - {*verbatim}:
-                frame[key] = tidy_text(pa.array(frame[key], pa.string())).to_pandas().array
+                frame[key] = tidy_series(frame[key])
             yield frame
         for side in sides:
             side.require_a_match(self._main.name)

@@ -11,7 +11,7 @@ from qfraud.backends.program import Backend, Program
 from qfraud.circuits.gates import Circuit
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError, QFraudError
-from qfraud.core.options import Options
+from qfraud.core.options import Options, option_for
 from qfraud.features.derivations import Derivation
 from qfraud.features.feature import Feature
 from qfraud.metrics.calibration import Calibration
@@ -118,7 +118,7 @@ class ModelSpec(ABC):
 
     def evaluation(self, name: str) -> Callable[..., dict[str, Any]]:
         """It takes the detector, data to fit on and to evaluate, column settings and fraud rate."""
-        raise InputError(f"{self.title} has no evaluation --{name.replace('_', '-')}")
+        raise InputError(f"{self.title} has no evaluation {option_for(name)}")
 
     def program(self, plan: Plan, backend: Backend) -> Program:
         """The circuit, compiled for `backend`."""
