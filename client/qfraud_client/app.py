@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 
 from flwr.app import Context, Error, Message, RecordDict
@@ -9,16 +10,13 @@ from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable, Mod
 
 from qfraud.core.arrays import Floats
-from qfraud.core.failures import ColumnsError, UnreadableError, failure_of
-from qfraud.data.names import DERIVED, listed
+from qfraud.core.failures import UnreadableError, failure_of
 from qfraud.federation import checks, wire
 from qfraud.federation.messages import RunConfig
 from qfraud.federation.participant import Participant
 from qfraud.metrics.chance import NO_BETTER_THAN_CHANCE
-from qfraud.privacy.secure_aggregation.member import Member
-from qfraud.privacy.secure_aggregation.steps import Closing, Delivery, Invitation
-from qfraud.statistics.queries import Columns
 from qfraud_client.audit import auditing
+from qfraud_client.masking import Masking
 from qfraud_client.settings import Consent, Limits
 from qfraud_client.state import ClientState
 
@@ -45,13 +43,14 @@ def build_client_app(
     consent: Consent | None = None,
     limits: Limits | None = None,
     state: ClientState | None = None,
+    masking: Masking | None = None,
 ) -> ClientApp:
     """A bank on its own machine has `limits` for the server, and a `state` on its disk."""
     hide, consent = hiding_errors(on_error), consent or Consent()
     # A reply that cannot be written to the audit log does not leave.
     app = ClientApp(mods=[hide, auditing(state.folder), hide] if state else [hide])
-    stored = (state.secrets(), state.keep_secrets) if state else ()
-    member = Member(participant.name, consent.min_group, *stored)
+    masking = masking or Masking(participant.name, consent, state)
+    masking.serve(app)
     if state:
         participant.ledger = state.ledger()
 
@@ -59,25 +58,21 @@ def build_client_app(
         return Message(wire.signed(content, participant.name), reply_to=message)
 
     def masked(values: Floats, message: Message, topic: str | None = None) -> Message:
-        delivery = wire.unpack_step(message.content, Delivery)
-        return reply(wire.pack_masked(member.mask(delivery, values, topic)), message)
+        return reply(masking.masked(values, message.content, topic), message)
 
-    @lru_cache(maxsize=1)
-    def check_columns(agreed: Columns) -> None:
-        participant.leave_out(_spare_columns(participant.columns(), agreed))
-        participant.test_rows_by_hash = agreed.test_rows_by_hash
+    accept_columns = lru_cache(maxsize=1)(participant.accept)
 
     def accepted(message: Message, *, is_update: bool) -> tuple[RunConfig, wire.Terms]:
         run_config, terms = wire.unpack_run_config(message.content)
         if state:
             state.check_data(terms.run)
-        check_columns(terms.columns)
+        accept_columns(terms.columns)
         if not wire.has_step(message.content):
             consent.check_clear(run_config.settings, is_update=is_update)
         participant.ledger.join(terms.run, run_config.budget, consent.max_epsilon)
         if limits and run_config.plan:
             limits.check_plan(run_config.plan)
-        return run_config, terms
+        return replace(run_config, run=terms.run, peers=masking.peers(message.content)), terms
 
     @app.query(wire.COLUMNS_ACTION)
     def columns(message: Message, context: Context) -> Message:
@@ -86,20 +81,6 @@ def build_client_app(
     @app.query(wire.STATUS_ACTION)
     def status(message: Message, context: Context) -> Message:
         return reply(wire.pack_facts(participant.status()), message)
-
-    @app.query(wire.GREET_ACTION)
-    def greet(message: Message, context: Context) -> Message:
-        return reply(wire.pack_step(member.greet()), message)
-
-    @app.query(wire.DEAL_ACTION)
-    def deal(message: Message, context: Context) -> Message:
-        dealt = member.deal(wire.unpack_step(message.content, Invitation))
-        return reply(wire.pack_step(dealt), message)
-
-    @app.query(wire.UNMASK_ACTION)
-    def unmask(message: Message, context: Context) -> Message:
-        revealed = member.reveal(wire.unpack_step(message.content, Closing))
-        return reply(wire.pack_step(revealed), message)
 
     @app.query(wire.SUM_ACTION)
     def answer(message: Message, context: Context) -> Message:
@@ -140,29 +121,3 @@ def build_client_app(
         return reply(RecordDict(), message)
 
     return app
-
-
-def _spare_columns(offered: Columns, agreed: Columns) -> list[str]:
-    if agreed.data_schema.entity not in ("row", offered.data_schema.entity):
-        raise ColumnsError(
-            f"the other banks score a graph's {agreed.data_schema.entity}s, and this one does not; "
-            "a client reads its data as a graph with --graph or --accounts"
-        )
-    needed = {name for name in agreed.names if not name.startswith(DERIVED)}
-    missing, spare = sorted(needed - {*offered.names}), sorted({*offered.names} - needed)
-    if missing:
-        instead = f", and has {listed(spare)}, which they lack" if spare else ""
-        raise ColumnsError(f"the data lacks the other banks' columns {listed(missing)}{instead}")
-    if lacking := [name for name in spare if name not in agreed.leaks]:
-        log.warning("The other banks lack the columns %s, so they are not used", listed(lacking))
-    if unseen := [name for name in spare if name in agreed.leaks and name not in offered.leaks]:
-        log.warning(
-            "The run leaves out %s for giving the label away at another bank", listed(unseen)
-        )
-    if used := [name for name in offered.leaks if name in needed]:
-        log.warning(
-            "The run had agreed on %s before this bank found that it gives the label away, and "
-            "goes on using it. Do not trust its metrics; ask the server's operator for a new run",
-            listed(used),
-        )
-    return spare

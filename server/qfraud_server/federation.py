@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -10,13 +9,13 @@ import numpy as np
 from flwr.app import ConfigRecord, MessageType, RecordDict
 
 from qfraud.core.arrays import Floats
-from qfraud.data.names import listed
 from qfraud.federation import checks, wire
 from qfraud.federation.link import DEFAULT_MESSAGE_MEGABYTES, MEGABYTE
 from qfraud.federation.messages import ClientStatus, RunConfig, Update
 from qfraud.privacy.secure_aggregation import NUMBER_BYTES
 from qfraud.statistics.queries import Columns, DivisibleQuery, Query
-from qfraud_server.roll_call import RollCall, listed_names
+from qfraud_server.agreement import agreed_columns
+from qfraud_server.roll_call import RollCall
 from qfraud_server.secure_aggregation import Journal, SecureAggregation, Sum, SumRequest
 from qfraud_server.strategies import Aggregator
 
@@ -56,7 +55,7 @@ class GridFederation:
                 RecordDict(),
                 lambda content: wire.unpack_facts(content, Columns),
             )
-            self.state.columns = _most_common(offers)
+            self.state.columns = agreed_columns(offers)
         return self.state.columns
 
     def statuses(self) -> list[ClientStatus]:
@@ -146,34 +145,3 @@ class GridFederation:
     def _config(self, run_config: RunConfig) -> ConfigRecord:
         terms = wire.Terms(self._run, self.columns())
         return wire.pack_run_config(run_config, terms, self._as_stored)
-
-
-def _most_common(offers: dict[str, Columns]) -> Columns:
-    """In a tie the shorter list wins, since a bank with columns to spare can still take part.
-
-    A leak at one bank is left out for all: the others may have too few frauds to see it.
-    """
-    leaks = tuple(dict.fromkeys(column for offer in offers.values() for column in offer.leaks))
-    for column in leaks:
-        # With no such name, it was left out and reported before the rows were partitioned.
-        if banks := [name for name, c in offers.items() if column in {*c.leaks} & {*c.names}]:
-            log.warning(
-                "The column %r gives the label away at %s, so no bank uses it. If it is known "
-                "before the label is, each of those banks must name it with --keep",
-                *(column, listed_names(banks)),
-            )
-    offers = {
-        name: offer.changed(names=tuple(column for column in offer.names if column not in leaks))
-        for name, offer in offers.items()
-    }
-    kinds = Counter((c.names, c.time, c.data_schema.entity) for c in offers.values())
-    kind = max(kinds, key=lambda kind: (kinds[kind], -len(kind[0])))
-    alike = [c for c in offers.values() if (c.names, c.time, c.data_schema.entity) == kind]
-    roles = Counter(c.data_schema.only(()) for c in alike if c.data_schema.label)
-    agreed = max(alike, key=lambda c: roles[c.data_schema.only(())])
-    for name, offer in offers.items():
-        if missing := sorted(set(agreed.names) - set(offer.names)):
-            log.warning("%s lacks the columns %s", name, listed(missing))
-        elif spare := sorted(set(offer.names) - set(agreed.names)):
-            log.warning("%s has columns that the run will not use: %s", name, listed(spare))
-    return agreed.changed(leaks=leaks, test_rows_by_hash=True)

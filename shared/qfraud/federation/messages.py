@@ -28,6 +28,8 @@ class RunConfig:
     settings: TrainingSettings
     plan: Plan | None = None  # once the features are agreed
     received: tuple[str, str] | None = field(default=None, compare=False)
+    run: str = field(default="", compare=False)  # the server's name for it; none in a simulation
+    peers: tuple[str, ...] = field(default=(), compare=False)  # the banks in this masked sum
 
     def texts(self) -> tuple[str, str]:
         """The settings and the plan as JSON, as the server spelled them.

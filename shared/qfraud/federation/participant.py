@@ -1,7 +1,6 @@
 """One bank's side of a run. It holds that bank's rows and no others."""
 
 import logging
-from collections.abc import Collection
 from functools import cached_property
 from typing import assert_never
 
@@ -12,7 +11,6 @@ from qfraud.backends.program import Backend
 from qfraud.core.arrays import Floats, Integers
 from qfraud.core.errors import InputError, QFraudError
 from qfraud.core.seeds import stream
-from qfraud.data.names import DERIVED
 from qfraud.data.rows import Rows
 from qfraud.data.splits import (
     TEST_FRACTION,
@@ -22,6 +20,7 @@ from qfraud.data.splits import (
 )
 from qfraud.data.times import times
 from qfraud.features.pipeline import derive
+from qfraud.federation.agreement import as_agreed, check_fit, offer
 from qfraud.federation.inputs import inputs_of, scores_of
 from qfraud.federation.messages import ClientStatus, RunConfig, Update
 from qfraud.federation.private_training import noisy_answer, noisy_round
@@ -49,23 +48,19 @@ class Participant:
         self.backend = backend
         self.ledger = PrivacyLedger()
         self.chose_its_test_rows = False  # from among all its rows, so that one can move another
-        self.test_rows_by_hash = True  # unless the run is one that drew them at random
         self._rows, self._test = rows, test
-        self._spare: list[str] = []
+        self._agreed = offer(rows).changed(test_rows_by_hash=True)
         self._settings: TrainingSettings | None = None
         self._splits: dict[Split, Rows] = {}
         self._work: _Work | None = None
 
     def columns(self) -> Columns:
-        rows = self._rows
-        names = sorted(name for name in rows.frame.columns if not name.startswith(DERIVED))
-        return Columns(
-            names=tuple(names), time=rows.time, data_schema=rows.schema, leaks=rows.leaks
-        )
+        return offer(self._rows)
 
-    def leave_out(self, spare: Collection[str]) -> None:
-        """Columns that the run does not use should not decide which rows validate, either."""
-        self._spare, self._settings = [name for name in spare if name != self._rows.time], None
+    def accept(self, agreed: Columns) -> None:
+        """Take up the run's columns, or raise if this bank's do not fit them."""
+        check_fit(self._rows, self._test, agreed)
+        self._agreed, self._settings = agreed, None
 
     def status(self) -> ClientStatus:
         backend = str(self.backend.choice)
@@ -80,7 +75,7 @@ class Participant:
         """The bank's rows in each split, with the model's derived columns."""
         if settings != self._settings:
             derivations = model_spec(settings.model).derivations(settings)
-            sides = (side.without(self._spare) for side in self._rows_and_test())
+            sides = (as_agreed(side, self._agreed) for side in self._rows_and_test())
             rows, test = (derive(side, derivations) for side in sides)
             if settings.epsilon and self.chose_its_test_rows:
                 whole = Rows.stack([rows, test])
@@ -92,7 +87,8 @@ class Participant:
         return self._splits
 
     def _rows_and_test(self) -> tuple[Rows, Rows]:
-        if self.test_rows_by_hash or not self.chose_its_test_rows or self._rows.graph is not None:
+        by_hash = self._agreed.test_rows_by_hash
+        if by_hash or not self.chose_its_test_rows or self._rows.graph is not None:
             return self._rows, self._test
         whole = Rows.stack([self._rows, self._test])
         whole = whole.take(whole.frame.index.argsort())  # as in the file

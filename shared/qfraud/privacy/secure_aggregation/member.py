@@ -77,6 +77,11 @@ class Member:
         self._keep(self._secrets)
         return steps.Greeting(key=self._keys.public)
 
+    def group(self) -> tuple[str, ...]:
+        """The members of the sum in progress, in order of name."""
+        session = self._secrets.session
+        return tuple(sorted(session.invitation.circle)) if session else ()
+
     def deal(self, invitation: steps.Invitation) -> steps.Dealt:
         circle, name = self._circle(invitation.circle), self._name
         _require(len(circle.names), self._min_group)
