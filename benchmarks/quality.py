@@ -15,7 +15,7 @@ from benchmarks.measure import real_data, say
 from benchmarks.peers.boosting import tuned_xgboost_scores
 from qfraud.core.arrays import Floats
 from qfraud.core.seeds import stream
-from qfraud.data.cells import tidy_frame
+from qfraud.data.column_types import typed_table
 from qfraud.data.rows import Rows
 from qfraud.inference.detector import Detector
 from qfraud_lab.settings import SimulationSettings
@@ -38,7 +38,7 @@ def _rows(name: str, label: str, time: str, *ids: str) -> Rows:
     if (path := real_data(name)) is None:
         raise SystemExit(f"{name} is not in the folder QFRAUD_DATA")
     table = pd.read_csv(path, engine="pyarrow").drop_duplicates()
-    frame = tidy_frame(table.drop(columns=[label, *ids]))
+    frame = typed_table(table.drop(columns=[label, *ids]))[0]
     return Rows(frame, table[label].to_numpy(np.int8), time)
 
 

@@ -15,6 +15,7 @@ from qfraud.model_api.settings import TrainingSettings
 Settings = TypeVar("Settings", bound=Options)
 
 _PLACEHOLDERS = {int: "N", float: "X"}
+_NAMED_PLACEHOLDERS = {"accounts": "FILE", "encoding": "NAME", "unlabelled": "VALUE"}
 
 
 def add_settings(
@@ -36,7 +37,7 @@ def add_settings(
             choices = [c for kind in kinds if get_origin(kind) is Literal for c in get_args(kind)]
             number = next((_PLACEHOLDERS[kind] for kind in (int, float) if kind in kinds), None)
             named = "COLUMN" if " column" in text else name.upper()
-            named = "FILE" if name == "accounts" else named
+            named = _NAMED_PLACEHOLDERS.get(name, named)
             choices = model_names() if name == "model" else choices
             options["metavar"] = "|".join(choices) or number or named
         if get_origin(field.annotation) is tuple:
@@ -111,7 +112,7 @@ def add_test_files(parser: argparse.ArgumentParser, purpose: str) -> None:
 
 
 def add_scoring_columns(parser: argparse.ArgumentParser, *more: str) -> None:
-    roles = "id", "time", *GRAPH_COLUMN_SETTINGS, *more
+    roles = "id", "time", "encoding", *GRAPH_COLUMN_SETTINGS, *more
     add_settings(parser, "columns", ColumnSettings, only=roles)
 
 

@@ -5,6 +5,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from qfraud.core.files import read_toml
+from qfraud.data.settings import ColumnSettings
 from qfraud.model_api.registry import default_model
 from qfraud_cli import arguments, console
 from qfraud_lab.sample import SAMPLE_FRAUD_RATE, SAMPLE_PATH
@@ -16,13 +18,15 @@ if TYPE_CHECKING:
 
 def settings_for_files(given: argparse.Namespace) -> SimulationSettings:
     """A graph's files call for a graph model. A bad file is refused before the slow imports."""
-    settings = arguments.read_settings(given, SimulationSettings)
+    named = read_toml(given.config) if given.config else {}
+    named = {name.replace("-", "_"): value for name, value in named.items()} | vars(given)
+    columns = ColumnSettings.parse({n: named[n] for n in ColumnSettings.model_fields if n in named})
 
-    from qfraud.data.dataset import Dataset
+    from qfraud.data.sources import open_files
 
-    transfers = Dataset(given.data, settings.id).transfers
-    if transfers is None or "model" in settings.model_fields_set:
-        return settings
+    transfers = open_files(given.data, columns).transfers
+    if transfers is None or "model" in named:
+        return arguments.read_settings(given, SimulationSettings)
     model = default_model("graph")
     console.log.info(
         "%s lists transfers between accounts, so the model is %s", transfers.name, model

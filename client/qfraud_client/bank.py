@@ -8,8 +8,8 @@ from flwr.clientapp import ClientApp
 
 from qfraud.backends import BackendChoice
 from qfraud.data.dataset import Dataset
+from qfraud.data.labels import no_label
 from qfraud.data.loader import load_for_training
-from qfraud.data.roles import no_label
 from qfraud.data.rows import Rows
 from qfraud.data.splits import banks_test_stream
 from qfraud_client.app import build_client_app
@@ -45,7 +45,7 @@ def bank_rows(
     paths: Sequence[Path], test_paths: Sequence[Path], settings: BankSettings
 ) -> tuple[Rows, Rows]:
     """The rows to learn from, and those to test on. The server names the model later."""
-    as_graph = settings.graph or settings.graph_options() or Dataset(paths, settings.id).transfers
+    as_graph = settings.graph or settings.graph_options() or Dataset(paths, settings).transfers
     data = load_for_training(
         paths,
         test_paths,
@@ -58,6 +58,6 @@ def bank_rows(
     rows, unlabelled = data.rows, int((data.rows.labels < 0).sum())
     if rows.graph is None and unlabelled:
         some = f"{unlabelled:,} rows have no label"
-        which = some if rows.schema.label else no_label(rows.frame.columns.tolist())
+        which = some if rows.schema.label else no_label(Dataset(paths, settings), settings)
         log.warning("%s. Only a model that needs no labels learns from such rows", which)
     return rows, data.test

@@ -11,6 +11,7 @@ from qfraud.data.settings import ColumnSettings
 from qfraud.model_api.settings import TrainingSettings
 
 MAX_CLIENTS = 1000
+SERVER_CONFIG = "server.toml"  # beside the folders of the shards
 
 
 class ShardingSettings(Options):

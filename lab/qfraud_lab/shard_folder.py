@@ -10,10 +10,8 @@ from qfraud.core.files import PRIVATE_MODE, USUAL_MODE, narrow_mode, protect_inp
 from qfraud.core.process import sole_use_of
 from qfraud.data.reader import table_files
 from qfraud.data.shard_file import FILE_NAMES, ROWS_FILE_NAME, TEST_FILE_NAME, shard_files
-from qfraud_lab.settings import SimulationSettings
+from qfraud_lab.settings import SERVER_CONFIG, SimulationSettings
 from qfraud_lab.simulation import Banks
-
-SERVER_CONFIG = "server.toml"
 
 
 def write_shards(
@@ -30,7 +28,7 @@ def write_shards(
     for_server = {"clients": len(banks.shards), "seed": settings.seed}
     graph_only = {"model", "learning"} if settings.reads_graph else set()
     model = settings.model_dump(include=graph_only, exclude_none=True)
-    rate = {} if settings.fraud_rate is None else {"fraud_rate": settings.fraud_rate}
+    rate = settings.model_dump(include={"fraud_rate", "category"}, exclude_defaults=True)
     lines = (
         f"{name} = {json.dumps(value)}\n" for name, value in (for_server | model | rate).items()
     )
@@ -42,7 +40,9 @@ def write_shards(
     files[folder / SERVER_CONFIG] = "".join(lines).encode()
 
     with sole_use_of(folder):
-        earlier = [path for name in FILE_NAMES for path in folder.glob(f"bank-*/{name}")]
+        folders = {path.parent for path in folder.glob(f"*/{ROWS_FILE_NAME}") if _is_a_shard(path)}
+        folders |= {*folder.glob("bank-*")}
+        earlier = [path for shard in folders for name in FILE_NAMES for path in shard.glob(name)]
         stale = [path for path in earlier if path not in files]
         kept = {path for path in files if path.is_file() and path.read_bytes() == files[path]}
         changed = [path for path in files if path not in kept]
@@ -63,6 +63,12 @@ def write_shards(
             path.unlink()
             with suppress(OSError):
                 path.parent.rmdir()
+
+
+def _is_a_shard(path: Path) -> bool:
+    with suppress(InputError):
+        return table_files(path)[0].is_shard
+    return False
 
 
 def _is_a_users_table(path: Path) -> bool:

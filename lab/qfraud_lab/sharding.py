@@ -1,7 +1,8 @@
 """Partitioning one table's rows, or one graph's accounts, among banks."""
 
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -15,9 +16,10 @@ from qfraud.data.graph import TransferGraph
 from qfraud.data.loader import TrainingData
 from qfraud.data.rows import Rows
 from qfraud.features.pipeline import derive
+from qfraud.federation.kits import MAX_NAME_BYTES
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.model_api.spec import model_spec
-from qfraud_lab.settings import MAX_CLIENTS, ShardingSettings
+from qfraud_lab.settings import MAX_CLIENTS, SERVER_CONFIG, ShardingSettings
 
 
 @dataclass(frozen=True)
@@ -38,16 +40,18 @@ def partition(
 ) -> list[Shard]:
     """With a `column`, a bank for each of its values, and the column is no feature."""
     if column is not None:
-        banks, test_banks, count = _by_column(rows.frame[column], test.frame[column])
+        banks, test_banks, names = _by_column(rows.frame[column], test.frame[column])
         rows, test = (replace(r, frame=r.frame.drop(columns=column)) for r in (rows, test))
     else:
-        count = settings.clients
-        if count > len(rows):
-            raise InputError(f"{count} clients cannot share {len(rows)} training rows")
+        if settings.clients > len(rows):
+            raise InputError(f"{settings.clients} clients cannot share {len(rows)} training rows")
         fractions = _fractions(settings, rng)
         banks, test_banks = _by_fractions(rows, fractions, rng), _by_fractions(test, fractions, rng)
-    pairs = zip(_split(rows, banks, count), _split(test, test_banks, count), strict=True)
-    return [Shard(bank_name(number, count), *pair) for number, pair in enumerate(pairs, 1)]
+    if settings.bank is None:
+        clients = settings.clients if column is None else len(names)
+        names = [bank_name(number, clients) for number in range(1, clients + 1)]
+    parts = _split(rows, banks, len(names)), _split(test, test_banks, len(names))
+    return [Shard(*shard) for shard in zip(names, *parts, strict=True)]
 
 
 def bank_name(number: int, count: int) -> str:
@@ -79,16 +83,32 @@ def _by_fractions(rows: Rows, fractions: np.ndarray, rng: np.random.Generator) -
     return banks[twins]
 
 
-def _by_column(column: pd.Series, test_column: pd.Series) -> tuple[Integers, Integers, int]:
+def _by_column(column: pd.Series, test_column: pd.Series) -> tuple[Integers, Integers, list[str]]:
     """Rows with no value make a bank of their own."""
     codes, distinct = pd.factorize(pd.concat([column, test_column]), use_na_sentinel=False)
-    names, banks = np.unique([_bank_key(cell) for cell in distinct], return_inverse=True)
-    if len(names) > MAX_CLIENTS:
+    keys = [_bank_key(cell) for cell in distinct]
+    _, firsts, banks = np.unique(keys, return_index=True, return_inverse=True)
+    if len(firsts) > MAX_CLIENTS:
         raise InputError(
-            f"the bank column {column.name!r} has {len(names):,} values; "
+            f"the bank column {column.name!r} has {len(firsts):,} values; "
             f"the limit is {MAX_CLIENTS:,} clients"
         )
-    return banks[codes[: len(column)]], banks[codes[len(column) :]], len(names)
+    return banks[codes[: len(column)]], banks[codes[len(column) :]], _client_names(distinct[firsts])
+
+
+def _client_names(cells: Iterable[object]) -> list[str]:
+    """Each value as it is written, as far as it can name a client and its folder on any system."""
+    names: dict[str, str] = {}
+    for cell in cells:
+        text = "" if _bank_key(cell) == "nan" else str(cell)
+        short = re.sub(r"[^\w &+.,()'-]", "_", text).encode()[: MAX_NAME_BYTES - 6]
+        name = stem = short.decode(errors="ignore").strip(" .") or "unnamed"
+        for number in itertools.count(2):
+            if name.casefold() not in (*names, SERVER_CONFIG):
+                break
+            name = f"{stem}-{number}"
+        names[name.casefold()] = name
+    return list(names.values())
 
 
 def _bank_key(cell: object) -> str:

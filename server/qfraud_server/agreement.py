@@ -1,9 +1,11 @@
 """The columns that a run uses, from those that the banks offer."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
 
 from qfraud.data.names import listed
+from qfraud.data.schema import Column, Entity, Schema
 from qfraud.statistics.queries import Columns
 from qfraud_server.roll_call import listed_names
 
@@ -24,18 +26,44 @@ def agreed_columns(offers: dict[str, Columns]) -> Columns:
                 "before the label is, each of those banks must name it with --keep",
                 *(column, listed_names(banks)),
             )
+    raw_times = {name for offer in offers.values() for name in offer.data_schema.raw_times}
+    unfit = {*leaks, *raw_times}
     offers = {
-        name: offer.changed(names=tuple(column for column in offer.names if column not in leaks))
+        name: offer.changed(names=tuple(column for column in offer.names if column not in unfit))
         for name, offer in offers.items()
     }
-    kinds = Counter((c.names, c.time, c.data_schema.entity) for c in offers.values())
+    kinds = Counter(map(_kind, offers.values()))
     kind = max(kinds, key=lambda kind: (kinds[kind], -len(kind[0])))
-    alike = [c for c in offers.values() if (c.names, c.time, c.data_schema.entity) == kind]
-    roles = Counter(c.data_schema.only(()) for c in alike if c.data_schema.label)
-    agreed = max(alike, key=lambda c: roles[c.data_schema.only(())])
+    alike = [offer for offer in offers.values() if _kind(offer) == kind]
+    roles = Counter(map(_roles, alike))
+    agreed = max(alike, key=lambda offer: (bool(offer.data_schema.label), roles[_roles(offer)]))
     for name, offer in offers.items():
-        if missing := sorted(set(agreed.names) - set(offer.names)):
+        if missing := sorted({*kind[0]} - {*offer.names}):
             log.warning("%s lacks the columns %s", name, listed(missing))
-        elif spare := sorted(set(offer.names) - set(agreed.names)):
+        elif spare := sorted({*_kind(offer)[0]} - {*agreed.names}):
             log.warning("%s has columns that the run will not use: %s", name, listed(spare))
-    return agreed.changed(leaks=leaks, test_rows_by_hash=True)
+    schema = agreed.data_schema.with_columns(_usual_types(agreed.names, offers.values()))
+    schema = schema.with_columns(Column(name=name, follows_time=True) for name in raw_times)
+    return agreed.changed(leaks=leaks, data_schema=schema, test_rows_by_hash=True)
+
+
+def _kind(offer: Columns) -> tuple[tuple[str, ...], Entity]:
+    """What banks must have in common. How each calls its time is its own affair."""
+    return tuple(name for name in offer.names if name != offer.time), offer.data_schema.entity
+
+
+def _roles(offer: Columns) -> Schema:
+    return offer.data_schema.changed(titles=(), columns=())
+
+
+def _usual_types(names: Collection[str], offers: Iterable[Columns]) -> Iterator[Column]:
+    """A column is a category only if most banks say so, whatever text one bank has."""
+    votes = defaultdict(list)
+    for offer in offers:
+        for name, column in offer.data_schema.columns_named({*names} & {*offer.names}).items():
+            if column.kind != "empty":
+                votes[name].append(column)
+    for columns in votes.values():
+        is_category = 2 * sum(column.kind == "category" for column in columns) > len(columns)
+        winners = Counter(c for c in columns if (c.kind == "category") == is_category)
+        yield winners.most_common(1)[0][0]

@@ -4,7 +4,7 @@ import pytest
 
 from qfraud.backends import make_backend
 from qfraud.core.errors import InputError
-from qfraud.data.cells import tidy_frame
+from qfraud.data.column_types import typed_table
 from qfraud.data.leaks import row_names, target_leaks
 from qfraud.data.shard_file import read_shard
 from qfraud.federation.participant import Participant
@@ -35,7 +35,7 @@ def test_columns_that_number_or_name_the_rows_are_told_from_amounts():
         "one_typo": ["oops", *rng.normal(size=count - 1)],
         "shop": [f"s{number}" for number in rng.integers(400, size=count)],
     }
-    frame = tidy_frame(pd.DataFrame(ids | features))
+    frame = typed_table(pd.DataFrame(ids | features))[0]
     assert list(row_names(frame, [])) == list(ids)
     assert "with_gaps" not in row_names(frame, ["With Gaps"])
 

@@ -111,6 +111,9 @@ def test_a_graph_whose_files_are_unclear_or_spell_ids_differently_is_refused(tmp
         (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match="--accounts, or join the two with --id id"):
         Dataset([tmp_path / "moves", tmp_path / "unclear"])
-    assert "is_fraud" in Dataset([tmp_path / "moves", tmp_path / "unclear"], "id").columns
+    assert (
+        "is_fraud"
+        in Dataset([tmp_path / "moves", tmp_path / "unclear"], ColumnSettings(id="id")).columns
+    )
     with pytest.raises(InputError, match="spell an id as '7' and '007'"):
         graph_in([tmp_path / "moves", tmp_path / "accounts"])

@@ -12,9 +12,11 @@ from hypothesis import strategies as st
 from qfraud.core.errors import InputError
 from qfraud.data import text_file
 from qfraud.data.cells import category_buckets, numbers
+from qfraud.data.column_types import read_for_training
 from qfraud.data.dataset import Dataset
 from qfraud.data.labels import LabelReader
-from qfraud.data.times import in_seconds, times
+from qfraud.data.schema import Column, Schema
+from qfraud.data.times import graph_times, times
 
 CLEAN = "Id,Amount,Shop Type\n007,1234.5,atm\n008,,web\n009,-0.25,\n"
 EXPECTED = pd.DataFrame(
@@ -154,7 +156,7 @@ def test_files_are_stacked_or_joined_by_name(tmp_path):
 def test_dates_keep_their_order_in_any_spelling(spelling):
     moments = pd.date_range("2025-12-02", periods=60, freq="31h")
     found = times(pd.Series(moments.strftime(spelling).str.lower(), name="date"))
-    np.testing.assert_array_equal(np.diff(found), 31 * 3600)
+    np.testing.assert_allclose(np.diff(found), 31 / 24, rtol=1e-9)
 
 
 def test_unclear_dates_are_refused():
@@ -177,13 +179,13 @@ def test_unclear_dates_are_refused():
 def test_dates_saved_as_numbers_give_the_same_seconds(as_numbers):
     dates = pd.date_range("2025-01-20", periods=30, freq="D")
     column = pd.Series(as_numbers(dates), name="time", dtype=float)
-    expected = times(pd.Series(dates.astype(str)))
-    np.testing.assert_array_equal(in_seconds(times(column), column), expected)
+    expected = dates.as_unit("s").asi8
+    np.testing.assert_array_equal(graph_times(column, Column(name="time"))[0], expected)
 
 
 def test_steps_stay_steps():
     for name, cells in (("time", [1.0, 40_000.0]), ("step", [40_000.0, 40_001.0])):
-        assert in_seconds(np.array(cells), pd.Series(cells, name=name)).tolist() == cells
+        assert graph_times(pd.Series(cells, name=name), Column(name=name))[0].tolist() == cells
 
 
 def test_a_row_is_kept_if_only_the_unwanted_columns_are_filled(tmp_path):
@@ -210,9 +212,14 @@ def test_parquet_of_any_types_reads_like_its_csv(tmp_path):
         }
     )
     table.to_parquet(tmp_path / "a.parquet")
-    pd.testing.assert_frame_equal(
-        read(tmp_path / "a.parquet"), read_text(tmp_path, table.to_csv(index=False))
+    table.to_csv(tmp_path / "a.csv", index=False)
+    names = [*table.columns[1:]]
+    parquet, csv = (
+        read_for_training(Dataset([tmp_path / name]), names, (), ["id"], categories=["code"])
+        for name in ("a.parquet", "a.csv")
     )
+    pd.testing.assert_frame_equal(parquet[0], csv[0])
+    assert parquet[1] == csv[1]
 
 
 @pytest.mark.parametrize(
@@ -240,4 +247,4 @@ def test_a_pipe_is_refused_because_it_can_be_read_only_once(tmp_path):
 @pytest.mark.parametrize("pair", ["0 1", "0.0 1.0", "FALSE True", "no YES", "N Y", "f t"])
 def test_labels_in_the_usual_spellings(tmp_path, pair):
     frame = read_text(tmp_path, "id,label\n1,{}\n2,{}\n3,\n".format(*pair.split()))
-    assert LabelReader("label", None).read(frame).tolist() == [0, 1, -1]
+    assert LabelReader("label", Schema()).read(frame).tolist() == [0, 1, -1]

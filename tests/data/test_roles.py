@@ -1,25 +1,23 @@
 import pandas as pd
 
-from qfraud.data.roles import find_roles
 from qfraud.data.settings import ColumnSettings
+from qfraud.data.sources import open_frames
+from qfraud.data.table_reader import read_table
+
+
+def read(header, **settings):
+    table = pd.DataFrame({title: [0, 1, 1] for title in header.split()})
+    return read_table(open_frames(table), ColumnSettings(**settings), needs_labels=True)
 
 
 def test_the_publishers_layouts_need_no_flags():
     paysim = (
-        "step type amount nameorig oldbalanceorg namedest newbalancedest isfraud isflaggedfraud"
+        "step type amount nameOrig oldbalanceOrg nameDest newbalanceDest isFraud isFlaggedFraud"
     )
-    roles = find_roles(paysim.split(), ColumnSettings())
-    assert (roles.label, roles.time) == ("isfraud", "step")
-    assert set(paysim.split()) - set(roles.left_out) == {"step", "type", "amount", "isfraud"}
-    assert (
-        "oldbalanceorg"
-        not in find_roles(paysim.split(), ColumnSettings(keep="oldbalanceOrg")).left_out
-    )
-    roles = find_roles(
-        pd.Index(["transactionid", "isfraud", "transactiondt", "id_01"]), ColumnSettings()
-    )
-    assert (roles.id, roles.time, list(roles.left_out)) == (
-        "transactionid",
-        "transactiondt",
-        ["transactionid"],
-    )
+    rows = read(paysim)
+    assert (rows.schema.label, rows.time) == ("isfraud", "step")
+    assert {*rows.frame} == {"step", "type", "amount"}
+    assert "oldbalanceorg" in read(paysim, keep="oldbalanceOrg").frame
+    rows = read("TransactionID isFraud TransactionDT id_01")
+    assert (rows.schema.id, rows.time) == ("transactionid", "transactiondt")
+    assert {*rows.frame} == {"transactiondt", "id_01"}

@@ -3,7 +3,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qfraud.data.cells import tidy_frame
+from qfraud.data.column_types import typed_table
 from qfraud.data.rows import Rows
 from qfraud.data.schema import Schema
 from qfraud.data.shard_file import ROWS_FILE_NAME, read_shard, shard_files
@@ -15,7 +15,7 @@ CELLS = st.tuples(st.floats(), st.sampled_from(["a", "1", "1.0", None]), st.inte
 def test_a_shard_holds_its_rows_exactly(tmp_path_factory, cells, time_column):
     table = pd.DataFrame([(0.0, "text", 0), *cells], columns=["row_id", "kind", "outcome"])
     labels = table.pop("outcome").to_numpy(np.int8)
-    rows = Rows(tidy_frame(table), labels, time_column, schema=Schema(label="outcome"))
+    rows = Rows(typed_table(table)[0], labels, time_column, schema=Schema(label="outcome"))
     rows = rows.take(np.arange(1, len(table)))
     folder = tmp_path_factory.mktemp("shard")
     for name, content in shard_files(rows, rows).items():

@@ -7,7 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qfraud import InputError, QFNNClassifier
-from qfraud.data.cells import category_bucket, tidy_frame
+from qfraud.data.cells import category_bucket
+from qfraud.data.loader import load_for_scoring
+from qfraud.data.schema import Column, Schema
+from qfraud.data.settings import ColumnSettings
+from qfraud.data.sources import open_frames
 from qfraud.features.derivations import PipelineSpec
 from qfraud.features.encoder import Encoder
 from qfraud.features.feature import Feature
@@ -51,10 +55,13 @@ numbers = (
     )
 )
 def test_a_row_has_the_features_that_it_has_in_a_table(rows):
-    pipeline = Pipeline(PipelineSpec(features=FEATURES))
+    schema = Schema(columns=(Column.of_format_1("card_type"),))
+    pipeline = Pipeline(PipelineSpec(features=FEATURES, data_schema=schema))
     for amount, card in rows:
         row = {"Card Type": card, "unused": object(), "Amount": amount}
-        expected = Encoder(FEATURES)(tidy_frame(pd.DataFrame([row]), {"amount", "card_type"}))
+        table = open_frames(pd.DataFrame([row]))
+        ((_, read),) = load_for_scoring(table, schema, pipeline.columns, ColumnSettings())
+        expected = Encoder(FEATURES)(read.frame)
         np.testing.assert_allclose(pipeline.one(row).values, expected, rtol=1e-14)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from qfraud.backends import make_backend
-from qfraud.data.cells import tidy_frame
+from qfraud.data.column_types import typed_table
 from qfraud.data.rows import Rows
 from qfraud.federation.participant import Participant
 from qfraud.federation.planning import federated_statistics
@@ -36,7 +36,7 @@ def transactions(rows=1500, seed=0):
 
 
 def as_rows(table, time=None):
-    frame = tidy_frame(table.drop(columns=["Class", "TransactionID"], errors="ignore"))
+    frame = typed_table(table.drop(columns=["Class", "TransactionID"], errors="ignore"))[0]
     return Rows(frame, table["Class"].to_numpy(np.int8), time)
 
 

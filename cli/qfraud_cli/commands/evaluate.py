@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_json(parser)
     arguments.add_settings(parser, "weighting", SamplingSettings)
     device.add_scoring_backend(parser)
-    arguments.add_scoring_columns(parser, "label", "positive")
+    arguments.add_scoring_columns(parser, "label", "positive", "unlabelled")
 
 
 def _evaluations() -> dict[str, str]:

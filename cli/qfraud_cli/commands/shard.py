@@ -8,9 +8,9 @@ from qfraud.data.settings import ColumnSettings
 from qfraud.model_api.settings import TrainingSettings
 from qfraud_cli import arguments, console
 from qfraud_cli.data_files import sample_banks, sample_settings, settings_for_files
-from qfraud_lab.settings import ShardingSettings
+from qfraud_lab.settings import SERVER_CONFIG, ShardingSettings
 
-_FOR_SERVER = ("model", "seed", "fraud_rate", "learning")
+_FOR_SERVER = ("model", "seed", "fraud_rate", "learning", "category")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def run(given: argparse.Namespace) -> None:
         raise InputError("name either DATA or --sample")
     settings = sample_settings(given) if given.sample else settings_for_files(given)
 
-    from qfraud_lab.shard_folder import SERVER_CONFIG, write_shards
+    from qfraud_lab.shard_folder import write_shards
     from qfraud_lab.simulation import load_banks
 
     if given.sample:

@@ -7,13 +7,16 @@ from pathlib import Path
 import pandas as pd
 
 from qfraud.core.errors import InputError
-from qfraud.data.cells import tidy_series
 from qfraud.data.ids import refuse_respelled
 from qfraud.data.names import column_key, listed
 from qfraud.data.reader import TableFile, table_files
 from qfraud.data.roles import ACCOUNTS, LABELS, TIMES, candidates, is_id, lists_transfers
+from qfraud.data.schema import UNKNOWN, DecimalMark, Schema
+from qfraud.data.settings import ColumnSettings
+from qfraud.data.tidy import tidy_verbatim
 
 _ROWS_THAT_SHOULD_MATCH = 100
+_PARTS_LOOKED_AT = 20
 
 
 class Dataset:
@@ -22,22 +25,26 @@ class Dataset:
     Of a graph's files, this is the table of accounts, and `transfers` is the other.
     """
 
-    def __init__(self, paths: Sequence[Path | TableFile], id_title: str | None = None) -> None:
-        files = [f for one in paths for f in (table_files(one) if isinstance(one, Path) else [one])]
+    def __init__(
+        self, paths: Sequence[Path | TableFile], settings: ColumnSettings | None = None
+    ) -> None:
+        self._settings = settings = settings or ColumnSettings()
+        opened = (table_files(p, settings.encoding) if isinstance(p, Path) else [p] for p in paths)
+        files = [file for some in opened for file in some]
         if len({(file.stored.path.resolve(), file.stored.member) for file in files}) < len(files):
             raise InputError("the same data file is named twice")
         alike = defaultdict(list)
         for file in files:
             alike[frozenset(file.columns)].append(file)
         stacks = [_Stack(files) for files in alike.values()]
-        self._named_id = None if id_title is None else column_key(id_title)
+        self._named_id = None if settings.id is None else column_key(settings.id)
 
         self.transfers: Dataset | None = None
         if accounts := self._accounts_among(stacks):
             others = [file for stack in stacks if stack not in accounts for file in stack.files]
-            self.transfers, stacks = Dataset(others, id_title), accounts
+            self.transfers, stacks = Dataset(others, settings), accounts
         self.files = [file for stack in stacks for file in stack.files]
-        self.name = ", ".join(file.name for file in self.files)
+        self.name = listed((file.name for file in self.files), 4, str)
         self.is_shard = all(file.is_shard for file in self.files)
         self._main = max(stacks, key=_Stack.claim_to_the_rows)
         self.titles = dict(self._main.titles)
@@ -55,16 +62,26 @@ class Dataset:
         self.columns = list(self.titles)
 
     def extended(self, paths: Sequence[Path]) -> "Dataset":
-        extended = Dataset([*self.files, *paths], self._named_id)
+        extended = Dataset([*self.files, *paths], self._settings)
         extended.transfers = self.transfers
         return extended
 
+    def decimal_marks(self) -> dict[str, DecimalMark]:
+        marks: dict[str, DecimalMark] = {}
+        for stack in (self._main, *(side for _, side in self._joined)):
+            for file in stack.files[:_PARTS_LOOKED_AT]:
+                marks = file.decimal_marks.to_store() | marks
+        return marks
+
+    def categorical(self) -> list[str]:
+        return [key for file in self.files for key in file.categorical()]
+
     def batches(
-        self, wanted: Collection[str], verbatim: Collection[str] = ()
+        self, wanted: Collection[str], verbatim: Collection[str] = (), schema: Schema = UNKNOWN
     ) -> Iterator[pd.DataFrame]:
-        """As `TableFile.batches`. Joined files are held in memory; stacked ones stream."""
+        """As `Source.batches`. Joined files are held in memory; stacked ones stream."""
         keys = {key for key, _ in self._joined}
-        read = {*wanted, *keys}, {*verbatim, *keys}
+        read = {*wanted, *keys}, {*verbatim, *keys}, schema
         sides = [
             _Side(key, side, *read)
             for key, side in self._joined
@@ -73,14 +90,16 @@ class Dataset:
         for frame in self._main.batches(*read):
             for side in sides:
                 frame = side.joined_on(frame)
-            for key in (keys & {*wanted}) - {*verbatim}:
-                frame[key] = tidy_series(frame[key])
+            for key, column in schema.columns_named((keys & {*wanted}) - {*verbatim}).items():
+                frame[key] = tidy_verbatim(frame[key], column)
             yield frame
         for side in sides:
             side.require_a_match(self._main.name)
 
-    def read(self, wanted: Collection[str], verbatim: Collection[str] = ()) -> pd.DataFrame:
-        return _stack(list(self.batches(wanted, verbatim)))
+    def read(
+        self, wanted: Collection[str], verbatim: Collection[str] = (), schema: Schema = UNKNOWN
+    ) -> pd.DataFrame:
+        return _whole(self, wanted, verbatim, schema)
 
     def _key(self, columns: Collection[str], others: Collection[str]) -> str | None:
         if len(shared := [column for column in columns if column in others]) != 1:
@@ -119,24 +138,31 @@ class _Stack:
         only_labels = labelled and len(columns) == 2
         return bool(candidates(columns, TIMES, "time")), not only_labels, labelled
 
-    def batches(self, wanted: Collection[str], verbatim: Collection[str]) -> Iterator[pd.DataFrame]:
-        before = 0
+    def batches(
+        self, wanted: Collection[str], verbatim: Collection[str], schema: Schema
+    ) -> Iterator[pd.DataFrame]:
+        """Indexed by row number from 1."""
+        row = 1
         for file in self.files:
-            rows = 0
-            for frame in file.batches(wanted, verbatim):
-                frame.index += before
-                rows += len(frame)
+            for frame in file.batches(wanted, verbatim, schema):
+                frame.index = pd.RangeIndex(row, row := row + len(frame))
                 yield frame
-            before += rows
+        if row == 1:
+            raise InputError(f"{self.name} has a header but no rows")
 
 
 class _Side:
     """More columns for the rows with these ids, which are compared as text."""
 
     def __init__(
-        self, key: str, stack: _Stack, wanted: Collection[str], verbatim: Collection[str]
+        self,
+        key: str,
+        stack: _Stack,
+        wanted: Collection[str],
+        verbatim: Collection[str],
+        schema: Schema,
     ) -> None:
-        frame = _stack(list(stack.batches(wanted, verbatim))).dropna(subset=key)
+        frame = _whole(stack, wanted, verbatim, schema).dropna(subset=key)
         self._key, self._name = key, stack.name
         self._cells = frame.set_index(frame.pop(key).str.strip())
         self._rows = self._matches = 0
@@ -160,7 +186,22 @@ class _Side:
             raise InputError(f"no {self._key!r} of {self._name}{example} is among those of {main}")
 
 
-def _stack(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    """A column that is text in one batch becomes text in all."""
-    text = {key for frame in frames for key, dtype in frame.dtypes.items() if dtype.kind != "f"}
-    return pd.concat([frame.astype(dict.fromkeys(text, "str")) for frame in frames])
+def _whole(
+    table: Dataset | _Stack, wanted: Collection[str], verbatim: Collection[str], schema: Schema
+) -> pd.DataFrame:
+    """A column whose batches differ in form is read again as text, so that 007 is not lost as 7."""
+    frames = list(table.batches(wanted, verbatim, schema))
+    if len(frames) == 1:
+        return frames[0]
+    forms, mixed = pd.DataFrame([frame.dtypes for frame in frames]), []
+    for key in forms.columns[forms.nunique() > 1]:
+        filled = {frame[key].dtype for frame in frames if frame[key].count()}
+        if len(filled) > 1:
+            mixed.append(key)
+        for frame in frames:
+            frame[key] = frame[key].astype(next(iter(filled)) if len(filled) == 1 else "str")
+    whole = pd.concat(frames)
+    if mixed:
+        as_text = (c.changed(kind="category") for c in schema.columns_named(mixed).values())
+        whole[mixed] = _whole(table, mixed, (), schema.with_columns(as_text))[mixed]
+    return whole

@@ -9,18 +9,21 @@ import pandas as pd
 
 from qfraud.core.arrays import Flags, Floats, Integers
 from qfraud.core.errors import InputError
-from qfraud.data.cells import ENTITY_INDEX, numbers_or_nan, spellings, tidy_series
+from qfraud.data.cells import ENTITY_INDEX, numbers_or_nan
+from qfraud.data.column_types import read_for_training
 from qfraud.data.graph import TransferGraph
-from qfraud.data.graph_roles import GraphColumns, find_graph_columns, left_out_by_name
+from qfraud.data.graph_roles import GraphColumns, find_graph_columns
 from qfraud.data.ids import refuse_respelled
 from qfraud.data.leaks import row_names
 from qfraud.data.names import find_column, log_left_out, require_columns
+from qfraud.data.roles import left_out_by_name
 from qfraud.data.rows import Rows
-from qfraud.data.schema import Entity
+from qfraud.data.schema import Column, Schema
 from qfraud.data.settings import ColumnSettings
 from qfraud.data.sources import Source
 from qfraud.data.table_reader import read_labels
-from qfraud.data.times import in_seconds, times
+from qfraud.data.times import graph_times, times
+from qfraud.data.typed import Typing
 
 log = logging.getLogger(__name__)
 
@@ -50,29 +53,43 @@ def read_graph(
     data: Source,
     settings: ColumnSettings,
     *,
-    entity: Entity | None = None,
-    features: Collection[str] | None = None,
+    trained: Schema | None = None,
+    features: Collection[str] = (),
     labelled: bool = True,
     bank: str | None = None,
+    categories: Collection[str] = (),
 ) -> GraphDataset:
-    """A trained model gives the scored `entity` and its `features`; otherwise both are found."""
+    """A model gives the schema it was `trained` with and its `features`; else they are found."""
     transfers, accounts = data.transfers or data, data if data.transfers else None
+    entity = trained.entity if trained else None
     found = find_graph_columns(transfers, accounts, settings, entity, labelled)
     table = data if found.scores_accounts else transfers
-    bank, left_out = bank and find_column(bank, data.columns, "bank"), None
-    if features is None:
+    bank, kept = bank and find_column(bank, data.columns, "bank"), [*settings.keep, *categories]
+    schema = found.schema().changed(**settings.model_dump(include={"positive", "unlabelled"}))
+    if trained is None:
         others = [column for column in found.others if column != bank]
-        left_out = left_out_by_name(others, table, settings.keep)
+        # The scored table's time would tell only how late a row is.
+        left_out = left_out_by_name(others, table.columns, kept, has_time=True)
         features = [column for column in others if column not in left_out]
+    else:
+        schema = schema.with_columns(_under_new_names(trained, found))
     require_columns(features, table.columns, table.name, {})
 
     def read(
         source: Source, named: Sequence[str | None], ids: Sequence[str | None]
     ) -> pd.DataFrame:
+        nonlocal schema
+        typed = features if source is table else ()
         if source is table:
-            named, ids = [*named, *features, found.label], [*ids, found.id]
+            named, ids = [*named, found.label], [*ids, found.id]
+        also = {*filter(None, named)} - {*typed}
         verbatim = {column for column in (*ids, bank if source is data else None) if column}
-        if (frame := source.read({*filter(None, named), *verbatim}, verbatim)).empty:
+        if trained is None:
+            frame, more = read_for_training(source, typed, also, verbatim, categories=categories)
+            schema = schema.changed(titles=schema.titles + more.titles).with_columns(more.columns)
+        else:
+            frame = Typing(schema, typed)(source.read({*typed, *also, *verbatim}, verbatim, schema))
+        if frame.empty:
             raise InputError(f"{source.name} has no rows")
         return frame
 
@@ -81,38 +98,47 @@ def read_graph(
     if accounts is not None:
         listing = read(accounts, [found.account_time], [found.account])
         known = _ids(listing[found.account], accounts.name)
-    graph = _graph(moves, known, found, transfers.name)
+    moments = np.zeros(len(moves))
+    if found.time is not None:
+        moments, clock = graph_times(moves[found.time], schema.column(found.time))
+        _refuse(np.isnan(moments), moves[found.time], f"{transfers.name} has a missing time")
+        schema = schema.with_columns([clock])
+    graph = _graph(moves, known, moments + 0.0, found, transfers.name)
     scored = listing if listing is not None and found.scores_accounts else moves
     ids = None if found.id is None else scored[found.id].rename(table.titles[found.id])
-    if found.id in features:
-        scored[found.id] = tidy_series(scored[found.id])
     if bank is not None and listing is not None:
         banks = listing[bank].reset_index(drop=True)
     elif bank is not None:
         banks = _senders_banks(moves[bank], graph)
-    cells, described = scored[list(features)], {}
-    if left_out is not None:
-        serial = row_names(cells, settings.keep)
+    cells = scored[list(features)]
+    if trained and found.id and found.id in features:  # as --id can make it
+        cells = Typing(schema, [found.id]).of_verbatim(cells)
+    if trained is None:
+        serial = row_names(cells, [*kept, *schema.of_kind("date", "time_of_day")])
         cells = cells.drop(columns=list(serial))
         log_left_out(left_out | serial, table.titles)
-        described = spellings(cells, table.titles)
-    moments = graph.times if graph.scores_transfers else None
+        schema = schema.only(cells.columns.tolist())
+    split_by = graph.times if graph.scores_transfers else None
     if found.account_time is not None:
-        moments = times(scored[found.account_time])
-    labels = read_labels(scored, table, found.label, settings.positive, both_classes=False)
-    schema = found.schema().changed(positive=settings.positive, **described)
+        split_by = times(scored[found.account_time])
+    labels = read_labels(scored, table, schema, both_classes=False)
     cells = cells.set_axis(pd.RangeIndex(len(cells), name=ENTITY_INDEX))
-    return GraphDataset(Rows(cells, labels, None, graph, schema), ids, banks, moments)
+    return GraphDataset(Rows(cells, labels, None, graph, schema), ids, banks, split_by)
+
+
+def _under_new_names(trained: Schema, found: GraphColumns) -> list[Column]:
+    """The time and the amount are read as in training, whatever this file calls them."""
+    names = {trained.time: found.time, trained.amount: found.amount}
+    return [c.changed(name=names.get(c.name) or c.name) for c in trained.columns]
 
 
 def _graph(
-    moves: pd.DataFrame, known: pd.Series | None, found: GraphColumns, source: str
+    moves: pd.DataFrame, known: pd.Series | None, moments: Floats, found: GraphColumns, source: str
 ) -> TransferGraph:
     """The accounts that are `known` get the first numbers."""
     ends = zip(found.ends, found.ends_banks, strict=True)
     names, sources, targets = _numbered(known, *(_parties(moves, *end, source) for end in ends))
-    amounts, moments = _amounts(moves, found.amount, source), _moments(moves, found.time, source)
-    scores_transfers = not found.scores_accounts
+    amounts, scores_transfers = _amounts(moves, found.amount, source), not found.scores_accounts
     return TransferGraph(len(names), sources, targets, amounts, moments, scores_transfers, names)
 
 
@@ -166,14 +192,6 @@ def _amounts(moves: pd.DataFrame, column: str | None, source: str) -> Floats:
     _refuse(amounts < 0, cells, f"{source} has a negative amount")
     _refuse(amounts > _LARGEST_AMOUNT, cells, f"{source} has an amount above {_LARGEST_AMOUNT:g}")
     return amounts + 0.0  # no -0.0, whose bits differ
-
-
-def _moments(moves: pd.DataFrame, column: str | None, source: str) -> Floats:
-    if column is None:
-        return np.zeros(len(moves))
-    moments = times(moves[column])
-    _refuse(np.isnan(moments), moves[column], f"{source} has a missing time")
-    return in_seconds(moments, moves[column]) + 0.0
 
 
 def _senders_banks(cells: pd.Series, graph: TransferGraph) -> pd.Series:

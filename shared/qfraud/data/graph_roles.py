@@ -1,9 +1,10 @@
 """Which columns of a graph's tables are which, going by their names."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qfraud.core.errors import InputError
+from qfraud.data.labels import find_label
 from qfraud.data.names import column_key, find_column, listed
 from qfraud.data.published import published
 from qfraud.data.roles import (
@@ -14,12 +15,11 @@ from qfraud.data.roles import (
     TIMES,
     candidates,
     find_role,
-    published_ids,
-    why_no_feature,
 )
 from qfraud.data.schema import Entity, Schema
 from qfraud.data.settings import ColumnSettings
 from qfraud.data.sources import Source
+from qfraud.data.times import find_time
 
 _AMOUNTS = ["(transaction|tx|base)?(amount|amt)", "value|weight"]
 _ANY_ROLE = [*_AMOUNTS, *TIMES, *LABELS, *ACCOUNTS, *ENDS["source"], *ENDS["target"]]
@@ -64,7 +64,7 @@ def find_graph_columns(
     listing = [column for column in listing if column not in ignored]
     ends = [_end(moves, getattr(settings, role), role) for role in ENDS]
     amount = find_role(moves, settings.amount, _AMOUNTS, "amount")
-    time = find_role(moves, settings.time, TIMES, "time")
+    time = find_time(transfers, moves, settings.time)
     taken = [column for column in (*ends, amount, time) if column]
     if len(set(taken)) < len(taken):
         raise InputError("source, target, amount and time need a column each")
@@ -74,8 +74,10 @@ def find_graph_columns(
     if accounts is not None and account is None:
         raise InputError(f"found no id column in {accounts.name}; name it with --id")
     if entity is None:
-        on_transfers = _label(spare, settings) and not _label(listing, settings)
-        entity = "transfer" if accounts is None or on_transfers else "account"
+        on_transfers = accounts is None or (
+            _has_label(transfers, spare, settings) and not _has_label(accounts, listing, settings)
+        )
+        entity = "transfer" if on_transfers else "account"
     if entity == "account" and accounts is None:
         raise InputError("the model scores accounts; name their table with --accounts")
 
@@ -83,7 +85,8 @@ def find_graph_columns(
         row_id, columns = account, [column for column in listing if column != account]
     else:
         row_id, columns = find_role(spare, None if account else settings.id, IDS, "id"), spare
-    label = find_role(columns, settings.label, LABELS, "label") if labelled else None
+    scored = accounts if accounts is not None and scores_accounts else transfers
+    label = find_label(scored, columns, settings) if labelled else None
     account_time = published(listing).roles.get("time") if scores_accounts else None
     published_roles = published(transfers.columns).roles.values()
     return GraphColumns(
@@ -101,13 +104,6 @@ def find_graph_columns(
     )
 
 
-def left_out_by_name(columns: list[str], table: Source, keep: Collection[str]) -> dict[str, str]:
-    """By the rules of a plain table. Its time would tell only how late a row is."""
-    kept, ids = {*map(column_key, keep)}, published_ids(table.columns)
-    reasons = {c: "an id" if c in ids else why_no_feature(c, has_time=True) for c in columns}
-    return {column: why for column, why in reasons.items() if why and column not in kept}
-
-
 def _end(columns: list[str], title: str | None, role: str) -> str:
     if (column := find_role(columns, title, ENDS[role], role)) is None:
         raise InputError(
@@ -123,7 +119,7 @@ def _banks_of(ends: list[str], transfers: Source) -> Sequence[str | None]:
     return banks if usual and {*banks} <= {*transfers.columns} else (None, None)
 
 
-def _label(columns: list[str], settings: ColumnSettings) -> str | None:
+def _has_label(table: Source, columns: list[str], settings: ColumnSettings) -> bool:
     if settings.label is None:
-        return find_role(columns, None, LABELS, "label")
-    return key if (key := column_key(settings.label)) in columns else None
+        return find_label(table, columns, settings) is not None
+    return column_key(settings.label) in columns

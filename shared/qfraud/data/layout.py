@@ -1,10 +1,9 @@
-"""How a text table is laid out: its separator, its header line and its decimal marks."""
+"""How a text table is laid out: its separator and its header line."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -12,28 +11,17 @@ from itertools import islice
 from qfraud.core.errors import InputError
 from qfraud.data.limits import MAX_CELL_CHARACTERS, cell_too_long, check_columns
 from qfraud.data.published import lacking_header
-
-_SAMPLE_ROWS = 300
-# "1,234" and "1.234" are evidence for neither mark.
-_MARKS = {
-    mark: re.compile(
-        rf"\W*(\d+\{mark}(\d{{1,2}}|\d{{4,}})|(0|\d{{4,}})\{mark}\d{{3}}"
-        rf"|\d{{1,3}}(\{group}\d{{3}})+\{mark}\d+|\d{{1,3}}(\{group}\d{{3}}){{2,}})(e[+-]?\d+)?\W*",
-        re.IGNORECASE,
-    )
-    for mark, group in (".,", ",.")
-}
-_EITHER_MARK = re.compile(r"\W*[1-9]\d{0,2},\d{3}\W*")
+from qfraud.data.spelling import SAMPLE_ROWS, shown_mark
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A text table's separator and header, with each column's title and decimal mark."""
+    """A text table's separator and header, with each column's title and first cells."""
 
     separator: str
     header_lines: int  # lines up to and including the header
     titles: list[str]
-    decimal_marks: list[str]
+    sample: list[list[str]]
 
 
 def find_layout(head: str, source: str) -> Layout:
@@ -56,24 +44,14 @@ def find_layout(head: str, source: str) -> Layout:
     line, titles = rows[place]
     if not "".join(titles[width:]).strip():  # a separator ends the header, but not the rows
         titles = titles[:width]
-    if width > 1 and any(_MARKS[mark].fullmatch(title) for title in titles for mark in ".,"):
+    if width > 1 and any(map(shown_mark, titles)):
         if (known := lacking_header(len(titles))) is None:
             raise InputError(f"{source} has no header: line {line} holds numbers, not column names")
         titles, line, place = known, line - 1, place - 1
 
     body = [cells for _, cells in rows[place + 1 :] if len(cells) == len(titles)]
     columns = [[cells[place] for cells in body] for place in range(len(titles))]
-    votes = [_votes_for_marks(column) for column in columns]
-    file_mark = _winner(sum(votes, Counter[str]()))
-    if file_mark is None and separator != ",":
-        for title, column in zip(titles, columns, strict=True):
-            if unclear := next(filter(_EITHER_MARK.fullmatch, column), None):
-                raise InputError(
-                    f"{source}: the comma of {unclear!r} in column {title!r} could mark decimals "
-                    "or thousands; save the file with decimal points and no thousands separator"
-                )
-    marks = [_winner(tally) or file_mark or "." for tally in votes]
-    return Layout(separator, line, titles, marks)
+    return Layout(separator, line, titles, columns)
 
 
 def _sample(head: str, separator: str) -> list[tuple[int, list[str]]]:
@@ -82,7 +60,7 @@ def _sample(head: str, separator: str) -> list[tuple[int, list[str]]]:
     rows = ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
     sample: list[tuple[int, list[str]]] = []
     with suppress(csv.Error):  # a cell is too long, which reading the rows will report
-        sample.extend(islice(rows, _SAMPLE_ROWS))
+        sample.extend(islice(rows, SAMPLE_ROWS))
     return sample
 
 
@@ -99,12 +77,3 @@ def _fit(rows: list[tuple[int, list[str]]]) -> tuple[bool, int]:
     """Rank a separator by how many rows it splits into the same number of cells."""
     width = _usual_width(rows)
     return width > 1, sum(len(cells) == width for _, cells in rows)
-
-
-def _votes_for_marks(cells: Iterable[str]) -> Counter[str]:
-    marked = [cell for cell in cells if "." in cell or "," in cell]
-    return Counter(mark for cell in marked for mark in ".," if _MARKS[mark].fullmatch(cell))
-
-
-def _winner(votes: Counter[str]) -> str | None:
-    return votes.most_common(1)[0][0] if votes else None

@@ -11,14 +11,14 @@ import pyarrow as pa
 
 from qfraud.core.arrays import Flags
 from qfraud.core.errors import InputError
-from qfraud.data.cells import tidy_series
+from qfraud.data.column_types import with_untyped_text
 from qfraud.data.dataset import Dataset
 from qfraud.data.graph_reader import read_graph
-from qfraud.data.labels import LabelReader
+from qfraud.data.labels import LabelReader, find_label, no_label
 from qfraud.data.leaks import target_leaks
-from qfraud.data.names import column_key, listed, require_columns
+from qfraud.data.names import JOINED_TIME, column_key, listed, require_columns
 from qfraud.data.overlap import copies_of_training_rows
-from qfraud.data.roles import find_id, find_label
+from qfraud.data.roles import find_id
 from qfraud.data.rows import Rows
 from qfraud.data.schema import Schema
 from qfraud.data.settings import ColumnSettings
@@ -26,6 +26,8 @@ from qfraud.data.shard_file import read_shard
 from qfraud.data.sources import Source, open_files
 from qfraud.data.splits import hold_out_test
 from qfraud.data.table_reader import read_table, read_test_table, require_test_columns
+from qfraud.data.times import DATE_PARTS, with_raw_times_marked
+from qfraud.data.typed import Typing
 
 _NO_IDS = pd.Series([])
 
@@ -39,8 +41,8 @@ class TrainingData:
 
     def without_leaks(self) -> Self:
         """A client holds on to them, since a run that is under way may use them already."""
-        leaks = self.rows.leaks
-        return replace(self, rows=self.rows.without(leaks), test=self.test.without(leaks))
+        unfit = [*self.rows.leaks, *self.rows.schema.raw_times]
+        return replace(self, rows=self.rows.without(unfit), test=self.test.without(unfit))
 
 
 def load_for_training(
@@ -59,17 +61,20 @@ def load_for_training(
     takes_shards = takes_shards and ColumnSettings.pick(settings) == ColumnSettings()
 
     def shard(files: Sequence[Path]) -> Rows | None:
-        return read_shard(files[0]) if takes_shards and len(files) == 1 else None
+        rows = read_shard(files[0]) if takes_shards and len(files) == 1 else None
+        return None if rows is None else replace(rows, schema=with_untyped_text(rows))
 
     if as_graph:
         data = open_files(paths, settings)
-        return _screened(_load_graph(data, test_paths, settings, rng, needs_labels, bank), settings)
+        loaded = _load_graph(data, test_paths, settings, rng, needs_labels, bank, categories)
+        return _screened(loaded, settings)
     is_shard = (rows := shard(paths)) is not None
     if rows is None:
         rows = read_table(open_files(paths, settings), settings, needs_labels, bank, categories)
     if not test_paths:
         held, by_time = hold_out_test(rows, rng)
-        how = _in_words(rows, held, by_time) + f" by {rows.time!r}" * by_time
+        time = listed(DATE_PARTS) if rows.time == JOINED_TIME else repr(rows.time)
+        how = _in_words(rows, held, by_time) + f" by {time}" * by_time
         loaded = TrainingData(rows.take(~held), rows.take(held), how)
     elif (test := shard(test_paths)) is not None:
         require_test_columns(rows, test.frame.columns, name := str(test_paths[0]))
@@ -79,7 +84,7 @@ def load_for_training(
         test = read_test_table(data, rows, needs_labels, bank)
         loaded = _tested_on(rows, test, data.name)
     # A shard was screened with all the other banks' rows, and with its maker's --keep.
-    return loaded if is_shard else _screened(loaded, settings, bank)
+    return loaded if is_shard else _screened(loaded, settings, bank, categories)
 
 
 def _tested_on(rows: Rows, test: Rows, source: str) -> TrainingData:
@@ -90,10 +95,15 @@ def _tested_on(rows: Rows, test: Rows, source: str) -> TrainingData:
 
 
 def _screened(
-    data: TrainingData, settings: ColumnSettings, bank: str | None = None
+    data: TrainingData,
+    settings: ColumnSettings,
+    bank: str | None = None,
+    categories: Collection[str] = (),
 ) -> TrainingData:
     rows, banks = data.rows, [column_key(bank)] if bank else []
-    leaks = target_leaks(rows, [*settings.keep, *banks])
+    if rows.graph is None:
+        rows = with_raw_times_marked(rows, [*map(column_key, (*settings.keep, *categories))])
+    leaks = target_leaks(rows, [*settings.keep, *banks, *rows.schema.raw_times])
     if leaks and rows.graph is None and {*rows.frame.columns} <= {*leaks, *banks, rows.time}:
         raise InputError(
             f"no column is left that could be a feature once {listed(leaks)} is left out for "
@@ -109,11 +119,12 @@ def _load_graph(
     rng: np.random.Generator,
     needs_labels: bool,
     bank: str | None,
+    categories: Collection[str],
 ) -> TrainingData:
     """`test_paths` hold more rows of the labelled table. They join the graph."""
     training, tests_transfers = None, False
     if test_paths:
-        test = Dataset(test_paths, settings.id)
+        test = Dataset(test_paths, settings)
         tables = (table for table in (data.transfers, data) if table)
         if not (training := next((t for t in tables if {*t.columns} == {*test.columns}), None)):
             raise InputError(f"the test file {test.name} needs the labelled table's columns")
@@ -122,7 +133,7 @@ def _load_graph(
             data = data.extended(test_paths)
         else:
             data.transfers = training.extended(test_paths)
-    graph = read_graph(data, settings, bank=bank)
+    graph = read_graph(data, settings, bank=bank, categories=categories)
     pa.default_memory_pool().release_unused()  # Arrow would keep what the ids took as text
     if needs_labels:
         graph.require_both_classes("; to train with no labels, add --learning unsupervised")
@@ -164,27 +175,31 @@ def load_for_scoring(
     The ids are named by their column's title. Without one, they are unnamed row numbers from 1.
     """
     if data.is_shard:
-        schema = schema.changed(positive=None)
+        schema = schema.changed(positive=None, unlabelled=())
     of_transfers = data.transfers.columns if schema.is_graph and data.transfers else ()
     settings = schema.completed(settings, [*data.columns, *of_transfers], data.columns)
     if schema.is_graph:
-        graph = read_graph(
-            data, settings, entity=schema.entity, features=columns, labelled=with_labels
-        )
+        graph = read_graph(data, settings, trained=schema, features=columns, labelled=with_labels)
         if with_labels:
             graph.require_both_classes()
         yield _row_numbers(0, len(graph.rows)) if graph.ids is None else graph.ids, graph.rows
         return
     require_columns(columns, data.columns, data.name, schema.titles_by_key())
     key = find_id(data.columns, settings.id) if with_ids else None
-    label = find_label(data.columns, settings.label) if with_labels else None
-    reader = None if label is None else LabelReader(label, settings.positive, data.titles[label])
+    label = find_label(data, data.columns, settings) if with_labels else None
+    if with_labels and label is None:
+        raise no_label(data, settings)
+    reader = None if label is None else LabelReader(label, settings, data.titles[label])
+    typing = Typing(schema, {*columns} - {key or ""}, is_shard=data.is_shard)
     done, ids = 0, _NO_IDS
-    for frame in data.batches({*columns, *filter(None, [key, label])}, [key] if key else []):
+    for frame in data.batches(
+        {*columns, *filter(None, [key, label])}, [key] if key else [], schema
+    ):
+        frame = typing(frame)
         if with_ids:
             ids = frame[key].rename(data.titles[key]) if key else _row_numbers(done, len(frame))
         if key in columns:
-            frame[key] = tidy_series(ids)
+            frame = Typing(schema, [key]).of_verbatim(frame)
         labels = reader.read(frame) if reader else np.full(len(frame), -1, np.int8)
         done += len(frame)
         yield ids, Rows(frame[columns] if key or label else frame, labels, schema=schema)

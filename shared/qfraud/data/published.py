@@ -11,6 +11,7 @@ class Published:
     marks: str  # a table with all these columns has this layout
     roles: Mapping[str, str] = field(default_factory=dict)
     leaks: str = ""  # target leakage; dropped from any table, even one that lacks the marks
+    personal: str = ""  # a customer's name and address, which a model must not learn
     labels: Mapping[str, int | None] = field(default_factory=dict)  # for a table of only the marks
     lacking_header: tuple[str, ...] = ()
 
@@ -33,6 +34,18 @@ LAYOUTS = {
     "AMLSim transfers": Published(
         "sourcenodeid targetnodeid",
         {"source": "sourcenodeid", "target": "targetnodeid", "amount": "value", "time": "time"},
+    ),
+    "AMLSim output": Published(
+        "orig_acct bene_acct tran_timestamp",
+        {"label": "is_sar", "time": "tran_timestamp", "id": "tran_id", "amount": "base_amt"}
+        | {"source": "orig_acct", "target": "bene_acct"},
+    ),
+    "Handbook": Published("tx_datetime terminal_id", leaks="tx_fraud_scenario"),
+    "TabFormer": Published("user card use_chip merchant_name", personal="user card"),
+    "Sparkov": Published(
+        "trans_date_trans_time cc_num merch_lat",
+        {"label": "is_fraud", "time": "trans_date_trans_time", "id": "trans_num"},
+        personal="first last street",
     ),
     "Elliptic features": Published(
         "txid time_step feature_165",

@@ -1,23 +1,30 @@
 """Which column is the label, the time and the id, and which must not be features."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 
 from qfraud.core.errors import InputError
-from qfraud.data.names import find_column, listed
+from qfraud.data.names import column_key, find_column, listed
 from qfraud.data.published import LEAKS, published
-from qfraud.data.settings import ColumnSettings
 
-# Names are compared without their underscores. An earlier pattern wins over a later one.
-LABELS = ["(is)?(fraud|fraudulent|laundering)|fraud(bool|flag|label)", "class|label|target"]
-_EVENT = "(transaction|trans|txn|tx|event)?"
+# Names are compared without underscores and question marks. An earlier pattern wins.
+_EVENT = "(transaction|trans|tran|txn|tx|event)?"
+LABELS = [
+    "(is)?(fraud|fraudulent|laundering)|fraud(bool|flag|label)",
+    "class|label|target",
+    f"{_EVENT}(is|potential|confirmed)?fraud(ulent)?(reported|foundp?|ind|indicator|flag|label)?"
+    "|issar|(is)?suspicious",
+    "flag",
+]
 TIMES = [
     f"{_EVENT}(timestamp|datetime|dt)|unixtime|transdatetranstime|createdat",
     f"{_EVENT}date",
     f"{_EVENT}time|step|timestep",
 ]
-IDS = ["(transaction|trans|txn|tx)(id|no|num|number)", "id|uuid|(row|record)(id|no|num|number)"]
+IDS = [
+    "(transaction|trans|tran|txn|tx)(id|no|num|number)",
+    "id|uuid|(row|record)(id|no|num|number)",
+]
 ACCOUNTS = ["(account|acct|node)(id|no|number|name)?", *IDS, "name"]
 _PARTY = "(account|acct|node)?(id|no|number|name)?"
 ENDS = {
@@ -31,40 +38,22 @@ _OTHER_IDS = re.compile(
 _LEAKS = {column.replace("_", "") for column in LEAKS} | {"oldbalanceorig"}  # a common mending
 
 
-@dataclass(frozen=True)
-class Roles:
-    label: str | None
-    time: str | None
-    id: str | None
-    left_out: dict[str, str]  # column: why
+def left_out_by_name(
+    columns: Sequence[str], table: Sequence[str], kept: Iterable[str], has_time: bool
+) -> dict[str, str]:
+    """Each of a `table`'s `columns` that is no feature unless it is `kept`, with the reason."""
+    layout, kept = published(table), {*map(column_key, kept)}
+    ids = [c for role, c in layout.roles.items() if role.startswith(("id", "source", "target"))]
+    known = dict.fromkeys(ids, "an id") | dict.fromkeys(
+        layout.personal.split(), "it names a person"
+    )
+    reasons = {c: known.get(c) or _why_no_feature(c, has_time) for c in columns if c not in kept}
+    return {column: why for column, why in reasons.items() if why}
 
 
-def find_roles(
-    columns: Sequence[str], settings: ColumnSettings, label_needed: bool = True
-) -> Roles:
-    ignored = [find_column(title, columns, "ignored") for title in settings.ignore]
-    kept = [find_column(title, columns, "kept") for title in settings.keep]
-    usable = [column for column in columns if column not in ignored]
-    label = find_role(usable, settings.label, LABELS, "label")
-    if label is None and label_needed:
-        raise no_label(usable)
-    usable = [column for column in usable if column != label]
-    time = find_role(usable, settings.time, TIMES, "time")
-    row_id = find_id(usable, settings.id)
-
-    left_out = dict.fromkeys(ignored, "ignored")
-    names = {row_id, *published_ids(columns)}
-    for column in usable:
-        if column in kept or column == time:
-            continue
-        if reason := "an id" if column in names else why_no_feature(column, time is not None):
-            left_out[column] = reason
-    return Roles(label, time, row_id, left_out)
-
-
-def why_no_feature(column: str, has_time: bool) -> str | None:
+def _why_no_feature(column: str, has_time: bool) -> str | None:
     """Going by its name. With `has_time`, another column is the table's time."""
-    plain = column.replace("_", "")
+    plain = _plain(column)
     if is_id(column):
         return "an id"
     if plain in _LEAKS or _matches(plain, LABELS[:1]):
@@ -73,22 +62,7 @@ def why_no_feature(column: str, has_time: bool) -> str | None:
 
 
 def is_id(column: str) -> bool:
-    return bool(_OTHER_IDS.fullmatch(column)) or _matches(column.replace("_", ""), IDS)
-
-
-def published_ids(columns: Sequence[str]) -> list[str]:
-    roles = published(columns).roles
-    return [roles[role] for role in roles if role.startswith(("id", "source", "target"))]
-
-
-def no_label(columns: Sequence[str]) -> InputError:
-    return InputError(f"found no label column among {listed(columns)}; name it with --label")
-
-
-def find_label(columns: Sequence[str], title: str | None) -> str:
-    if (label := find_role(columns, title, LABELS, "label")) is None:
-        raise no_label(columns)
-    return label
+    return bool(_OTHER_IDS.fullmatch(column)) or _matches(_plain(column), IDS)
 
 
 def find_id(columns: Sequence[str], title: str | None) -> str | None:
@@ -97,6 +71,10 @@ def find_id(columns: Sequence[str], title: str | None) -> str | None:
 
 def lists_transfers(columns: Sequence[str]) -> bool:
     return all(candidates(columns, patterns, role) for role, patterns in ENDS.items())
+
+
+def _plain(column: str) -> str:
+    return column.replace("_", "").replace("?", "")
 
 
 def _matches(plain: str, patterns: list[str]) -> bool:
@@ -108,7 +86,7 @@ def candidates(columns: Sequence[str], patterns: list[str], role: str) -> list[s
     if (known := published(columns).roles.get(role)) is not None and known in columns:
         return [known]
     for pattern in patterns:
-        if found := [c for c in columns if re.fullmatch(pattern, c.replace("_", ""))]:
+        if found := [c for c in columns if re.fullmatch(pattern, _plain(c))]:
             return found
     return []
 

@@ -12,6 +12,8 @@ from qfraud.core.arrays import chunks
 from qfraud.data.graph import TransferGraph
 from qfraud.data.schema import Schema
 
+_FEW_VALUES = 32  # in each column
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -53,7 +55,15 @@ class Rows:
 
     def twins(self) -> NDArray[np.intp]:
         """A number for each row, in order of first appearance, which its exact copies share."""
-        return pd.factorize(self.fingerprints())[0]
+        return pd.factorize(self.identities())[0]
+
+    def identities(self) -> NDArray[np.uint64]:
+        """The fingerprints; but in a table of only a few values, rows that agree are no copies."""
+        prints = self.fingerprints()
+        if 2 * len(pd.unique(prints)) > len(prints) or self.frame.nunique().max() > _FEW_VALUES:
+            return prints
+        places = pd.Series(prints).groupby([prints, self.labels]).cumcount().to_numpy()
+        return prints ^ np.asarray(pd.util.hash_array(3 * places + self.labels), np.uint64)
 
     def fingerprints(self) -> NDArray[np.uint64]:
         columns = self.frame[sorted(self.frame.columns)]

@@ -1,6 +1,7 @@
 """The schema: what training learned about the columns, and what scoring applies again."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from functools import lru_cache
 from typing import Annotated, Literal, Self
 
 from pydantic import Field
@@ -15,6 +16,45 @@ Entity = Literal["row", "account", "transfer"]
 
 ROLES = ("label", "time", "id", "source", "target", "amount")
 
+Kind = Literal["number", "flag", "category", "date", "time_of_day", "empty"]
+DecimalMark = Literal[".", ","]
+Clock = Literal["steps", "seconds", "ms", "us", "ns", "spreadsheet", "yyyymmdd"]
+
+# Missing values in most columns. But NA is also Namibia, and "none" can be an answer.
+WORDS_OR_MISSING = ("na", "none")
+MORE_MISSING = ("\\n", "(null)", "<null>", "[null]", "(blank)")
+
+
+class Column(Options):
+    """How one column's cells are read. Training decides this once, and scoring applies it.
+
+    Attributes:
+        kind: A flag becomes 0 or 1, a date the days since 1970, and a time of day the hours.
+        decimal_mark: Known only if training's numbers had commas.
+        date_order: Known only if training's dates had the year last.
+        clock: The unit of a graph's times. "steps" are any numbers that are no dates.
+        words_are_missing: In training, a word such as "pending" stood for a missing value.
+        literal: The words that are categories here, though they usually mean a missing value.
+        codes: How a category that looks like a number is compared: by its exact "value", by its
+            "digits" so that 007 is not 7, or as a "float", as in a model of format 1.
+        follows_time: It rises with the time, so later rows would lie outside its range.
+    """
+
+    name: str
+    kind: Kind = "number"
+    decimal_mark: DecimalMark | None = None
+    date_order: Literal["day", "month"] | None = None
+    clock: Clock | None = None
+    words_are_missing: bool = False
+    literal: tuple[str, ...] = ()
+    codes: Literal["value", "digits", "float"] = "value"
+    follows_time: bool = False
+
+    @classmethod
+    def of_format_1(cls, name: str) -> Self:
+        """A category as the model files and shards of format 1 knew it."""
+        return cls(name=name, kind="category", literal=MORE_MISSING, codes="float")
+
 
 class Schema(Options):
     """The columns' roles and spellings. The model file stores it.
@@ -23,14 +63,16 @@ class Schema(Options):
         entity: What gets a score: a table's row, or a graph's account or transfer.
         label, time, id, source, target, amount: The column in each role, if there was one.
         positive: The label value that means fraud, if it is not 1, true or yes.
+        unlabelled: The label values that mean that a row has no label.
         ignore: A graph's columns that get no role, although their names suggest one.
         titles: Column names as the user spelled them, for messages and explanations.
-        timestamps: The columns whose dates have a time of day.
+        columns: How the cells are read, for each column that is not of plain numbers.
     """
 
     entity: Entity = "row"
     label: str | None = None
     positive: str | None = None
+    unlabelled: ColumnNames = ()
     time: str | None = None
     id: str | None = None
     source: str | None = None
@@ -38,20 +80,49 @@ class Schema(Options):
     amount: str | None = None
     ignore: ColumnNames = ()
     titles: ColumnNames = ()
-    timestamps: ColumnNames = ()
+    columns: tuple[Column, ...] = Field((), max_length=2 * MAX_COLUMNS)
 
     @property
     def is_graph(self) -> bool:
         return self.entity != "row"
 
+    @property
+    def raw_times(self) -> list[str]:
+        return [column.name for column in self.columns if column.follows_time]
+
     def titles_by_key(self) -> dict[str, str]:
         return {column_key(title): title for title in self.titles}
 
-    def only(self, columns: Collection[str]) -> Self:
-        """Without what it says about the spelling of any other column."""
+    def columns_named(self, names: Iterable[str]) -> dict[str, Column]:
+        listed = {column.name: column for column in self.columns}
+        return {name: listed.get(name) or _plain(name) for name in names}
+
+    def column(self, name: str) -> Column:
+        return self.columns_named([name])[name]
+
+    def of_kind(self, *kinds: Kind) -> list[str]:
+        return [column.name for column in self.columns if column.kind in kinds]
+
+    def with_columns(self, columns: Iterable[Column]) -> Self:
+        """They take the place of those with the same names."""
+        by_name = {column.name: column for column in (*self.columns, *columns)}
+        notable = (column for name, column in sorted(by_name.items()) if column != _plain(name))
+        return self.changed(columns=tuple(notable))
+
+    def only(self, names: Collection[str]) -> Self:
+        """Without what it says about any other column, but for a graph's time and amount."""
+        kept = {*names, *((self.time, self.amount) if self.is_graph else ())}
         return self.changed(
-            titles=tuple(title for title in self.titles if column_key(title) in columns),
-            timestamps=tuple(column for column in self.timestamps if column in columns),
+            titles=tuple(title for title in self.titles if column_key(title) in names),
+            columns=tuple(column for column in self.columns if column.name in kept),
+        )
+
+    def after(self, start: "Schema") -> Self:
+        """For a run that trains a model further, whose categories are spelled as they were."""
+        categories = start.columns_named(start.of_kind("category"))
+        return self.with_columns(
+            column.changed(decimal_mark=self.column(name).decimal_mark)
+            for name, column in categories.items()
         )
 
     def with_roles_of(self, other: "Schema") -> Self:
@@ -59,7 +130,9 @@ class Schema(Options):
         roles = other.model_dump(include=set(ROLES), exclude_none=True)
         if self.is_graph and other.source:  # a bank may have gone without these
             roles |= other.model_dump(include={"time", "amount", "ignore"})
-        return self.changed(**roles, positive=other.positive if other.label else self.positive)
+        if other.label:
+            roles |= other.model_dump(include={"positive", "unlabelled"})
+        return self.changed(**roles)
 
     def completed(
         self, given: ColumnSettings, columns: Collection[str], id_columns: Collection[str]
@@ -73,5 +146,15 @@ class Schema(Options):
         label = column_key(given.label or roles.get("label", ""))
         if given.positive is None and label == self.label:
             roles["positive"] = self.positive
+        if not given.unlabelled and label == self.label:
+            roles["unlabelled"] = self.unlabelled
         ignored = (column for column in self.ignore if column in columns)
         return given.changed(**roles, ignore=(*given.ignore, *ignored))
+
+
+@lru_cache(maxsize=2 * MAX_COLUMNS)
+def _plain(name: str) -> Column:
+    return Column(name=name)
+
+
+UNKNOWN = Schema()

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from qfraud.core.errors import InputError
 from qfraud.core.options import Options
@@ -12,6 +12,17 @@ GRAPH_COLUMN_SETTINGS = ("accounts", "source", "target", "amount")
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
 # A DataFrame's label may be a number or a flag, of Python or of numpy.
 Label = Annotated[str, BeforeValidator(lambda v: str(v) if hasattr(v, "__float__") else v)]
+Labels = Annotated[
+    tuple[Label, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else (v,))
+]
+
+
+def _text_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError("no text encoding has that name; try cp1252 or utf-16") from None
+    return name
 
 
 class SamplingSettings(Options):
@@ -27,6 +38,7 @@ class ColumnSettings(Options):
     positive: Label | None = Field(
         None, description="the label that means fraud, if not 1, true or yes"
     )
+    unlabelled: Labels = Field((), description="a label that means that the row has none")
     time: str | None = Field(None, description="the column that orders the rows (found by name)")
     id: str | None = Field(None, description="the column that names each row (found by name)")
     ignore: Names = Field((), description="a column to leave out")
@@ -37,6 +49,9 @@ class ColumnSettings(Options):
     )
     target: str | None = Field(None, description="the column of its receiver (found by name)")
     amount: str | None = Field(None, description="the column of its amount (found by name)")
+    encoding: Annotated[str, AfterValidator(_text_encoding)] | None = Field(
+        None, description="the encoding of text files, such as cp1252 or utf-16, if not UTF-8"
+    )
 
     def graph_options(self) -> list[str]:
         """Those that are given, and that only a graph has."""

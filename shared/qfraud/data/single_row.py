@@ -1,63 +1,85 @@
-"""One transaction's tidy cells. A DataFrame would take far longer than the model."""
+"""One transaction's typed cells. A DataFrame would take far longer than the model."""
 
 import math
-from collections.abc import Mapping, Sequence
-from datetime import datetime
-from decimal import Decimal
-from functools import lru_cache
-from numbers import Real
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, date, datetime
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from qfraud.data.cells import tidy_series, tidy_text
+from qfraud.data.dates import DAY, leaves_order_open
+from qfraud.data.frame import Frame
 from qfraud.data.names import column_keys, require_columns
 from qfraud.data.schema import Schema
+from qfraud.data.spelling import leaves_mark_open
+from qfraud.data.typed import Typing
 
-Cell = float | str  # tidy; NaN is a missing one
+Cell = float | str  # NaN is a missing one
+_CELLS_REMEMBERED = 1 << 16
+_NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 
 
 class RowReader:
-    """Takes `columns` from a dict. It tidies a cell as a table would, and remembers the result."""
+    """Takes `columns` from a dict. It reads a cell as a table would, and remembers the result."""
 
     def __init__(self, columns: Sequence[str], schema: Schema) -> None:
-        self._columns, self._schema = columns, schema
+        self._columns, self._schema = schema.columns_named(columns), schema
         self._layout: tuple[tuple[Any, ...], list[tuple[str, int, bool]]] | None = None
+        self._known: dict[tuple[str, type, object], Cell | None] = {}
 
     def __call__(self, row: Mapping[Any, Any]) -> dict[str, Cell]:
         given, cells = list(row.values()), dict[str, Cell]()
         if (layout := self._layout) is None or layout[0] != tuple(row):
             layout = self._layout = tuple(row), self._find_places(tuple(row))
-        for key, place, has_time_of_day in layout[1]:
-            cell = given[place]
-            if type(cell) is float:
-                cells[key] = cell
-            elif type(cell) is not str and isinstance(cell, Real | np.bool_ | Decimal):
+        for key, place, is_number in layout[1]:
+            if is_number and type(cell := given[place]) in _NUMBERS:
                 cells[key] = float(cell)
-            elif isinstance(cell, datetime | np.datetime64):
-                cells[key] = _tidy_date(str(cell), has_time_of_day)
+            elif (read := self._read(key, given[place])) is not None:
+                cells[key] = read
             else:
-                cells[key] = _tidy_text(str(cell))
+                return _as_table(row, self._schema, list(self._columns))
         return cells
 
     def _find_places(self, titles: tuple[Any, ...]) -> list[tuple[str, int, bool]]:
         keys = column_keys(titles, "the transaction")
         require_columns(self._columns, keys, "the transaction", self._schema.titles_by_key())
-        return [(key, keys.index(key), key in self._schema.timestamps) for key in self._columns]
+        numeric = {key for key, c in self._columns.items() if c.kind in ("number", "flag", "empty")}
+        return [(key, keys.index(key), key in numeric) for key in self._columns]
+
+    def _read(self, key: str, cell: object) -> Cell | None:
+        if type(cell) is not str:
+            cell = _hashable(cell)
+        try:
+            return self._known[key, type(cell), cell]
+        except KeyError:
+            if len(self._known) >= _CELLS_REMEMBERED:
+                self._known.clear()
+            return self._known.setdefault((key, type(cell), cell), self._read_alone(key, cell))
+
+    def _read_alone(self, key: str, cell: object) -> Cell | None:
+        """None for a spelling that the row's other cells may have to settle."""
+        column = self._columns[key]
+        if isinstance(cell, str) and (
+            leaves_mark_open(cell) or (column.kind == "date" and leaves_order_open(cell))
+        ):
+            return None
+        if column.kind == "date" and isinstance(cell, date | str) and "-" in str(cell):
+            with suppress(ValueError):  # few dates come twice, so this is worth a short cut
+                moment = datetime.fromisoformat(str(cell))
+                return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / DAY
+        return _as_table({key: cell}, self._schema, [key])[key]
 
 
-@lru_cache(maxsize=1 << 16)
-def _tidy_text(text: str) -> Cell:
-    (cell,) = tidy_text(pa.array([text], pa.string())).to_pylist()
-    if cell is None:
-        return math.nan
-    number = pd.to_numeric(cell, errors="coerce")
-    return cell if math.isnan(number) else float(number)
+def _hashable(cell: object) -> object:
+    """All NaNs are one, which a cache can find again."""
+    if isinstance(cell, float) and math.isnan(cell):
+        return None
+    return cell if isinstance(cell, Hashable) else str(cell)
 
 
-@lru_cache(maxsize=1 << 16)
-def _tidy_date(text: str, has_time_of_day: bool) -> Cell:
-    cell: Cell = tidy_series(pd.Series([pd.Timestamp(text)]), has_time_of_day)[0]
-    return cell
+def _as_table(row: Mapping[Any, Any], schema: Schema, keys: list[str]) -> dict[str, Cell]:
+    table = pd.DataFrame({title: pd.Series([cell], index=[1]) for title, cell in row.items()})
+    frame = Typing(schema, keys)(Frame(table, "the transaction").read(keys, (), schema))
+    return {key: frame[key].tolist()[0] for key in keys}

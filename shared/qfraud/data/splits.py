@@ -64,7 +64,8 @@ def hold_out_by_hash(
     As a file grows, nearly all of its old rows keep their side. So a run that goes on from a model
     neither validates nor tests on the rows that the model has learned.
     """
-    _, firsts, twins = np.unique(_hashes(rows, seed), return_index=True, return_inverse=True)
+    hashes = _hashes(rows.identities(), seed)
+    _, firsts, twins = np.unique(hashes, return_index=True, return_inverse=True)
     held = np.zeros(len(firsts), bool)
     for label in labels:
         held[_first(np.flatnonzero(rows.labels[firsts] == label), fraction, rng)] = True
@@ -73,7 +74,7 @@ def hold_out_by_hash(
 
 def hold_out_independently(rows: Rows, fraction: float, seed: int) -> Flags:
     """By each row's cells alone, so that one row more or less moves no other."""
-    return _hashes(rows, seed) < fraction * 2.0**64
+    return _hashes(rows.fingerprints(), seed) < fraction * 2.0**64
 
 
 def _first(members: NDArray[Any], fraction: float, rng: np.random.Generator) -> NDArray[Any]:
@@ -81,5 +82,5 @@ def _first(members: NDArray[Any], fraction: float, rng: np.random.Generator) -> 
     return members[: int(fraction * len(members) + rng.random())]
 
 
-def _hashes(rows: Rows, seed: int) -> NDArray[np.uint64]:
-    return np.asarray(pd.util.hash_array(rows.fingerprints() + np.uint64(seed)), np.uint64)
+def _hashes(prints: NDArray[np.uint64], seed: int) -> NDArray[np.uint64]:
+    return np.asarray(pd.util.hash_array(prints + np.uint64(seed)), np.uint64)

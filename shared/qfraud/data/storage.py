@@ -1,5 +1,6 @@
-"""Where a text table's bytes lie: in a plain file, a gzip file, or a member of a zip file."""
+"""Where a table's bytes lie: in a plain file, a gzip file, a zip file, or a folder's parts."""
 
+import codecs
 import gzip
 import zipfile
 import zlib
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from stat import S_ISREG
+from typing import Any
 
 import pyarrow as pa
 
@@ -15,19 +17,33 @@ from qfraud.core.errors import InputError
 from qfraud.data.limits import check_packing
 
 _ENCRYPTED = 1
+_PARQUET_START = b"PAR1\x15"  # the magic, and the start of a page or of the footer
 
 
 @dataclass(frozen=True)
 class Stored:
-    """A file, or one `member` of a zip file."""
+    """A file, or one `member` of a zip file. A folder's part gets columns from its path."""
 
     path: Path
     member: str | None = None
+    partition: tuple[tuple[str, str | None], ...] = ()
+    encoding: str | None = None
 
     def __str__(self) -> str:
         return str(self.path) if self.member is None else f"{self.member} in {self.path}"
 
+    def is_parquet(self) -> bool:
+        with self.path.open("rb") as file:
+            start = file.read(len(_PARQUET_START))
+        return start == _PARQUET_START or self.path.suffix.lower() in (".parquet", ".pq")
+
     def chunks(self, size: int) -> Iterator[bytes]:
+        """Of UTF-8 text."""
+        if self.encoding is None:
+            return self._raw_chunks(size)
+        return (text.encode() for text in codecs.iterdecode(self._raw_chunks(size), self.encoding))
+
+    def _raw_chunks(self, size: int) -> Iterator[bytes]:
         if self.member is not None:
             with zipfile.ZipFile(self.path) as archive, archive.open(self.member) as file:
                 yield from iter(lambda: file.read(size), b"")
@@ -48,9 +64,11 @@ class Stored:
 
 def tables_in(path: Path) -> list[Stored]:
     with errors_named(path):
+        if path.is_dir():
+            return _parts_of(path)
         # A file is read more than once, and a pipe would lose its first rows.
         if not S_ISREG(path.stat().st_mode):
-            raise InputError(f"{path} is a folder, a pipe or a device; name a file")
+            raise InputError(f"{path} is a pipe or a device; name a file")
         if path.suffix.lower() != ".zip":
             return [Stored(path)]
         with zipfile.ZipFile(path) as archive:
@@ -68,16 +86,47 @@ def tables_in(path: Path) -> list[Stored]:
     return [Stored(path, member.filename) for member in members]
 
 
+def _parts_of(folder: Path) -> list[Stored]:
+    """Arrow finds the parts, and the values in folder names such as day=3."""
+    import pyarrow.dataset as ds
+
+    for log in filter(lambda log: (folder / log).is_dir(), ("_delta_log", ".hoodie")):
+        raise InputError(
+            f"{folder} is a table with a log ({log}), whose parts may hold deleted rows; "
+            "export it as plain Parquet"
+        )
+
+    def found(**options: object) -> Any:
+        # Only the paths matter here, and a schema keeps Arrow from opening a part.
+        return ds.dataset(str(folder), pa.schema([]), "csv", **options)
+
+    paths = [Path(path) for path in sorted(found().files)]
+    levels = (level for path in paths for level in path.parent.relative_to(folder).parts)
+    names = list(dict.fromkeys(level.partition("=")[0] for level in levels if "=" in level))
+    hive = ds.partitioning(pa.schema([(name, pa.string()) for name in names]), flavor="hive")
+    parts = []
+    for path in paths:
+        if path.stat().st_size:  # Spark leaves an empty part for a task that had no rows
+            values = ds.get_partition_keys(hive.parse(f"/{path.relative_to(folder).as_posix()}"))
+            parts.append(Stored(path, partition=tuple((name, values.get(name)) for name in names)))
+    if not parts:
+        raise InputError(f"the folder {folder} holds no table")
+    return parts
+
+
 def _is_hidden(name: str) -> bool:
     return "__MACOSX" in name or PurePosixPath(name).name.startswith(".")
 
 
 @contextmanager
-def errors_named(source: object) -> Iterator[None]:
+def errors_named(source: object, encoding: str | None = None) -> Iterator[None]:
     try:
         yield
-    except UnicodeDecodeError:
-        raise InputError(f"{source} is not UTF-8 text; save it as CSV UTF-8") from None
+    except UnicodeError:
+        raise InputError(
+            f"{source} is not {encoding or 'UTF-8'} text; name its encoding with --encoding, such "
+            "as cp1252 or utf-16, or save it as CSV UTF-8"
+        ) from None
     except MemoryError:  # Arrow's is also an ArrowException, but the file is not at fault
         raise
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException) as error:

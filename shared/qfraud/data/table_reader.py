@@ -9,15 +9,18 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qfraud.core.errors import InputError
-from qfraud.data.cells import spellings
-from qfraud.data.labels import LabelReader
+from qfraud.data.cells import numbers
+from qfraud.data.column_types import read_for_training
+from qfraud.data.labels import LabelReader, find_label, no_label
 from qfraud.data.leaks import row_names
-from qfraud.data.names import find_column, listed, log_left_out
-from qfraud.data.roles import find_label, find_roles
+from qfraud.data.names import JOINED_TIME, column_key, find_column, listed, log_left_out
+from qfraud.data.roles import find_id, left_out_by_name
 from qfraud.data.rows import Rows
 from qfraud.data.schema import Schema
 from qfraud.data.settings import ColumnSettings
 from qfraud.data.sources import Source
+from qfraud.data.times import find_time, from_date_parts
+from qfraud.data.typed import Typing
 
 log = logging.getLogger(__name__)
 
@@ -32,30 +35,70 @@ def read_table(
     """Without ids and known leaks. The `bank` column is read too, as it is written."""
     if data.transfers is not None:
         log.info("Only a graph model reads transfers, so %s is not used", data.transfers.name)
-    roles = find_roles(data.columns, settings, needs_labels)
+    roles, usable, left_out = _roles(data, settings, needs_labels, categories)
     verbatim = [] if bank is None else [find_column(bank, data.columns, "bank")]
     if {roles.label, roles.time} & {*verbatim}:
         raise InputError(f"the bank column {bank!r} cannot also be the label or the time")
-    schema = Schema(label=roles.label, positive=settings.positive, time=roles.time, id=roles.id)
-    usable = [key for key in data.columns if key not in roles.left_out and key != roles.label]
-    rows = _read(data, usable, verbatim, schema, needs_labels)
-    serial = row_names(rows.frame, {*settings.keep, *categories, roles.time, *verbatim})
-    log_left_out(roles.left_out | serial, data.titles)
-    if len(serial) == len(usable):
+    usable, also = [key for key in usable if key not in verbatim], [*filter(None, [roles.label])]
+    frame, typed = read_for_training(
+        data, usable, also, verbatim, categories=categories, time=roles.time
+    )
+    spared = {*settings.keep, *categories, roles.time, *typed.of_kind("date", "time_of_day")}
+    serial = row_names(frame[usable], spared)
+    log_left_out(left_out | serial, data.titles)
+    if not (usable := [key for key in usable if key not in serial]):
         raise InputError(f"{data.name} has no column that could be a feature")
-    rows = rows.without(serial)
-    described = spellings(rows.without(verbatim).frame, data.titles)
-    return replace(rows, schema=schema.changed(**described))
+    typed = typed.only(usable)
+    schema = roles.changed(titles=typed.titles, columns=typed.columns)
+    rows = _labelled(frame, data, [*usable, *verbatim], schema, needs_labels)
+    return _in_time(rows, is_named=settings.time is not None)
+
+
+def _roles(
+    data: Source, settings: ColumnSettings, needs_labels: bool, categories: Collection[str]
+) -> tuple[Schema, list[str], dict[str, str]]:
+    """The roles, the columns to read, and those that are left out, each with the reason."""
+    ignored = [find_column(title, data.columns, "ignored") for title in settings.ignore]
+    kept = [find_column(title, data.columns, "kept") for title in settings.keep]
+    others = [column for column in data.columns if column not in ignored]
+    if (label := find_label(data, others, settings)) is None and needs_labels:
+        raise no_label(data, settings)
+    others = [column for column in others if column != label]
+    time, row_id = find_time(data, others, settings.time), find_id(others, settings.id)
+    features, kept = [column for column in others if column != time], [*kept, *categories]
+    left_out = left_out_by_name(features, data.columns, kept, has_time=time is not None)
+    if row_id in features and row_id not in map(column_key, kept):
+        left_out[row_id] = "an id"
+    meaning = settings.model_dump(include={"positive", "unlabelled"})
+    return (
+        Schema(label=label, time=time, id=row_id, **meaning),
+        [column for column in others if column not in left_out],
+        dict.fromkeys(ignored, "ignored") | left_out,
+    )
+
+
+def _in_time(rows: Rows, is_named: bool) -> Rows:
+    """A time of day orders nothing by itself, but it can complete Year, Month and Day."""
+    schema, time = rows.schema, rows.time
+    if time is not None and time not in schema.of_kind("time_of_day"):
+        numbers(rows.frame[time])
+        return rows
+    if (days := from_date_parts(rows.frame, time)) is not None:
+        frame = rows.frame.assign(**{JOINED_TIME: days})
+        return replace(rows, frame=frame, time=JOINED_TIME, schema=schema.changed(time=None))
+    return rows if is_named else replace(rows, time=None, schema=schema.changed(time=None))
 
 
 def read_test_table(data: Source, training: Rows, needs_labels: bool, bank: str | None) -> Rows:
-    """With the columns of `training`, and no others."""
+    """With the columns of `training`, and no others, read as they were read there."""
     require_test_columns(training, data.columns, data.name)
     verbatim = [] if bank is None else [find_column(bank, data.columns, "bank")]
     schema = training.schema
     if (training.labels >= 0).any() and schema.label not in data.columns:
         if schema.label is None:  # a shard does not always say
-            schema = schema.changed(label=find_label(data.columns, None))
+            if (label := find_label(data, data.columns, ColumnSettings())) is None:
+                raise no_label(data, ColumnSettings())
+            schema = schema.changed(label=label)
         elif needs_labels:
             raise InputError(f"{data.name} lacks the label column {schema.label!r}")
         else:
@@ -63,7 +106,9 @@ def read_test_table(data: Source, training: Rows, needs_labels: bool, bank: str 
                 "%s lacks the label column %r, so it tests nothing", data.name, schema.label
             )
     usable = [key for key in data.columns if key in training.frame]
-    return _read(data, usable, verbatim, schema.changed(time=training.time), needs_labels)
+    frame = data.read({*usable, schema.label or ""} & {*data.columns}, verbatim, schema)
+    typing = Typing(schema, {*usable} - {*verbatim}, [training.time or ""], data.is_shard)
+    return _labelled(typing(frame), data, usable, schema.changed(time=training.time), needs_labels)
 
 
 def require_test_columns(training: Rows, columns: Collection[str], test_file: str) -> None:
@@ -72,16 +117,11 @@ def require_test_columns(training: Rows, columns: Collection[str], test_file: st
         raise InputError(f"the test file {test_file} lacks the columns {listed(missing)}")
 
 
-def _read(
-    data: Source, usable: list[str], verbatim: list[str], schema: Schema, needs_labels: bool
+def _labelled(
+    frame: pd.DataFrame, data: Source, wanted: list[str], schema: Schema, needs_labels: bool
 ) -> Rows:
     """Unless it `needs_labels`, any or all of the labels may be missing, and so may a class."""
-    if not usable:
-        raise InputError(f"{data.name} has no column that could be a feature")
-    wanted = list(dict.fromkeys([*usable, *verbatim]))
-    label = schema.label if schema.label in data.columns else None
-    frame = data.read({*wanted, *filter(None, [label])}, verbatim)
-    labels = read_labels(frame, data, label, schema.positive, both_classes=needs_labels)
+    labels = read_labels(frame, data, schema, both_classes=needs_labels)
     rows = Rows(frame[wanted], labels, schema.time, schema=schema)
     if needs_labels and (unlabelled := int((labels < 0).sum())):
         log.warning("%s: %s rows have no label, and are left out", data.name, f"{unlabelled:,}")
@@ -90,11 +130,11 @@ def _read(
 
 
 def read_labels(
-    frame: pd.DataFrame, data: Source, label: str | None, positive: str | None, both_classes: bool
+    frame: pd.DataFrame, data: Source, schema: Schema, both_classes: bool
 ) -> NDArray[np.int8]:
-    if label is None:
+    if schema.label is None or schema.label not in data.columns:
         return np.full(len(frame), -1, np.int8)
-    reader = LabelReader(label, positive, data.titles[label])
+    reader = LabelReader(schema.label, schema, data.titles[schema.label])
     labels = reader.read(frame)
     if both_classes or (labels >= 0).any():
         reader.check(both_classes=both_classes)

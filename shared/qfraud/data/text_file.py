@@ -4,8 +4,8 @@ import csv
 import io
 import logging
 import re
-from collections.abc import Collection, Iterator, Mapping
-from functools import reduce
+from collections.abc import Iterator, Mapping
+from functools import cache, reduce
 from itertools import chain, islice, pairwise
 from typing import Any
 
@@ -16,10 +16,10 @@ import pyarrow.csv
 
 from qfraud.core.errors import InputError
 from qfraud.core.threads import threaded_map
-from qfraud.data.cells import check_cell_sizes, tidy_text
 from qfraud.data.layout import find_layout
 from qfraud.data.limits import MAX_LINE_BYTES, cell_too_long
 from qfraud.data.storage import Stored
+from qfraud.data.tidy import Convert, check_cell_sizes
 
 log = logging.getLogger(__name__)
 
@@ -35,25 +35,25 @@ class TextFile:
         first, *_ = *islice(self._blocks(), 2), b""  # the second block reveals an endless line
         head = io.StringIO(first.decode("utf-8-sig"), newline="")
         self._layout = find_layout("".join(islice(head, 2000)), str(stored))
-        self.titles = self._layout.titles
+        self.titles, self.separator = self._layout.titles, self._layout.separator
+        self._warn = cache(log.warning)  # once, though the file may be read again
         self._names = [str(place) for place in range(len(self.titles))]
 
-    def batches(
-        self, places: Mapping[str, int], verbatim: Collection[str]
-    ) -> Iterator[pd.DataFrame]:
-        def tidy(numbered: tuple[int, tuple[bytes, bytes]]) -> pd.DataFrame:
+    def sample(self) -> list[list[str]]:
+        return self._layout.sample
+
+    def batches(self, places: Mapping[str, int], convert: Convert) -> Iterator[pd.DataFrame]:
+        def converted(numbered: tuple[int, tuple[bytes, bytes]]) -> pd.DataFrame:
             number, (block, later) = numbered
             last = not later
             block = self._without_totals(number, block) if last else block
-            table, columns = self._parse(number, block, last, list(places.values())), {}
-            for key, place in places.items():
-                cells, mark = table[str(place)], self._layout.decimal_marks[place]
+            table = self._parse(number, block, last, list(places.values()))
+            columns = {key: table[str(place)] for key, place in places.items()}
+            for key, cells in columns.items():
                 check_cell_sizes(cells, f"column {key!r} of {self._stored}")
-                columns[key] = cells if key in verbatim else tidy_text(cells, mark)
-            frame: pd.DataFrame = pa.table(columns).to_pandas(use_threads=False)
-            return frame
+            return convert(columns, len(table))
 
-        return threaded_map(tidy, enumerate(pairwise(chain(self._blocks(), [b""]))))
+        return threaded_map(converted, enumerate(pairwise(chain(self._blocks(), [b""]))))
 
     def _blocks(self) -> Iterator[bytes]:
         """Yield blocks of whole rows. A last line without a line break is a block of its own."""
@@ -79,7 +79,7 @@ class TextFile:
         if not (_TOTALS.fullmatch(first) and "" in others and (number or start)):
             return block
         where = self._where(number, len(block[:start].splitlines()) + 1)
-        log.warning("%s holds totals, and is left out", where)
+        self._warn("%s holds totals, and is left out", where)
         return block[:start]
 
     def _where(self, number: int, line: int) -> str:
@@ -146,7 +146,7 @@ class TextFile:
                 counted = str(error).startswith("has")
                 problem = error if counted else "has a quotation mark that is stray or left open"
                 raise InputError(f"{where} {problem}") from None
-            log.warning("%s is cut off, and is left out", where)
+            self._warn("%s is cut off, and is left out", where)
         columns = [pa.array([row[place] for row in rows], pa.string()) for place in range(width)]
         return pa.table(columns, names=self._names)
 

@@ -1,87 +1,136 @@
-"""The time column, as numbers in the right order."""
+"""The time that orders the rows, and the other columns that merely follow it."""
 
 import logging
-import warnings
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
-from qfraud.data.cells import numbers, text_cells
+from qfraud.data import dates
+from qfraud.data.cells import numbers, numbers_or_nan
+from qfraud.data.column_types import column_type
+from qfraud.data.names import JOINED_TIME, find_column, listed, log_left_out
+from qfraud.data.roles import TIMES, candidates
+from qfraud.data.rows import Rows
+from qfraud.data.schema import Column, Schema
+from qfraud.data.sources import Source
+from qfraud.data.typed import Typing
 
 log = logging.getLogger(__name__)
 
-_DAY, _SPREADSHEET_1970 = 86_400, 25_569
-_YEAR_2000, _YEAR_2050 = 946_684_800, 2_524_608_000
-# Seconds since 1970 are (number - offset) * factor.
-_CLOCKS = {
-    "a spreadsheet's dates": (_SPREADSHEET_1970, _DAY),
-    "milliseconds since 1970": (0, 1e-3),
-    "microseconds since 1970": (0, 1e-6),
-    "nanoseconds since 1970": (0, 1e-9),
+DATE_PARTS = ("year", "month", "day")
+_FEWEST_ROWS, _ROWS_LOOKED_AT = 100, 2000
+_IN_STEP = 0.99  # a rank correlation
+_UNITS = {
+    "spreadsheet": "a spreadsheet's dates",
+    "ms": "milliseconds since 1970",
+    "us": "microseconds since 1970",
+    "ns": "nanoseconds since 1970",
+    "yyyymmdd": "year, month and day",
 }
 
 
-def times(column: pd.Series) -> Floats:
-    """Numbers stay as they are, and dates become seconds. A missing time is NaN."""
-    if 2 * len(text_cells(column)) <= column.count():
-        return numbers(column)
-    codes, distinct = pd.factorize(column)
-    text = pd.Series(distinct, name=column.name).str.upper()
-    for spellings in _spellings(text):
-        tried = [_seconds(text, spelling, day_first) for spelling, day_first in spellings]
-        if readings := [seconds for seconds in tried if not np.isnan(seconds).any()]:
-            break
+def times(cells: pd.Series) -> Floats:
+    """Numbers in the order of a time column's cells. A missing time is NaN."""
+    name = str(cells.name)
+    schema = Schema(columns=(column_type(cells, is_time=True),))
+    return numbers(Typing(schema, [name], ordering=[name])(cells.to_frame(name))[name])
+
+
+def find_time(data: Source, columns: Sequence[str], title: str | None) -> str | None:
+    """Of several columns that order the rows alike, the first will do."""
+    if title is not None:
+        return find_column(title, columns, "time")
+    if len(found := candidates(columns, TIMES, "time")) > 1:
+        first, *others = (times(cells) for _, cells in data.read(found)[found].items())
+        if not all(_in_step(first, other) for other in others):
+            raise InputError(
+                f"each of {listed(found)} could be the time, and they order the rows differently; "
+                "choose with --time"
+            )
+    return found[0] if found else None
+
+
+def from_date_parts(frame: pd.DataFrame, time_of_day: str | None) -> Floats | None:
+    """Days since 1970, if the typed columns Year, Month and Day make dates."""
+    if not all(part in frame for part in DATE_PARTS):
+        return None
+    parts = {part: numbers_or_nan(frame[part]) for part in DATE_PARTS}
+    if frame["month"].dtype == "str":
+        by_name = frame["month"].str[:3].map({m: n for n, m in enumerate(dates.MONTHS, 1)})
+        parts["month"] = np.fmax(parts["month"], by_name.to_numpy(np.float64))
+    whole = np.asarray(parts["year"] * 10_000 + parts["month"] * 100 + parts["day"], np.float64)
+    days = dates.by_clock(whole, "yyyymmdd") / dates.DAY
+    if np.isnan(days).mean() > 0.01:
+        return None
+    return days + (np.nan_to_num(numbers(frame[time_of_day])) / 24 if time_of_day else 0)
+
+
+def with_raw_times_marked(rows: Rows, spared: Collection[str]) -> Rows:
+    names = _following_the_time(rows, spared)
+    if rows.time == JOINED_TIME and "year" not in spared:
+        names = sorted({*names, "year"})
+    why = "it follows the time" if rows.time else "the file is sorted by it; is it the --time?"
+    log_left_out(dict.fromkeys(names, why), rows.schema.titles_by_key())
+    marked = (c.changed(follows_time=True) for c in rows.schema.columns_named(names).values())
+    return replace(rows, schema=rows.schema.with_columns(marked))
+
+
+def _following_the_time(rows: Rows, spared: Collection[str | None]) -> list[str]:
+    """Running counts and raw times. With no time, the dates by which the file is sorted."""
+    if len(rows) < _FEWEST_ROWS:
+        return []
+    frame = rows.frame.iloc[:: max(len(rows) // _ROWS_LOOKED_AT, 1)]
+    names = [name for name, dtype in frame.dtypes.items() if dtype.kind == "f"]
+    if rows.time is None:
+        moments, names = np.arange(len(frame), dtype=float), [*rows.schema.of_kind("date")]
     else:
-        code = int(np.argmax(np.isnan(tried[0])))
-        raise InputError(
-            f"the time column {column.name!r} has {distinct[code][:60]!r} in row "
-            f"{column.index[int(np.argmax(codes == code))]}, which is no number and no date"
-        )
-    if not np.array_equal(readings[0].argsort(kind="stable"), readings[-1].argsort(kind="stable")):
-        example = distinct[int(np.argmax(readings[0] != readings[-1]))]
-        raise InputError(
-            f"the time column {column.name!r} has dates such as {example!r}, where the day or "
-            "the month could come first; save them as year-month-day"
-        )
-    return np.append(readings[0], np.nan)[codes]
+        moments = numbers_or_nan(frame[rows.time])
+    return [
+        str(name)
+        for name in names
+        if name in frame
+        and name not in (rows.time, *spared)
+        and frame[name].count() >= _FEWEST_ROWS
+        and frame[name].nunique() > 2
+        and _in_step(moments, frame[name].to_numpy())
+    ]
 
 
-def in_seconds(moments: Floats, column: pd.Series) -> Floats:
-    """Convert numeric times to seconds since 1970, if they all look like dates from 2000 to 2049.
+def _in_step(moments: Floats, values: Floats) -> bool:
+    """Whether the values rise or fall with the moments. Either may be coarser than the other."""
+    both = np.isfinite(moments) & np.isfinite(values)
+    moments, values = moments[both], values[both]
+    if len(values) < 2 or np.ptp(moments) == 0:
+        return False
+    for signed in (values, -values):
+        if (np.diff(signed[np.lexsort([signed, moments])]) >= 0).all():
+            return True
+    ranks = pd.DataFrame({"moments": moments, "values": values}).rank()
+    return bool(abs(ranks.corr().to_numpy()[0, 1]) >= _IN_STEP)
 
-    A graph's features hold spans of time, so all banks must use the same unit.
+
+def graph_times(cells: pd.Series, stored: Column) -> tuple[Floats, Column]:
+    """Seconds since 1970 or plain steps, and how they were read.
+
+    A graph's features hold spans of time, so a model's `stored` unit holds for every later file.
     """
-    if column.dtype.kind != "f" or "step" in str(column.name):
-        return moments
-    ends = np.array([moments.min(), moments.max()])
-    if 2000_00_00 < ends[0] <= ends[1] < 2050_00_00 and not (moments % 1).any():
-        days, codes = np.unique(moments, return_inverse=True)
-        seconds = _seconds(pd.Series(days.astype(np.int64).astype(str)), "%Y%m%d", False)
-        if not np.isnan(seconds).any():
-            log.info("The times in %r are read as year, month and day", column.name)
-            return seconds[codes]
-    for clock, (offset, factor) in _CLOCKS.items():
-        first, last = (ends - offset) * factor
-        if _YEAR_2000 <= first <= last < _YEAR_2050:
-            log.info("The times in %r are read as %s", column.name, clock)
-            return np.round((moments - offset) * factor, 3)
-    return moments
-
-
-def _spellings(text: pd.Series) -> list[list[tuple[str | None, bool]]]:
-    """Groups of (format, whether the day comes first) to try, the fastest group first."""
-    if text.str.match(r"\d{4}\D").all():
-        return [[("ISO8601", False)], [(None, False)], [("mixed", False)]]
-    fields = text.str.extract(r"^(\d\d?)[-./](\d\d?)\b").astype(float)
-    orders = [first for first in (False, True) if not (fields[int(first)] > 12).any()]
-    if not orders:
-        raise InputError(f"the time column {text.name!r} mixes day-first and month-first dates")
-    return [[(spelling, day_first) for day_first in orders] for spelling in (None, "mixed")]
-
-
-def _seconds(text: pd.Series, spelling: str | None, day_first: bool) -> Floats:
-    with warnings.catch_warnings(action="ignore"):  # `times` checks what pandas guesses
-        dates = pd.to_datetime(text, format=spelling, dayfirst=day_first, utc=True, errors="coerce")
-    return np.asarray((dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds(), np.float64)
+    name, found = str(cells.name), column_type(cells, is_time=True)
+    if found.kind == "date":
+        found = found.changed(date_order=stored.date_order)
+        typing = Typing(Schema(columns=(found,)), [name])
+        moments = np.round(typing(cells.to_frame())[name].to_numpy() * dates.DAY, 6)
+        return moments, typing.columns[name].changed(clock="seconds")
+    values = times(cells)
+    if found.kind == "time_of_day":
+        return np.round(values * 3600, 6), found.changed(clock="steps")
+    known = stored.clock
+    clock = "steps" if known == "steps" or "step" in name else dates.find_clock(values)
+    if clock == "steps" and known is not None:
+        clock = known
+    if clock in _UNITS and clock != known:
+        log.info("The times in %r are read as %s", name, _UNITS[clock])
+    return dates.by_clock(values, clock), stored.changed(clock=clock)

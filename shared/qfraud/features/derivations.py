@@ -5,7 +5,7 @@ These classes only declare a derivation, so a server can plan one and a model fi
 """
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from numpy.typing import NDArray
 from pydantic import Field
@@ -104,6 +104,26 @@ class PipelineSpec(Options):
         """Each column that becomes a feature, with its name as the user spelled it."""
         titles = self.data_schema.titles_by_key()
         return {f.column: titles.get(f.column, f.column) for f in self.features}
+
+    def for_bank(self, schema: Schema) -> Self:
+        """For a bank's own files, whose roles and spellings may differ from the other banks'."""
+        usual, features = self.data_schema, self.features
+        if not usual.is_graph and usual.time and schema.time:
+            names = {usual.time: schema.time}
+            features = tuple(f.changed(column=names.get(f.column, f.column)) for f in features)
+        names_read = {feature.column for feature in features}
+        theirs = usual.columns_named(names_read)
+        columns = [
+            column.changed(kind="category")
+            if column.kind == "number" and theirs[name].kind == "category"
+            else column
+            for name, column in schema.columns_named(names_read).items()
+            if schema.label and column.kind != "empty" and theirs[name].codes != "float"
+        ]
+        if schema.is_graph:
+            columns += schema.only(()).columns
+        mine = usual.with_roles_of(schema).with_columns(columns).only(names_read)
+        return self.changed(data_schema=mine, features=features)
 
     def file_columns(self) -> list[str]:
         """The features' columns that are not derived."""

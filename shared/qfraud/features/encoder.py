@@ -9,7 +9,7 @@ import pandas as pd
 
 from qfraud.core.arrays import Floats, Integers
 from qfraud.core.errors import InputError
-from qfraud.data.cells import category_bucket, category_buckets, numbers, numbers_or_nan
+from qfraud.data.cells import FLAGS, category_bucket, category_buckets, numbers, numbers_or_nan
 from qfraud.data.limits import CATEGORY_BUCKETS
 from qfraud.data.single_row import Cell
 from qfraud.features.feature import Feature, Scaling
@@ -75,11 +75,18 @@ def _read(feature: Feature, cell: Cell, title: str) -> float:
         return cell
     if not feature.decimals:
         return category_bucket(cell) if cell == cell else 0
-    is_number = isinstance(cell, float) and math.isfinite(cell)
-    return int(_decimal_buckets(np.array(cell))) if is_number else 0
+    if isinstance(cell, str):
+        return int(buckets(pd.Series([cell]), decimals=True)[0])
+    return int(_decimal_buckets(np.array(cell))) if math.isfinite(cell) else 0
 
 
 def _table(feature: Feature) -> Floats:
     table = np.zeros(CATEGORY_BUCKETS)
     table[list(feature.table)] = list(feature.table.values())
+    # A model of format 1 took a column of T and F for a category. It is now read as 1 and 0.
+    flags = {category_bucket(word): flag for word, flag in FLAGS.items()}
+    if not feature.decimals and feature.table.keys() <= {0, *flags}:
+        for known in feature.table.keys() - {0}:
+            alike = [b for b in flags if flags[b] == flags[known] and b not in feature.table]
+            table[alike] = feature.table[known]
     return table

@@ -9,6 +9,7 @@ import pandas as pd
 from qfraud.core.errors import InputError
 from qfraud.data.rows import Rows
 from qfraud.data.single_row import RowReader
+from qfraud.data.typed import as_trained
 from qfraud.features.derivations import Batch, Derivation, PipelineSpec, Subgraphs
 from qfraud.features.encoder import Encoder
 from qfraud.features.graph.subgraphs import sample_subgraphs
@@ -43,7 +44,10 @@ class Pipeline:
         if rows.graph and self._spec.derivations and rows.schema.entity != entity:
             raise InputError(f"the model scores {entity}s, and this data does not")
         rows = derive(rows, self._spec.derivations)
-        return Batch(self._encoder(rows.frame), rows.arrays)
+        frame, schema = rows.frame, self._spec.data_schema
+        if rows.schema.columns is not schema.columns:
+            frame = as_trained(frame, rows.schema, schema)
+        return Batch(self._encoder(frame), rows.arrays)
 
     def one(self, transaction: Mapping[Any, Any]) -> Batch:
         if self._spec.data_schema.is_graph:

@@ -1,9 +1,14 @@
 """A bank's side of agreeing on columns: what it offers, and how it fits in with the others."""
 
 import logging
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
 
 from qfraud.core.failures import ColumnsError
-from qfraud.data.names import DERIVED, listed
+from qfraud.data.cells import numbers
+from qfraud.data.names import DERIVED, JOINED_TIME, column_key, listed
 from qfraud.data.rows import Rows
 from qfraud.statistics.queries import Columns
 
@@ -11,13 +16,30 @@ log = logging.getLogger(__name__)
 
 
 def offer(rows: Rows) -> Columns:
-    names = sorted(name for name in rows.frame.columns if not name.startswith(DERIVED))
-    return Columns(names=tuple(names), time=rows.time, data_schema=rows.schema, leaks=rows.leaks)
+    columns = rows.frame.columns
+    names = sorted(name for name in columns if not name.startswith((DERIVED, JOINED_TIME)))
+    time = rows.time if rows.time in names else None
+    return Columns(names=tuple(names), time=time, data_schema=rows.schema, leaks=rows.leaks)
 
 
 def as_agreed(rows: Rows, agreed: Columns) -> Rows:
-    """Columns that the run does not use should not decide which rows validate, either."""
-    return rows.without({*offer(rows).names} - {*agreed.names, rows.time})
+    """With the run's columns, whose time is this bank's time under any name.
+
+    Columns that the run does not use should not decide which rows validate, either.
+    """
+    rows = rows.without({*offer(rows).names} - {*agreed.names, rows.time})
+    if agreed.time is None or agreed.time in rows.frame or agreed.time == rows.time:
+        return rows
+    moments = rows.frame.get(rows.time, np.nan)
+    return replace(rows, frame=rows.frame.assign(**{agreed.time: moments}))
+
+
+def require_numbers(rows: Rows, agreed: Columns, categories: Collection[str]) -> None:
+    """Text where the run has numbers stops a bank before any of its rows is counted."""
+    coded = {*agreed.data_schema.of_kind("category"), *map(column_key, categories), rows.time}
+    for name in agreed.names if agreed.test_rows_by_hash else ():
+        if name not in coded and name in rows.frame and rows.frame[name].dtype.kind != "f":
+            numbers(rows.frame[name])
 
 
 def check_fit(rows: Rows, test: Rows, agreed: Columns) -> None:
@@ -28,7 +50,8 @@ def check_fit(rows: Rows, test: Rows, agreed: Columns) -> None:
             "a client reads its data as a graph with --graph or --accounts"
         )
     needed = {name for name in agreed.names if not name.startswith(DERIVED)}
-    missing, spare = sorted(needed - {*offered.names}), sorted({*offered.names} - needed)
+    missing = sorted(needed - {*offered.names, agreed.time})
+    spare = sorted({*offered.names} - needed - {offered.time, *agreed.data_schema.raw_times})
     if missing:
         instead = f", and has {listed(spare)}, which they lack" if spare else ""
         raise ColumnsError(f"the data lacks the other banks' columns {listed(missing)}{instead}")

@@ -145,7 +145,7 @@ def _plan_after(before: Plan, settings: TrainingSettings, counts: Floats, column
         raise InputError(f"the start model scores {schema.entity}s, and this data does not")
     chosen = model_spec(before.model).hyperparameters_after(before, settings, counts)
     chosen = chosen.changed(rate_factor=1.0 if settings.learning_rate else _RATE_FACTOR)
-    schema = columns.data_schema.only(titles)
+    schema = columns.data_schema.after(schema).only(titles)
     plan = before.changed(hyperparameters=chosen.overridden_by(settings), data_schema=schema)
     return _private_if_asked(plan, settings, counts)
 

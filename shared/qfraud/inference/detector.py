@@ -176,7 +176,7 @@ class Detector:
     ) -> tuple[Source, ColumnSettings]:
         if accounts is not None and not self.schema.is_graph:
             raise InputError(f"{self.spec.title} reads no graph, and has no use for accounts")
-        data = open_frames(table, accounts, self.schema.timestamps, as_graph=self.schema.is_graph)
+        data = open_frames(table, accounts, as_graph=self.schema.is_graph)
         return data, ColumnSettings.parse(columns)
 
 

@@ -17,9 +17,9 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from qfraud.backends import BackendChoice, make_backend
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
-from qfraud.data.cells import spellings, tidy_frame
+from qfraud.data.column_types import typed_table
+from qfraud.data.labels import means_fraud
 from qfraud.data.rows import Rows
-from qfraud.data.schema import Schema
 from qfraud.federation.coordinator import coordinate
 from qfraud.federation.participant import Participant
 from qfraud.inference.detector import Detector
@@ -38,7 +38,8 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     `random_state` is the seed, and `start_from` also takes a `Detector`.
 
     Attributes:
-        classes_: The two classes. Fraud is the greater.
+        classes_: The two classes, sorted. Of numbers, fraud is the greater. Of words, it is the one
+            that says so, such as "fraud" or "yes", or else the rarer.
         detector_: The trained `Detector`.
         threshold_: The lowest score that is an alert, chosen on validation rows.
         history_: Each round's losses and average precision.
@@ -65,7 +66,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         dataclass(cls, kw_only=True, eq=False, repr=False)
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Every column of X may become a feature. Fraud is the greater of y's two classes."""
+        """Every column of X may become a feature. y has two classes; see `classes_`."""
         given = self.get_params()
         backend, seed = given.pop("backend"), given.pop("random_state")
         start = self.start_from.model if isinstance(self.start_from, Detector) else None
@@ -74,11 +75,13 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             seed = check_random_state(seed).randint(2**31)
         settings = TrainingSettings.parse(given | {"model": self._model, "seed": int(seed)})
 
-        table = self._table(X, fitting=True)
-        frame = tidy_frame(table)
+        frame, schema = typed_table(self._table(X, fitting=True))
         self.classes_, labels = self._classes_and_labels(y, frame)
-        titles = dict(zip(frame.columns, table.columns, strict=True))
-        rows = Rows(frame, labels, schema=Schema(**spellings(frame, titles)))
+        self._fraud = _place_of_fraud(self.classes_, labels)
+        labels = np.where(labels < 0, labels, labels == self._fraud).astype(np.int8)
+        if means_fraud(fraud := self.classes_[self._fraud]) is not True:
+            schema = schema.changed(positive=str(fraud))
+        rows = Rows(frame, labels, schema=schema)
         alone = Participant("estimator", rows, rows.take(np.arange(0)), make_backend(backend))
         outcome = coordinate(alone, settings, start=start)
         if outcome.better_than_chance is False:
@@ -100,15 +103,15 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return classes, labels.astype(np.int8)
 
     def predict_proba(self, X: Any) -> Floats:
-        """Column 1 is the model's score."""
+        """A column for each of `classes_`. Fraud's is the model's score."""
         check_is_fitted(self)
         scores = self.detector_.score(self._table(X, fitting=False))
-        return np.column_stack([1 - scores, scores])
+        return np.column_stack([1 - scores, scores] if self._fraud else [scores, 1 - scores])
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Fraud where the score reaches `threshold_`, which validation rows chose, and not 0.5."""
-        alerts = self.predict_proba(X)[:, 1] >= self.threshold_
-        return np.where(alerts, self.classes_[1:], self.classes_[:1])
+        alerts = self.predict_proba(X)[:, self._fraud] >= self.threshold_
+        return np.asarray(self.classes_[np.where(alerts, self._fraud, 1 - self._fraud)])
 
     def save(self, path: str | Path) -> None:
         """Write a model file that `qfraud score` and `qfraud.load` read."""
@@ -130,3 +133,12 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.classifier_tags.multi_class = False
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _place_of_fraud(classes: NDArray[Any], labels: NDArray[np.int8]) -> int:
+    if not isinstance(classes[0], str):
+        return 1
+    for place, name in enumerate(classes):
+        if (is_fraud := means_fraud(name)) is not None:
+            return place if is_fraud else 1 - place
+    return int(np.count_nonzero(labels == 1) <= np.count_nonzero(labels == 0))

@@ -5,8 +5,9 @@ from typing import Any
 
 from qfraud.core.options import Options
 from qfraud.data.names import column_key
-from qfraud.data.schema import ROLES
+from qfraud.data.schema import ROLES, Column
 from qfraud.features.derivations import Subgraphs
+from qfraud.features.feature import Feature
 from qfraud.model_api.registry import load_model
 
 _RENAMED = {"fraud_share": "fraud_fraction", "own_offset": "local_offset"}
@@ -20,6 +21,10 @@ def upgraded_plan(plan: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[
     titles = [title for feature in features if (title := feature.pop("title", None))]
     roles = {role: column_key(settings[role]) for role in ROLES if settings.get(role)}
     schema = roles | {"titles": list(dict.fromkeys(titles)), "positive": settings.get("positive")}
+    read = [Feature.model_validate(feature) for feature in features]
+    categories = {f.column for f in read if f.kind != "number" and not f.decimals}
+    categories -= {f.column for f in read if f.kind == "number"}
+    schema["columns"] = [Column.of_format_1(name) for name in sorted(categories)]
     derivations = []
     if graph:
         ignored = [*map(column_key, settings.get("ignore", ()))]
