@@ -99,7 +99,7 @@ class ClientState:
         return update
 
     def keep_model(self, model_file: bytes, schema: Schema, run: str | None = None) -> None:
-        """It records this bank's own label and id, where the other banks name theirs differently.
+        """It records this bank's own roles and spellings, where the other banks' differ.
 
         The folder is never without a model: the one before is copied aside, and then replaced.
         """
@@ -107,9 +107,8 @@ class ClientState:
             model = parse_model(model_file, "that it sent")
         except InputError as error:
             raise UnreadableError(f"the server's model is refused: {error}") from None
-        plan = model.card.plan
-        if (roles := plan.data_schema.with_roles_of(schema)) != plan.data_schema:
-            model_file = model.changed(plan=plan.changed(data_schema=roles)).to_bytes()
+        if (plan := model.card.plan.for_bank(schema)) != model.card.plan:
+            model_file = model.changed(plan=plan).to_bytes()
         with writing_to(self.folder):
             if self._model_path.exists() and self._model_path.read_bytes() != model_file:
                 copy_atomically(self._model_path, self.folder / PREVIOUS_MODEL_FILE_NAME)

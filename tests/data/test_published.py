@@ -8,6 +8,7 @@ import pytest
 
 from qfraud.core.errors import InputError
 from qfraud.core.seeds import stream
+from qfraud.data.cells import category_buckets
 from qfraud.data.dataset import Dataset
 from qfraud.data.graph_reader import read_graph
 from qfraud.data.loader import load_for_training
@@ -21,6 +22,10 @@ from tests.support.tables import run_json
 
 QUICK = ("--rounds", 2, "--clients", 1, "--qubits", 3, "--local-steps", 4)
 AMLWORLD = {"amount_received", "receiving_currency", "amount_paid", "payment_currency"}
+TABFORMER = {"year", "month", "day", "time", "amount", "use_chip", "zip", "mcc", "errors?"}
+TABFORMER |= {"merchant_name", "merchant_city", "merchant_state"}
+SPARKOV = {"merchant", "category", "amt", "gender", "city", "state", "zip", "lat", "long", "job"}
+SPARKOV |= {"city_pop", "dob", "merch_lat", "merch_long"}
 ELLIPTIC = {f"feature_{number}" for number in range(1, 166)}
 
 
@@ -39,6 +44,9 @@ def graph_in(paths):
     [
         ("ieee_cis", "qfnn", "TransactionID", {"transactionamt", "id_01", "devicetype"}),
         ("amlworld", "qfnn", "row", {*AMLWORLD, "payment_format"}),
+        ("amlsim_output", "qfnn", "tran_id", {"tx_type", "base_amt"}),
+        ("tabformer", "qfnn", "row", TABFORMER),
+        ("sparkov", "qfnn", "trans_num", SPARKOV),
         ("amlsim", "qtgnn", "nodeid", {"init_balance"}),
         ("elliptic", "qtgnn", "txId", ELLIPTIC),
     ],
@@ -117,3 +125,17 @@ def test_a_graph_whose_files_are_unclear_or_spell_ids_differently_is_refused(tmp
     )
     with pytest.raises(InputError, match="spell an id as '7' and '007'"):
         graph_in([tmp_path / "moves", tmp_path / "accounts"])
+
+
+def test_tabformers_merchants_stay_apart_and_its_latest_days_are_the_test(tmp_path):
+    rows, test = bank_rows(published_files.tabformer(tmp_path), [], BankSettings())
+    assert len({*category_buckets(rows.frame.merchant_name)}) == 5
+    assert rows.frame.amount.min() < 0
+    assert rows.frame[rows.time].max() < test.frame[rows.time].min()
+    assert ({*test.frame.year}, {*test.frame.month}) == ({2020}, {2})
+    assert rows.schema.raw_times == ["year"]
+
+
+def test_amlsims_own_output_is_a_graph_without_its_alerts(tmp_path):
+    dataset, _ = graph_in(published_files.amlsim_output(tmp_path))
+    assert (dataset.rows.schema.entity, [*dataset.rows.frame]) == ("transfer", ["tx_type"])

@@ -74,3 +74,60 @@ def amlworld(folder):
     )
     table = pd.DataFrame(dict(enumerate(columns))).set_axis(header.split(","), axis=1)
     return _write(folder, trans=table.sample(frac=1, random_state=0))
+
+
+def amlsim_output(folder):
+    """Only the suspicious transfers have an alert's number."""
+    transfers, sources, targets, fraud = _graph()
+    when = pd.Timestamp("2017-01-01") + pd.to_timedelta(transfers.time, unit="h")
+    is_sar = fraud[sources] & fraud[targets]
+    columns = {"tran_id": np.arange(len(sources)), "orig_acct": sources, "bene_acct": targets}
+    columns |= {"tx_type": np.where(sources % 2, "TRANSFER", "CASH"), "base_amt": transfers.amount}
+    columns |= {"tran_timestamp": when.dt.strftime("%Y-%m-%dT%H:%M:%SZ"), "is_sar": is_sar}
+    table = pd.DataFrame(columns).assign(alert_id=np.where(is_sar, sources % 7, -1))
+    return _write(folder, transactions=table)
+
+
+def _card_payments(rows=600):
+    rng = np.random.default_rng(0)
+    when = pd.Timestamp("2019-11-01") + pd.to_timedelta(rng.integers(0, 10**7, rows), unit="s")
+    fraud = rng.random(rows) < 0.15
+    return rng, when, fraud, rng.lognormal(4 + fraud, 1).round(2), rng.integers(0, 8, rows)
+
+
+def tabformer(folder):
+    """Rows are in order of user. The merchants' numbers differ only in their last digit."""
+    rng, when, fraud, amounts, users = _card_payments()
+    columns = {"User": users, "Card": users % 2, "Year": when.year, "Month": when.month}
+    columns |= {"Day": when.day, "Time": when.strftime("%H:%M")}
+    columns |= {"Amount": [f"${amount:.2f}" for amount in amounts - 20]}
+    columns |= {"Use Chip": rng.choice(["Swipe Transaction", "Online Transaction"], 600)}
+    columns |= {"Merchant Name": -7276120921399160430 + rng.integers(0, 5, 600)}
+    columns |= {"Merchant City": rng.choice(["La Verne", "ONLINE"], 600)}
+    columns |= {"Merchant State": rng.choice(["CA", None], 600)}
+    columns |= {"Zip": rng.choice([91750, 1002, np.nan], 600), "MCC": rng.choice([5300, 5411], 600)}
+    columns |= {
+        "Errors?": rng.choice([None, "Bad PIN,"], 600),
+        "Is Fraud?": np.where(fraud, "Yes", "No"),
+    }
+    return _write(folder, card_transaction=pd.DataFrame(columns).sort_values("User"))
+
+
+def sparkov(folder):
+    rng, when, fraud, amounts, users = _card_payments()
+    when, names = when.sort_values(), np.array([*"ABCDEFGH"])[users]
+    columns = {
+        "": range(600),
+        "trans_date_trans_time": when,
+        "cc_num": 4613314721966 * 10**6 + users,
+    }
+    columns |= {"merchant": rng.choice(["fraud_Kub and Mann", "fraud_Lind"], 600)}
+    columns |= {"category": rng.choice(["misc_net", "travel"], 600), "amt": amounts}
+    columns |= {"first": names, "last": names, "gender": np.where(users % 2, "F", "M")}
+    columns |= {"street": names, "city": names, "state": names, "zip": 28654 + users}
+    columns |= {"lat": users / 7, "long": -users / 9, "city_pop": 149 * users, "job": names}
+    columns |= {"dob": [f"19{50 + user}-03-09" for user in users]}
+    columns |= {"trans_num": [rng.bytes(16).hex() for _ in users]}
+    columns |= {"unix_time": when.as_unit("s").asi8 - 220_924_800}
+    columns |= {"merch_lat": rng.random(600), "merch_long": rng.random(600), "is_fraud": fraud * 1}
+    return _write(folder, fraudTrain=pd.DataFrame(columns))

@@ -10,7 +10,6 @@ from qfraud.core.arrays import Floats
 from qfraud.data import dates
 from qfraud.data.cells import FLAGS, numbers_or_nan, text_cells
 from qfraud.data.names import column_key
-from qfraud.data.rows import Rows
 from qfraud.data.schema import WORDS_OR_MISSING, Column, Schema
 from qfraud.data.sources import Source, open_frames
 from qfraud.data.typed import (
@@ -48,19 +47,17 @@ def read_for_training(
     ]
     typing = Typing(known.with_columns(found), names, [time] if time else [])
     frame = typing(frame)
-    columns = (c.changed(decimal_mark=marks.get(name)) for name, c in typing.columns.items())
+    columns = [
+        c.changed(
+            decimal_mark=marks.get(name),
+            has_text=c.kind != "category" and frame[name].dtype == "str",
+        )
+        for name, c in typing.columns.items()
+    ]
     titles = tuple(data.titles[name] for name in sorted(names) if data.titles[name] != name)
     return frame, Schema(titles=titles).with_columns(
         [*columns, *(Column(name=name, decimal_mark=marks.get(name)) for name in also)]
     )
-
-
-def with_untyped_text(shard: Rows) -> Schema:
-    """A shard's schema. In one that lacks its columns' types, text is a category."""
-    schema, text = shard.schema, shard.frame.select_dtypes(exclude="number")
-    untyped = [name for name, c in schema.columns_named(text.columns).items() if c.kind == "number"]
-    found = (name for name in untyped if name != shard.time and len(text_cells(text[name])))
-    return schema.with_columns(map(Column.of_format_1, found))
 
 
 def column_type(cells: pd.Series, is_time: bool = False) -> Column:
@@ -127,9 +124,11 @@ def _numbers_or_category(
             return column
         log.warning("In the numbers of %r, %r counts as missing", cells.name, words.iloc[0][:60])
         return column.changed(words_are_missing=True)
-    is_stray = in_text < _TEXT_FRACTION * filled or (in_text == 1 and different > 1)
-    # "0" and "unknown" are two categories, where "0" and an empty cell would be a constant.
-    return column if is_stray and different + len(text) > 1 else _category(cells)
+    few = (
+        _TEXT_FRACTION * filled if is_measure else min(_TEXT_FRACTION * filled, _CELLS_OF_A_MARKER)
+    )
+    is_stray = in_text < few or (in_text == 1 and different > 1)
+    return column if is_stray else _category(cells)
 
 
 def _category(cells: pd.Series) -> Column:

@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from qfraud.core.arrays import Flags
 from qfraud.core.errors import InputError
-from qfraud.data.column_types import with_untyped_text
 from qfraud.data.dataset import Dataset
 from qfraud.data.graph_reader import read_graph
 from qfraud.data.labels import LabelReader, find_label, no_label
@@ -61,8 +60,7 @@ def load_for_training(
     takes_shards = takes_shards and ColumnSettings.pick(settings) == ColumnSettings()
 
     def shard(files: Sequence[Path]) -> Rows | None:
-        rows = read_shard(files[0]) if takes_shards and len(files) == 1 else None
-        return None if rows is None else replace(rows, schema=with_untyped_text(rows))
+        return read_shard(files[0]) if takes_shards and len(files) == 1 else None
 
     if as_graph:
         data = open_files(paths, settings)

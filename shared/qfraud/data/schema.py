@@ -38,6 +38,7 @@ class Column(Options):
         codes: How a category that looks like a number is compared: by its exact "value", by its
             "digits" so that 007 is not 7, or as a "float", as in a model of format 1.
         follows_time: It rises with the time, so later rows would lie outside its range.
+        has_text: Stray text stands among its numbers, so it is of use only as a category.
     """
 
     name: str
@@ -49,6 +50,7 @@ class Column(Options):
     literal: tuple[str, ...] = ()
     codes: Literal["value", "digits", "float"] = "value"
     follows_time: bool = False
+    has_text: bool = False
 
     @classmethod
     def of_format_1(cls, name: str) -> Self:

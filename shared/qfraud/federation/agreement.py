@@ -10,31 +10,40 @@ from qfraud.core.failures import ColumnsError
 from qfraud.data.cells import numbers
 from qfraud.data.names import DERIVED, JOINED_TIME, column_key, listed
 from qfraud.data.rows import Rows
+from qfraud.data.schema import Column
 from qfraud.statistics.queries import Columns
 
 log = logging.getLogger(__name__)
 
 
 def offer(rows: Rows) -> Columns:
-    columns = rows.frame.columns
-    names = sorted(name for name in columns if not name.startswith((DERIVED, JOINED_TIME)))
-    time = rows.time if rows.time in names else None
-    return Columns(names=tuple(names), time=time, data_schema=rows.schema, leaks=rows.leaks)
+    """Text that has no type, as in a shard of format 1, is a category."""
+    forms, schema = rows.frame.dtypes, rows.schema
+    names = sorted(name for name in forms.index if not name.startswith((DERIVED, JOINED_TIME)))
+    text = schema.columns_named(n for n in names if forms[n].kind != "f" and n != rows.time)
+    untyped = [name for name, c in text.items() if c.kind == "number" and not c.has_text]
+    return Columns(
+        names=tuple(names),
+        time=rows.time if rows.time in names else None,
+        data_schema=schema.with_columns(map(Column.of_format_1, untyped)),
+        leaks=rows.leaks,
+    )
 
 
-def as_agreed(rows: Rows, agreed: Columns) -> Rows:
+def as_agreed(rows: Rows, agreed: Columns, categories: Collection[str]) -> Rows:
     """With the run's columns, whose time is this bank's time under any name.
 
     Columns that the run does not use should not decide which rows validate, either.
     """
     rows = rows.without({*offer(rows).names} - {*agreed.names, rows.time})
+    _require_numbers(rows, agreed, categories)
     if agreed.time is None or agreed.time in rows.frame or agreed.time == rows.time:
         return rows
     moments = rows.frame.get(rows.time, np.nan)
     return replace(rows, frame=rows.frame.assign(**{agreed.time: moments}))
 
 
-def require_numbers(rows: Rows, agreed: Columns, categories: Collection[str]) -> None:
+def _require_numbers(rows: Rows, agreed: Columns, categories: Collection[str]) -> None:
     """Text where the run has numbers stops a bank before any of its rows is counted."""
     coded = {*agreed.data_schema.of_kind("category"), *map(column_key, categories), rows.time}
     for name in agreed.names if agreed.test_rows_by_hash else ():
@@ -42,7 +51,7 @@ def require_numbers(rows: Rows, agreed: Columns, categories: Collection[str]) ->
             numbers(rows.frame[name])
 
 
-def check_fit(rows: Rows, test: Rows, agreed: Columns) -> None:
+def check_fit(rows: Rows, agreed: Columns) -> None:
     offered = offer(rows)
     if agreed.data_schema.entity not in ("row", offered.data_schema.entity):
         raise ColumnsError(

@@ -59,7 +59,7 @@ class Participant:
 
     def accept(self, agreed: Columns) -> None:
         """Take up the run's columns, or raise if this bank's do not fit them."""
-        check_fit(self._rows, self._test, agreed)
+        check_fit(self._rows, agreed)
         self._agreed, self._settings = agreed, None
 
     def status(self) -> ClientStatus:
@@ -75,7 +75,9 @@ class Participant:
         """The bank's rows in each split, with the model's derived columns."""
         if settings != self._settings:
             derivations = model_spec(settings.model).derivations(settings)
-            sides = (as_agreed(side, self._agreed) for side in self._rows_and_test())
+            sides = (
+                as_agreed(side, self._agreed, settings.category) for side in self._rows_and_test()
+            )
             rows, test = (derive(side, derivations) for side in sides)
             if settings.epsilon and self.chose_its_test_rows:
                 whole = Rows.stack([rows, test])

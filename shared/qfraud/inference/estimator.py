@@ -79,8 +79,6 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_, labels = self._classes_and_labels(y, frame)
         self._fraud = _place_of_fraud(self.classes_, labels)
         labels = np.where(labels < 0, labels, labels == self._fraud).astype(np.int8)
-        if means_fraud(fraud := self.classes_[self._fraud]) is not True:
-            schema = schema.changed(positive=str(fraud))
         rows = Rows(frame, labels, schema=schema)
         alone = Participant("estimator", rows, rows.take(np.arange(0)), make_backend(backend))
         outcome = coordinate(alone, settings, start=start)

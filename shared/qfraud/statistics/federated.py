@@ -174,7 +174,12 @@ class FederatedStatistics:
         self._left_out: dict[str, str] = {}
         names = sorted(columns.names)
         known = [*names, *columns.leaks]
-        self._classify(names, [find_column(name, known, "category") for name in categories])
+        try:
+            coded = [find_column(name, known, "category") for name in categories]
+        except InputError as error:
+            hint = "A client leaves out what looks like an id, unless it is named with --keep"
+            raise InputError(f"{error}. {hint}") from None
+        self._classify(names, coded)
         log_left_out(self._left_out)
 
     def categories(self) -> list[Category]:
@@ -247,7 +252,10 @@ class FederatedStatistics:
                 self._left_out[name] = "noise hides its cells" if self.noisy else "empty"
             elif filled < min(4 * HIDDEN_EXTREMES, (self.legitimate + self.frauds) / 2):
                 self._left_out[name] = "so few cells that its statistics would show them"
-            elif name in coded or text >= _TEXT_FRACTION_OF_A_CATEGORY * filled:
+            elif (
+                name in (*coded, *self.schema.of_kind("category"))
+                or text >= _TEXT_FRACTION_OF_A_CATEGORY * filled
+            ):
                 if name != self._time:
                     textual[name] = counts
             else:
