@@ -193,3 +193,12 @@ def test_sparks_dates_do_not_wrap_round(tmp_path):
     table = pa.table({"until": [datetime(9999, 12, 31), datetime(2024, 1, 1)]})
     pyarrow.parquet.write_table(table, tmp_path / "a", flavor="spark", store_schema=False)
     assert Dataset([tmp_path / "a"]).read(["until"]).until.dt.year.tolist() == [9999, 2024]
+
+
+def test_decimal_commas_hold_for_a_short_part_and_may_first_show_late(tmp_path):
+    (tmp_path / "0.csv").write_text("x;y;fraud\n" + "1.234;1;0\n" * 400 + "1;0,5;1\n" * 400)
+    late = read_table(Dataset([tmp_path]), ColumnSettings(), needs_labels=True)
+    assert late.frame.iloc[[0, -1]].to_numpy().tolist() == [[1234, 1], [1, 0.5]]
+    (tmp_path / "1.csv").write_text("x;y;fraud\n1;0,5;0\n")
+    (tmp_path / "2.csv").write_text("x;y;fraud\n2.345;1;0\n")
+    assert Dataset([tmp_path / "2.csv", tmp_path / "1.csv"]).read(["x"]).x.tolist() == [2345, 1]

@@ -55,6 +55,7 @@ def read_text(folder, text):
         CLEAN.replace("\n008", "\n\n,,\n   \n008") + ",,\n\n",
         CLEAN.replace("1234.5", '"$1,234.50"').replace("-0.25", "(0.25)").replace(",,", ",N/A,"),
         CLEAN.replace(",", ";").replace("1234.5", "1.234,50 €").replace("-0.25", "\u22120,25"),
+        CLEAN.replace("Type\n", "Type\n,[EUR],\n"),
         CLEAN + "010,3",
         CLEAN + "010,3\n\n",
         CLEAN.replace("Type", "Type,"),

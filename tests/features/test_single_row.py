@@ -1,9 +1,11 @@
 """The path for one transaction, against the one for tables."""
 
+from datetime import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qfraud import InputError, QFNNClassifier
@@ -11,6 +13,7 @@ from qfraud.data.cells import category_bucket
 from qfraud.data.loader import load_for_scoring
 from qfraud.data.schema import Column, Schema
 from qfraud.data.settings import ColumnSettings
+from qfraud.data.single_row import RowReader
 from qfraud.data.sources import open_frames
 from qfraud.features.derivations import PipelineSpec
 from qfraud.features.encoder import Encoder
@@ -79,3 +82,30 @@ def test_a_transaction_scores_as_in_a_table_and_its_faults_are_named():
         detector.score_one({"v1": 1, "AMOUNT": 2, "Channel": "atm"})
     with pytest.raises(InputError, match="'Amount' should be a number, not 'lots'"):
         detector.score_one(rows[0] | {"Amount": "lots"})
+
+
+CELLS = st.text("aefinlrstu 01.,-/", max_size=7) | st.sampled_from(
+    ["True", "t rue", "Inf", "EUR 3", "NA", "n/a", "Web ", "1.234", "12,5", "007", "1e2", "\\N"]
+)
+DATES = st.datetimes(datetime(1900, 1, 1), datetime(2100, 1, 1))
+
+
+@settings(max_examples=150)
+@given(
+    number=CELLS,
+    name=CELLS,
+    day=DATES | DATES.map(str) | DATES.map(datetime.date) | DATES.map("{:%d/%m/%Y}".format),
+    mark=st.sampled_from([None, ","]),
+)
+def test_the_short_cuts_read_a_cell_as_a_table_does(number, name, day, mark):
+    columns = (
+        Column(name="number", decimal_mark=mark),
+        Column(name="name", kind="category", decimal_mark=mark),
+        Column(name="day", kind="date", date_order="day"),
+    )
+    row, schema = {"number": number, "name": name, "day": day}, Schema(columns=columns)
+    ((_, table),) = load_for_scoring(
+        open_frames(pd.DataFrame([row])), schema, [*row], ColumnSettings()
+    )
+    expected = pytest.approx(table.frame.iloc[0].to_dict(), abs=1e-9, nan_ok=True)
+    assert RowReader([*row], schema)(row) == expected

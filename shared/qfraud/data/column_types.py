@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from qfraud.core.arrays import Floats
 from qfraud.data import dates
@@ -12,6 +13,7 @@ from qfraud.data.cells import FLAGS, numbers_or_nan, text_cells
 from qfraud.data.names import column_key
 from qfraud.data.schema import WORDS_OR_MISSING, Column, Schema
 from qfraud.data.sources import Source, open_frames
+from qfraud.data.spelling import shown_mark
 from qfraud.data.typed import (
     NO_NUMBER,
     Typing,
@@ -23,7 +25,7 @@ from qfraud.data.typed import (
 log = logging.getLogger(__name__)
 
 _TEXT_FRACTION = 0.2  # of the cells; below it, text among numbers is taken for a mistake
-_DATE_FRACTION, _DATES_LOOKED_AT = 0.9, 1000
+_DATE_FRACTION, _DISTINCT_LOOKED_AT = 0.9, 1000
 _MANY_NUMBERS, _FEW_WORDS = 20, 3  # distinct ones
 _CELLS_OF_A_MARKER = 10  # a word that stands less often is a slip
 
@@ -40,7 +42,11 @@ def read_for_training(
     """The columns with these `names` typed, the others only tidy, and the schema of the former."""
     coded = {*map(column_key, categories), *data.categorical()} & {*names} - {time}
     known = Schema(columns=tuple(Column(name=name, kind="category") for name in coded))
-    frame, marks = data.read({*names, *also, *verbatim}, verbatim, known), data.decimal_marks()
+    wanted, marks = {*names, *also, *verbatim}, data.decimal_marks()
+    frame = data.read(wanted, verbatim, known)
+    if not marks and any(_has_decimal_commas(frame[name]) for name in {*names, *also} - coded):
+        marks = dict.fromkeys(wanted, ",")  # though the first rows had none
+        frame = data.read(wanted, verbatim, known.with_marks(marks))
     found = [
         _category(frame[name]) if name in coded else column_type(frame[name], name == time)
         for name in names
@@ -58,6 +64,13 @@ def read_for_training(
     return frame, Schema(titles=titles).with_columns(
         [*columns, *(Column(name=name, decimal_mark=marks.get(name)) for name in also)]
     )
+
+
+def _has_decimal_commas(cells: pd.Series) -> bool:
+    if cells.dtype != "str":
+        return False
+    text = text_cells(pd.Series(cells.unique()[:_DISTINCT_LOOKED_AT]))
+    return 2 * sum(shown_mark(cell) == "," for cell in text) > len(text)
 
 
 def column_type(cells: pd.Series, is_time: bool = False) -> Column:
@@ -92,7 +105,7 @@ def _numbers(column: Column, values: Floats) -> Column:
 
 
 def _fraction_read(distinct: pd.Series, kind: str, is_time: bool) -> float:
-    some = distinct.iloc[:: max(len(distinct) // _DATES_LOOKED_AT, 1)]
+    some = distinct.iloc[:: max(len(distinct) // _DISTINCT_LOOKED_AT, 1)]
     if kind == "time_of_day":
         return float(some.str.fullmatch(dates.TIME_OF_DAY).mean())
     if is_time:  # whatever is text there has to be a date
@@ -115,7 +128,7 @@ def _numbers_or_category(
 ) -> Column:
     text, values = text_cells(distinct), numbers_or_nan(distinct)
     in_text, filled = counts[text].sum(), counts.sum()
-    if counts[are_long_codes(distinct)].sum() >= _TEXT_FRACTION * filled:
+    if counts[np.asarray(are_long_codes(pa.array(distinct)))].sum() >= _TEXT_FRACTION * filled:
         return _category(cells)
     different = len(np.unique(values[~np.isnan(values)]))
     is_measure = different >= _MANY_NUMBERS or (different > _FEW_WORDS and (values % 1 > 0).any())
@@ -139,7 +152,7 @@ def _category(cells: pd.Series) -> Column:
     if len(literal) > 1 or (literal == ["na"] and not are_pairs):
         literal = []
     whole = names[names.str.fullmatch(r"-?\d+")]
-    zeros_matter = not without_leading_zeros(whole).is_unique
+    zeros_matter = len(without_leading_zeros(pa.array(whole)).unique()) < len(whole)
     codes = "digits" if zeros_matter else "value"
     return Column(name=str(cells.name), kind="category", literal=tuple(literal)).changed(
         codes=codes

@@ -80,6 +80,8 @@ class Dataset:
         self, wanted: Collection[str], verbatim: Collection[str] = (), schema: Schema = UNKNOWN
     ) -> Iterator[pd.DataFrame]:
         """As `Source.batches`. Joined files are held in memory; stacked ones stream."""
+        if len(self.files) > 1:  # a short file may not show how its numbers are spelled
+            schema = schema.with_marks(self.decimal_marks())
         keys = {key for key, _ in self._joined}
         read = {*wanted, *keys}, {*verbatim, *keys}, schema
         sides = [

@@ -53,32 +53,30 @@ class Frame:
     ) -> pd.DataFrame:
         keys = [key for key in self.columns if key in wanted or key in verbatim]
         as_written = {*verbatim, *schema.of_kind("category")}
-        if as_written.isdisjoint(keys) and (numbers := self._all_numbers(keys)) is not None:
+        plain = [key for key in keys if key not in as_written and self._dtypes[key].kind in "fiub"]
+        numbers = self._numbers(plain)
+        if numbers.shape[1] == len(keys):
             return numbers
-        columns, marks = dict[str, Any](), self._marks().of(keys, schema)
-        for key, column in schema.columns_named(keys).items():
-            series = self._series(key)
+        others = schema.columns_named(key for key in keys if key not in numbers)
+        columns, marks = dict[str, Any](), self._marks().of(others, schema)
+        for key, column in others.items():
             if key in verbatim:
-                columns[key] = as_text(_in_arrow(series, "."), key).to_pandas().array
-            elif series.dtype == np.float64 and key not in as_written:
-                columns[key] = series.to_numpy()
+                columns[key] = as_text(_in_arrow(self._series(key), "."), key)
             else:
-                cells = tidy(_in_arrow(series, marks[key]), column, marks[key])
-                columns[key] = cells.to_pandas().array
-        return pd.DataFrame(columns, self._frame.index, copy=False)
+                columns[key] = tidy(_in_arrow(self._series(key), marks[key]), column, marks[key])
+        rest = pa.table(columns).to_pandas(use_threads=False).set_axis(numbers.index)
+        return pd.concat([numbers, rest], axis=1)[keys]
 
-    def _all_numbers(self, keys: list[str]) -> pd.DataFrame | None:
-        """In one step, since pandas is slow to hand out columns."""
-        kinds = [self._dtypes[key].kind for key in keys]
-        if not {*kinds} <= {*"fiub"}:
-            return None
+    def _numbers(self, keys: list[str]) -> pd.DataFrame:
+        """Those that floats can hold, in one step, since pandas is slow to hand out columns."""
         frame = self._frame
         if len(keys) < len(self.columns):
             frame = frame.take([self._places[key] for key in keys], axis=1)
         values = frame.to_numpy(np.float64, na_value=np.nan)
-        if (abs(values[:, [kind in "iu" for kind in kinds]]) >= LARGEST_EXACT).any():
-            return None
-        return pd.DataFrame(values, frame.index, pd.Index(keys, dtype="object"))
+        whole = (at for at, key in enumerate(keys) if self._dtypes[key].kind in "iu")
+        if long := {keys[at] for at in whole if (abs(values[:, at]) >= LARGEST_EXACT).any()}:
+            return self._numbers([key for key in keys if key not in long])
+        return pd.DataFrame(values, frame.index, pd.Index(keys, dtype="object"), copy=False)
 
     def _series(self, key: str) -> pd.Series:
         series: pd.Series = self._frame.iloc[:, self._places[key]]

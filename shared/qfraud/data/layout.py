@@ -11,7 +11,11 @@ from itertools import islice
 from qfraud.core.errors import InputError
 from qfraud.data.limits import MAX_CELL_CHARACTERS, cell_too_long, check_columns
 from qfraud.data.published import lacking_header
-from qfraud.data.spelling import SAMPLE_ROWS, shown_mark
+from qfraud.data.spelling import CURRENCY, SAMPLE_ROWS, shown_mark
+
+_UNIT = re.compile(
+    rf"[(\[]?(in )?([$€£¥₹%]|{CURRENCY}|utc|days|seconds|km)[)\]]?", flags=re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -19,7 +23,7 @@ class Layout:
     """A text table's separator and header, with each column's title and first cells."""
 
     separator: str
-    header_lines: int  # lines up to and including the header
+    header_lines: int  # lines up to and including the header, and a row of units under it
     titles: list[str]
     sample: list[list[str]]
 
@@ -49,6 +53,8 @@ def find_layout(head: str, source: str) -> Layout:
             raise InputError(f"{source} has no header: line {line} holds numbers, not column names")
         titles, line, place = known, line - 1, place - 1
 
+    if place + 2 < len(rows) and _are_units(rows[place + 1][1], rows[place + 2][1]):
+        line, place = rows[place + 1][0], place + 1
     body = [cells for _, cells in rows[place + 1 :] if len(cells) == len(titles)]
     columns = [[cells[place] for cells in body] for place in range(len(titles))]
     return Layout(separator, line, titles, columns)
@@ -66,6 +72,13 @@ def _sample(head: str, separator: str) -> list[tuple[int, list[str]]]:
 
 def _are_names(cells: list[str]) -> bool:
     return all(re.search(r"[^\W\d]", cell) for cell in cells if cell.strip())
+
+
+def _are_units(cells: list[str], below: list[str]) -> bool:
+    """Each stands above a number, which a column of currencies does not."""
+    units = [pair for pair in zip(cells, below, strict=False) if pair[0].strip(" -")]
+    fits = (_UNIT.fullmatch(unit.strip()) and re.search(r"\d", cell) for unit, cell in units)
+    return bool(units) and all(fits)
 
 
 def _usual_width(rows: list[tuple[int, list[str]]]) -> int:

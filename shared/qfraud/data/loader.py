@@ -195,7 +195,11 @@ def load_for_scoring(
     ):
         frame = typing(frame)
         if with_ids:
-            ids = frame[key].rename(data.titles[key]) if key else _row_numbers(done, len(frame))
+            ids = (
+                frame[key].str.strip().rename(data.titles[key])
+                if key
+                else _row_numbers(done, len(frame))
+            )
         if key in columns:
             frame = Typing(schema, [key]).of_verbatim(frame)
         labels = reader.read(frame) if reader else np.full(len(frame), -1, np.int8)

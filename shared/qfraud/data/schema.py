@@ -1,6 +1,6 @@
 """The schema: what training learned about the columns, and what scoring applies again."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import Annotated, Literal, Self
 
@@ -110,6 +110,10 @@ class Schema(Options):
         by_name = {column.name: column for column in (*self.columns, *columns)}
         notable = (column for name, column in sorted(by_name.items()) if column != _plain(name))
         return self.changed(columns=tuple(notable))
+
+    def with_marks(self, marks: Mapping[str, DecimalMark]) -> Self:
+        columns = self.columns_named(marks).values()
+        return self.with_columns(c.changed(decimal_mark=marks[c.name]) for c in columns)
 
     def only(self, names: Collection[str]) -> Self:
         """Without what it says about any other column, but for a graph's time and amount."""

@@ -23,7 +23,7 @@ from qfraud.data.spelling import CURRENCY
 Convert = Callable[[dict[str, Any], int], pd.DataFrame]
 
 LARGEST_EXACT = 2**53  # from here on, a float64 cannot hold every whole number
-_MISSING = pa.array(["", "-", "?", "n/a", "#n/a", "<na>", "nan", "nat", "null"])
+BLANK = ("", "-", "?", "n/a", "#n/a", "<na>", "nan", "nat", "null")
 _DECORATION = r"[\s\x{a0}\x{202f}'\x{2019}$€£¥₹%]"
 _NUMBER = {
     mark: rf"^[+-]?(inf|infinity|((\d+|[1-9]\d{{0,2}}(\{group}\d{{2,3}})*\{group}\d{{3}})"
@@ -94,7 +94,7 @@ def _tidy_text(cells: Any, column: Column, decimal_mark: DecimalMark) -> Any:
             return moments
     distinct = pc.unique(cells)
     text = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(distinct, "NFKC")))
-    text = pc.if_else(pc.is_in(text, _MISSING), None, text)
+    text = pc.if_else(pc.is_in(text, pa.array(BLANK)), None, text)
     plain = text if column.codes == "float" else _without_currency(text, column, decimal_mark)
     plain, is_number = _plain_numbers(plain, decimal_mark)
     result = pc.if_else(is_number, plain, text)

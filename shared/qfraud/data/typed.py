@@ -1,9 +1,12 @@
 """Tidy cells as their columns' types say: each column becomes float64, or a category's text."""
 
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
@@ -134,26 +137,27 @@ def _or_refused(values: Floats, cells: pd.Series, column: Column, what: str) -> 
 
 
 def _category(cells: pd.Series, column: Column) -> pd.Series:
-    codes, distinct = pd.factorize(cells.astype("str"))
-    names = pd.Series(distinct, dtype="str")
-    names = names.mask(names.isin({*MISSING} - {*column.literal}))
-    if column.codes != "float":
-        names = names.str.replace(r"^\+?(-?\d+)(\.0*)?$", r"\1", regex=True)
+    text = pa.array(cells.astype("str"))
+    names = distinct = pc.unique(text)
+    is_missing = pc.is_in(names, pa.array({*MISSING} - {*column.literal}, pa.string()))
+    names = pc.if_else(is_missing, None, names)
+    if column.codes != "float" and pc.any(pc.match_substring_regex(names, r"^[+-]?\d")).as_py():
+        names = pc.replace_substring_regex(names, r"^\+?(-?\d+)(\.0*)?$", r"\1")
         if column.codes == "value":
             names = without_leading_zeros(names)
         # A category that Python can read as a float is known by that float, unless it is marked.
-        spoilt = names.str.fullmatch(r"-?0\d+|\d+e\d+") | are_long_codes(names)
-        names = names.mask(spoilt, "#" + names)
-    return pd.Series(names.array.take(codes, allow_fill=True), cells.index)
+        spoilt = pc.match_substring_regex(names, r"^(-?0\d+|\d+e\d+)$")
+        marked = pc.replace_substring_regex(names, "^(.)", r"#\1")
+        names = pc.if_else(pc.or_(spoilt, are_long_codes(names)), marked, names)
+    return pd.Series(names.take(pc.index_in(text, distinct)).to_pandas().array, cells.index)
 
 
-def without_leading_zeros(names: pd.Series) -> pd.Series:
-    return names.str.replace(r"^(-?)0+(\d+)$", r"\1\2", regex=True)
+def without_leading_zeros(names: Any) -> Any:
+    return pc.replace_substring_regex(names, r"^(-?)0+(\d+)$", r"\1\2")
 
 
-def are_long_codes(names: pd.Series) -> pd.Series:
-    """Whole numbers that a float cannot hold."""
-    digits = names.str.replace(r"^[+-]?0*", "", regex=True)
-    exact, sizes = str(LARGEST_EXACT), digits.str.len()
-    too_large = (sizes > len(exact)) | ((sizes == len(exact)) & (digits >= exact))
-    return too_large & digits.str.fullmatch(r"\d+")
+def are_long_codes(names: Any) -> Any:
+    """Which of an Arrow column's texts are whole numbers that a float cannot hold."""
+    is_long = pc.match_substring_regex(names, r"^[+-]?\d{16,}$")
+    sizes = pc.abs(pc.if_else(is_long, names, "0").cast(pa.float64()))
+    return pc.greater_equal(sizes, float(LARGEST_EXACT))

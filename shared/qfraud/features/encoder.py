@@ -22,15 +22,16 @@ class Encoder:
 
     def __init__(self, features: Sequence[Feature]) -> None:
         self._features, self._scaling = features, Scaling(features)
+        self._numeric = {f.column for f in features if f.kind == "number"}
         self._tables = {place: _table(f) for place, f in enumerate(features) if f.kind != "number"}
 
     def __call__(self, frame: pd.DataFrame) -> Floats:
         """(rows, features). A missing or infinite number gives NaN."""
-        if not self._tables and all(dtype.kind == "f" for dtype in frame.dtypes.tolist()):
-            # One array for all columns: pandas takes longer to hand out a column than we to use it.
-            places = {column: place for place, column in enumerate(frame.columns.tolist())}
-            cells = frame.to_numpy(np.float64).T
-            return self._encode(cells[[places[feature.column] for feature in self._features]])
+        forms = zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)
+        floats = [name for name, dtype in forms if dtype.kind == "f" and name in self._numeric]
+        # One array for all of them: pandas takes longer to hand out a column than we to use it.
+        block = frame if len(floats) == frame.shape[1] else frame[floats]
+        cells = dict(zip(floats, block.to_numpy(np.float64).T, strict=True))
 
         @cache
         def hashed(column: str, decimals: bool) -> Integers:
@@ -38,9 +39,10 @@ class Encoder:
 
         values = np.empty((len(self._features), len(frame)))
         for line, f in zip(values, self._features, strict=True):
-            line[:] = (
-                numbers(frame[f.column]) if f.kind == "number" else hashed(f.column, f.decimals)
-            )
+            if f.kind != "number":
+                line[:] = hashed(f.column, f.decimals)
+            else:
+                line[:] = cells[f.column] if f.column in cells else numbers(frame[f.column])
         return self._encode(values)
 
     def one(self, cells: Mapping[str, Cell], titles: Mapping[str, str]) -> Floats:
