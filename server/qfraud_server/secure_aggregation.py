@@ -102,67 +102,56 @@ class SecureAggregation:
     def _collect(
         self, request: SumRequest, patience: "_Patience", exactly: Collection[str] = ()
     ) -> Sealed:
-        """Deal and mask. A failed try has unmasked nothing, so the next may use other banks."""
-        absent: set[str] = set()
+        """Deal and mask, until every bank of a try has stayed to its end.
+
+        A failed try has unmasked nothing. The next is among those that stayed, so the tries come
+        to an end, and none waits again for a bank that was late.
+        """
         fewest = len(exactly) or max(self._roll.quorum, 2)
         while True:
             group = self._present()
-            if exactly:
-                group &= set(exactly)
-            elif len(group - absent) >= fewest:
-                group -= absent
-            else:
-                absent = set()
-            collector, present = None, group
-            if len(group) >= fewest:
-                collector, present = self._try(request, group, fewest)
-            if collector:
-                self._journal.keep_sum(request.digest, sealed := collector.seal())
-                return sealed
-            absent |= (missing := set(exactly or group) - present)
-            if exactly or not missing or len(present) < fewest:
-                patience.wait(
-                    f"has {len(present)} of the {fewest} replies that make a quorum; "
-                    f"waiting for {listed_names(sorted(missing)) or 'more to join'}"
-                )
-            else:
-                log.warning("Too many left %s, so it begins again without them", request.topic)
+            invited = set(exactly or group)
+            group &= invited
+            while len(group) >= fewest:
+                collector, stayed = self._try(request, group)
+                if stayed == group:
+                    self._journal.keep_sum(request.digest, sealed := collector.seal())
+                    return sealed
+                if len(stayed) >= fewest:
+                    gone = listed_names(sorted(group - stayed))
+                    log.info("Beginning %s again, without %s", request.topic, gone)
+                group = stayed
+            patience.wait(
+                f"has {len(group)} of the {fewest} replies that make a quorum; "
+                f"waiting for {listed_names(sorted(invited - group)) or 'more to join'}"
+            )
 
-    def _try(
-        self, request: SumRequest, group: set[str], fewest: int
-    ) -> tuple[Collector | None, set[str]]:
-        """Returns a collector that can be sealed, or None, and the banks that stayed."""
+    def _try(self, request: SumRequest, group: set[str]) -> tuple[Collector, set[str]]:
+        """Also returns the banks that stayed. It ends at the first step that one has left."""
         collector = Collector({name: self._keys[name] for name in sorted(group)}, request.size)
 
         def stayed(
-            names: set[str],
-            kind: str,
-            content: Callable[[str], RecordDict],
-            take: Callable[[str, RecordDict], None],
+            kind: str, content: Callable[[str], RecordDict], take: Callable[[str, RecordDict], None]
         ) -> set[str]:
             def read(reply: RecordDict) -> None:
                 take(wire.sender(reply), reply)
 
-            return set(self._roll.ask(request.topic, kind, content, read, only=names))
+            return set(self._roll.ask(request.topic, kind, content, read, only=group))
 
         present = stayed(
-            group,
             wire.query_type(wire.DEAL_ACTION),
             lambda name: wire.pack_step(collector.invitation(name)),
             lambda name, reply: collector.take_shares(name, wire.unpack_step(reply, Dealt)),
         )
         for name in group - present:
             del self._keys[name]  # it may have a new one
-        if len(present) >= fewest and collector.can_finish(present):
+        if present == group:
             present = stayed(
-                present,
                 request.kind,
                 lambda name: wire.pack_step(collector.delivery(name), request.content),
                 lambda name, reply: collector.take_vector(name, wire.unpack_masked(reply)),
             )
-            if len(present) >= fewest and collector.can_finish(present):
-                return collector, present
-        return None, collector.content(present)
+        return collector, present
 
     def _present(self) -> set[str]:
         """The banks that are present and whose keys are known. This waits for a quorum."""
@@ -180,6 +169,8 @@ class SecureAggregation:
 
     def _unmask(self, topic: str, sealed: Sealed, patience: "_Patience") -> Floats | None:
         """The unmasked sum, or None if too many banks have lost their shares."""
+        if not sealed.is_whole:
+            return None
         revealed: dict[str, Revealed] = {}
         waiting = set(sealed.closing.survivors)
         while True:

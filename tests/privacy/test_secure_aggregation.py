@@ -15,7 +15,7 @@ from qfraud.privacy.secure_aggregation.circle import MAX_NEIGHBOURS, Circle
 from qfraud.privacy.secure_aggregation.collector import Collector, Sealed
 from qfraud.privacy.secure_aggregation.fixed_point import LARGEST, PRECISION, FixedPoint
 from qfraud.privacy.secure_aggregation.member import Member, Secrets
-from qfraud.privacy.secure_aggregation.steps import Closing, Delivery, Revealed
+from qfraud.privacy.secure_aggregation.steps import Delivery, Revealed
 
 numbers = st.floats(-LARGEST, LARGEST, exclude_min=True, exclude_max=True)
 
@@ -82,8 +82,8 @@ class Group:
         keys = {name: member.greet().key for name, member in self.members.items()}
         self.collector = Collector(keys, self.size, self.neighbours)
 
-    def deal(self, names=None):
-        for name in names or self.names:
+    def deal(self):
+        for name in self.names:
             dealt = self.members[name].deal(self.collector.invitation(name))
             self.collector.take_shares(name, dealt)
         return self
@@ -106,88 +106,74 @@ class Group:
         np.testing.assert_allclose(total, exact, rtol=1e-15, atol=len(names) * PRECISION)
 
 
-def sum_with_dropouts(group, steps):
-    """A bank's step is where it leaves: 0 to 2. At 3 its vector comes too late; at 4 it stays."""
-    at = dict(zip(group.names, steps, strict=True))
-    group.deal([name for name in at if at[name] > 0])
-    survivors = [name for name in at if at[name] in (2, 4)]
-    sealed = group.seal(survivors)
-    late = {name: group.masked(name) for name in at if at[name] == 3}
-    stayed = [name for name in at if at[name] == 4]
+def sum_with_dropouts(group, gone):
+    """All send their vectors, and then those that are `gone` reveal nothing."""
+    sealed, stayed = group.deal().seal(), [name for name in group.names if name not in gone]
     assert sealed.can_open(stayed)
     revealed = group.reveal(sealed, stayed)
-    group.assert_sum(sealed.open(revealed), survivors)
-    return sealed, revealed, late
+    group.assert_sum(sealed.open(revealed), group.names)
+    return revealed
 
 
 @given(st.data(), st.integers(3, 16), st.sampled_from([1, 2, 7, 8191, 8192]))
-def test_the_masked_sum_is_the_plain_sum_whoever_drops_out_when(data, members, size):
-    gone = data.draw(st.lists(st.integers(0, 3), max_size=members // 3))
-    steps = data.draw(st.permutations(gone + [4] * (members - len(gone))))
+def test_the_masked_sum_is_the_plain_sum_whoever_misses_the_unmasking(data, members, size):
     group = Group(members, size if members < 5 else min(size, 7))
-    sum_with_dropouts(group, steps)
+    sum_with_dropouts(
+        group, data.draw(st.sets(st.sampled_from(group.names), max_size=members // 3))
+    )
 
 
 def test_a_large_federation_sums_over_its_neighbours_alone():
-    steps = [0, 1, 2, 3] * 7 + [4] * 62
-    sealed, revealed, _ = sum_with_dropouts(Group(len(steps)), steps)
-    assert max(len(reply.shares) for reply in revealed.values()) <= MAX_NEIGHBOURS + 1
-    assert len(sealed.mask_keys) > MAX_NEIGHBOURS + 1
+    group = Group(90)
+    revealed = sum_with_dropouts(group, group.names[:28])
+    assert {len(reply.shares) for reply in revealed.values()} == {MAX_NEIGHBOURS + 1}
 
 
-def test_a_late_vector_stays_hidden_although_its_pairwise_masks_are_known():
-    group = Group(6)
-    sealed, revealed, late = sum_with_dropouts(group, [3, 4, 4, 4, 4, 4])
-    ((name, masked),) = late.items()
-    # In a sum of everyone the pairwise masks cancel, and the survivors' seeds are known.
-    total, circle = FixedPoint.from_bytes(sealed.total, 4), Circle(sealed.circle)
-    total.add(FixedPoint.from_bytes(masked, 4))
-    seeds = [
-        shamir.combine({circle.point(h, owner): r.shares[owner] for h, r in revealed.items()})
-        for owner in sealed.closing.survivors
-    ]
-    total.mask(subtract=seeds)
-    assert total.values()[-1] != 6
-    total.mask(subtract=[group.members[name]._secrets.session.seed])
+def test_a_late_vector_does_not_open_the_sum_that_was_given_up():
+    group = Group(6).deal()
+    total = FixedPoint.from_bytes(group.seal().total, 4)
+    assert total.values()[-1] != 6  # although the pairwise masks have cancelled
+    total.mask(subtract=[member._secrets.session.seed for member in group.members.values()])
     group.assert_sum(total.values()[:-1], group.names)
 
 
-def test_a_member_never_reveals_both_secrets_of_a_peer_even_after_a_restart():
+def test_a_member_reveals_the_same_shares_after_a_restart():
     group = Group(6).deal()
     sealed, name = group.seal(), group.names[0]
     first = group.members[name].reveal(sealed.closing)
     stored = Secrets.model_validate_json(group.members[name]._secrets.model_dump_json())
-    restarted = Member(name, 2, stored)
-    assert restarted.reveal(sealed.closing) == first
-    with pytest.raises(GroupError, match="both secrets"):
-        restarted.reveal(Closing(sum_id=sealed.closing.sum_id, survivors=group.names[:-1]))
+    assert Member(name, 2, stored).reveal(sealed.closing) == first
 
 
-def test_a_member_refuses_a_group_below_its_minimum_at_every_step():
+def test_a_member_refuses_a_group_below_its_minimum():
     with pytest.raises(GroupError, match="over 4 banks, where 5"):
         Group(4, minima=[5]).deal()
+
+
+def test_a_member_masks_with_all_of_its_neighbours_or_not_at_all():
     group = Group(6).deal()
     whole = group.collector.delivery(group.names[0])
-    one_peer = Delivery(sum_id=whole.sum_id, envelopes=dict([*whole.envelopes.items()][:1]))
-    with pytest.raises(GroupError, match="over 2 banks, where 4"):
-        group.members[group.names[0]].mask(one_peer, np.zeros(3))
-    with pytest.raises(GroupError, match="over 3 banks, where 4"):
-        group.reveal(group.seal(group.names[:3]))
+    all_but_one = Delivery(sum_id=whole.sum_id, envelopes=dict([*whole.envelopes.items()][1:]))
+    with pytest.raises(GroupError, match="lacks some of its banks"):
+        group.members[group.names[0]].mask(all_but_one, np.zeros(3))
 
 
-def test_the_others_uphold_one_members_minimum():
-    group = Group(6, minima=[6]).deal()
-    assert not group.collector.can_finish(group.names[:5])
-    with pytest.raises(GroupError, match="over 5 banks, where 6"):
-        group.reveal(group.seal(group.names[:5]), group.names[1:2])
+@pytest.mark.parametrize("padding", [[], ["nobody"], ["bank-000"]])
+@pytest.mark.parametrize("neighbours", [4, MAX_NEIGHBOURS])
+def test_no_member_unmasks_a_sum_that_lacks_a_bank(neighbours, padding):
+    group = Group(9, neighbours=neighbours).deal()
+    closing = group.seal(stayed := group.names[:-1]).closing
+    for name in stayed:
+        with pytest.raises(GroupError, match="lacks some of its banks"):
+            group.members[name].reveal(closing.changed(survivors=stayed + padding))
 
 
-def test_invented_survivors_do_not_make_up_the_minimum():
-    group = Group(6, minima=[6]).deal()
-    closing = group.seal(group.names[:5]).closing
-    padded = Closing(sum_id=closing.sum_id, survivors=[*closing.survivors, "nobody"])
-    with pytest.raises(GroupError, match="over 5 banks, where 6"):
-        group.members[group.names[0]].reveal(padded)
+def test_calling_a_missing_bank_a_survivor_opens_nothing():
+    group = Group(6).deal()
+    sealed = group.seal(stayed := group.names[:-1])
+    sealed = sealed.changed(closing=sealed.closing.changed(survivors=group.names))
+    with pytest.raises(NumbersError, match="masks do not cancel"):
+        sealed.open(group.reveal(sealed, stayed))
 
 
 def test_one_set_of_masks_hides_one_vector_only():
@@ -204,9 +190,10 @@ def test_a_round_is_unmasked_over_one_set_of_banks_only():
     group.reveal(group.seal(topic="round 1"))
     group.begin()
     group.reveal(group.deal().seal(topic="round 1"))
+    del group.members[group.names.pop()]
     group.begin()
     with pytest.raises(GroupError, match="second set of banks"):
-        group.reveal(group.deal().seal(group.names[1:], "round 1"))
+        group.reveal(group.deal().seal(topic="round 1"))
 
 
 def test_an_envelope_opens_only_for_its_own_sender_and_sum():

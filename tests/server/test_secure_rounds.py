@@ -191,17 +191,17 @@ def test_when_more_leave_the_sum_begins_again_before_anything_is_unmasked(caplog
         lambda m, reply: closings.append(wire.unpack_step(m.content, Closing)) or reply,
     )
     outcome = run(banks, FOUR_OF_SIX.model_copy(update={"quorum": 3}), SETTINGS)
-    assert "Too many left round 1, so it begins again" in caplog.text
+    assert "Beginning round 1 again, without bank-0, bank-1, bank-2" in caplog.text
     assert [len(closing.survivors) for closing in closings].count(3) == len(outcome.history)
 
 
-def test_no_query_is_asked_twice_when_banks_come_and_go():
+def test_no_query_is_asked_twice_of_the_same_banks_when_banks_come_and_go():
     asked = []
 
     class Counting(Participant):
         def total(self, run_config, query, array=None):
             if isinstance(query, CountsBelow | Scores):
-                asked.append((query, array.tobytes()))
+                asked.append((query, array.tobytes(), run_config.peers))
             return super().total(run_config, query, array)
 
     banks = [app_of(bank(0, Counting)), *apps(6)[1:]]

@@ -3,12 +3,13 @@
 import secrets
 from collections.abc import Collection, Mapping
 
+from pydantic import ConfigDict
+
 from qfraud.core.arrays import Floats
 from qfraud.core.failures import NumbersError, UnreadableError
 from qfraud.privacy.secure_aggregation import shamir, steps
 from qfraud.privacy.secure_aggregation.circle import MAX_NEIGHBOURS, Circle
 from qfraud.privacy.secure_aggregation.fixed_point import FixedPoint
-from qfraud.privacy.secure_aggregation.keys import KeyPair
 
 
 class Collector:
@@ -35,7 +36,7 @@ class Collector:
         self._dealt[name] = dealt
 
     def delivery(self, name: str) -> steps.Delivery:
-        senders = [peer for peer in self._circle.neighbours(name) if peer in self._dealt]
+        senders = self._circle.neighbours(name)
         envelopes = {peer: self._dealt[peer].envelopes[name] for peer in senders}
         return steps.Delivery(sum_id=self._sum_id, envelopes=envelopes)
 
@@ -43,21 +44,11 @@ class Collector:
         self._total.add(FixedPoint.from_bytes(masked, self._size + 1))
         self._survivors.append(name)
 
-    def content(self, present: Collection[str]) -> set[str]:
-        """The members of `present` whose minimum group size is met."""
-        return {name for name in present if self._dealt[name].min_group <= len(present)}
-
-    def can_finish(self, present: Collection[str]) -> bool:
-        """Whether the sum could be unmasked, if these were its survivors."""
-        all_content = len(self.content(present)) == len(present)
-        return all_content and self._circle.can_recover(self._dealt or self._keys, present)
-
     def seal(self) -> "Sealed":
         return Sealed(
             closing=steps.Closing(sum_id=self._sum_id, survivors=sorted(self._survivors)),
             circle=self._circle.names,
             neighbours=self._neighbours,
-            mask_keys={name: dealt.mask_key for name, dealt in self._dealt.items()},
             total=self._total.to_bytes(),
             size=self._size,
         )
@@ -66,41 +57,38 @@ class Collector:
 class Sealed(steps.Step):
     """A masked sum whose survivors are final. It holds no secret and no single vector."""
 
+    model_config = ConfigDict(extra="ignore")  # a run store of version 1 also has the mask keys
+
     closing: steps.Closing
     circle: list[str]
     neighbours: int
-    mask_keys: dict[str, bytes]
     total: bytes
     size: int
 
+    @property
+    def is_whole(self) -> bool:
+        """A run store of version 1 may hold a sum that is not, which no member would unmask."""
+        return set(self.closing.survivors) == set(self.circle)
+
     def checked(self, name: str, revealed: steps.Revealed) -> steps.Revealed:
-        owners = self.mask_keys.keys() & Circle(self.circle, self.neighbours).holders(name)
+        owners = set(Circle(self.circle, self.neighbours).holders(name))
         whole = all(len(share) == shamir.BYTES for share in revealed.shares.values())
         if revealed.shares and not (whole and revealed.shares.keys() == owners):
             raise UnreadableError("its shares are not those that it was dealt")
         return revealed
 
     def can_open(self, holders: Collection[str]) -> bool:
-        return Circle(self.circle, self.neighbours).can_recover(self.mask_keys, holders)
+        return Circle(self.circle, self.neighbours).can_recover(self.circle, holders)
 
     def open(self, revealed: Mapping[str, steps.Revealed]) -> Floats:
-        circle, survivors = Circle(self.circle, self.neighbours), set(self.closing.survivors)
-        add: list[bytes] = []
-        subtract: list[bytes] = []
-        for owner in self.mask_keys:
+        circle, seeds = Circle(self.circle, self.neighbours), []
+        for owner in self.circle:
             holders = [h for h in circle.holders(owner) if h in revealed][: circle.threshold]
-            secret = shamir.combine(
-                {circle.point(holder, owner): revealed[holder].shares[owner] for holder in holders}
-            )
-            if owner in survivors:
-                subtract.append(secret)
-                continue
-            gone = KeyPair(secret)
-            for peer in survivors.intersection(circle.neighbours(owner)):
-                (subtract if peer < owner else add).append(gone.shared_with(self.mask_keys[peer]))
+            shares = {circle.point(h, owner): revealed[h].shares[owner] for h in holders}
+            seeds.append(shamir.combine(shares))
         total = FixedPoint.from_bytes(self.total, self.size + 1)
-        total.mask(add=add, subtract=subtract)
+        total.mask(subtract=seeds)
         values = total.values()
-        if values[-1] != len(survivors):
+        if values[-1] != len(self.circle):
             raise NumbersError("the masks do not cancel, so a bank sent a wrong share or mask")
         return values[:-1]

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from qfraud.core.arrays import Floats
 from qfraud.core.failures import GroupError, UnreadableError
@@ -17,16 +17,15 @@ from qfraud.privacy.secure_aggregation.circle import MAX_NEIGHBOURS, Circle
 from qfraud.privacy.secure_aggregation.fixed_point import FixedPoint
 from qfraud.privacy.secure_aggregation.keys import Channel, KeyPair
 
-_LAYOUT = struct.Struct("<32s32s32sH")
+_LAYOUT = struct.Struct("<32s32s")
+_HELD_IN_FORMAT_1 = struct.Struct("<64x32s2x")  # a whole envelope, with the seed's share in it
 
 
 class _Contents(NamedTuple):
-    """An envelope's contents. `min_group` is here because the holders reveal the owner's seed."""
+    """An envelope's contents."""
 
     mask_key: bytes
-    key_share: bytes
     seed_share: bytes
-    min_group: int
 
 
 class _Session(steps.Step):
@@ -35,10 +34,16 @@ class _Session(steps.Step):
     invitation: steps.Invitation
     mask_secret: bytes
     seed: bytes
-    held: dict[str, bytes]  # the contents of each owner's envelope
+    held: dict[str, bytes]  # this member's share of each owner's seed
     masked: bytes | None = None  # a digest of the one vector that these masks have hidden
     topic: str | None = None
     survivors: list[str] | None = None
+
+    @field_validator("held")
+    @classmethod
+    def _shares_alone(cls, held: dict[str, bytes]) -> dict[str, bytes]:
+        old = _HELD_IN_FORMAT_1
+        return {o: old.unpack(got)[0] if len(got) == old.size else got for o, got in held.items()}
 
 
 class Secrets(steps.Step):
@@ -46,7 +51,7 @@ class Secrets(steps.Step):
 
     model_config = ConfigDict(frozen=False)
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     channel_secret: bytes = Field(default_factory=shamir.new_secret)
     session: _Session | None = None
     last_topic: str | None = None
@@ -68,7 +73,7 @@ class Member:
         neighbours: int = MAX_NEIGHBOURS,
     ) -> None:
         self._name, self._min_group, self._keep = name, min_group, keep
-        self._secrets = secrets or Secrets()
+        self._secrets = (secrets or Secrets()).changed(format_version=2)
         self._circle = partial(Circle, neighbours=neighbours)
         self._keys = KeyPair(self._secrets.channel_secret)
         self._channel = lru_cache(maxsize=4 * neighbours)(partial(Channel, self._keys))
@@ -84,7 +89,11 @@ class Member:
 
     def deal(self, invitation: steps.Invitation) -> steps.Dealt:
         circle, name = self._circle(invitation.circle), self._name
-        _require(len(circle.names), self._min_group)
+        if len(circle.names) < self._min_group:
+            raise GroupError(
+                f"the server asks for a sum over {len(circle.names)} banks, "
+                f"where {self._min_group} must be"
+            )
         if name not in circle.names or set(invitation.keys) != set(circle.holders(name)):
             raise UnreadableError("the invitation does not fit its own circle")
         if invitation.keys[name] != self._keys.public:
@@ -92,50 +101,38 @@ class Member:
         mask_secret, seed = shamir.new_secret(), shamir.new_secret()
         mask_key, holders = KeyPair(mask_secret).public, circle.holders(name)
         points = [circle.point(holder, name) for holder in holders]
-        shares = (shamir.split(secret, points, circle.threshold) for secret in (mask_secret, seed))
-        contents = {
-            holder: _LAYOUT.pack(mask_key, key_share, seed_share, self._min_group)
-            for holder, key_share, seed_share in zip(holders, *shares, strict=True)
-        }
-        held = {name: contents.pop(name)}
+        shares = dict(zip(holders, shamir.split(seed, points, circle.threshold), strict=True))
+        held = {name: shares.pop(name)}
         session = _Session(invitation=invitation, mask_secret=mask_secret, seed=seed, held=held)
         self._secrets.session = session
         self._keep(self._secrets)
         address = _addresses(invitation)
-        envelopes = {
-            holder: self._channel(invitation.keys[holder]).seal(content, address(name, holder))
-            for holder, content in contents.items()
-        }
-        return steps.Dealt(mask_key=mask_key, min_group=self._min_group, envelopes=envelopes)
+        envelopes = {}
+        for peer, share in shares.items():
+            channel = self._channel(invitation.keys[peer])
+            envelopes[peer] = channel.seal(_LAYOUT.pack(mask_key, share), address(name, peer))
+        return steps.Dealt(envelopes=envelopes)
 
     def mask(self, delivery: steps.Delivery, values: Floats, topic: str | None = None) -> bytes:
         """Two sums in a row with the same `topic` are unmasked only over the same survivors."""
-        session, name = self._secrets.session, self._name
-        if session is None or session.invitation.sum_id != delivery.sum_id or session.survivors:
-            raise GroupError("this bank has no masks for the sum that is asked for")
-        invitation, peers = session.invitation, sorted(delivery.envelopes)
-        circle = self._circle(invitation.circle)
-        if not set(peers) <= set(circle.neighbours(name)):
-            raise UnreadableError("an envelope is not from a neighbour")
-        _require(1 + len(peers), circle.threshold)
-        # The 1 at the end adds up to the number of survivors, unless the unmasking went wrong.
+        session, name = self._session_of(delivery), self._name
+        opened = self._opened(session.invitation, delivery)
+        # The 1 at the end adds up to the number of members, unless the unmasking went wrong.
         vector = FixedPoint.of(np.append(values, 1.0))
-        address, held = _addresses(invitation), {name: session.held[name]}
-        for peer, envelope in delivery.envelopes.items():
-            held[peer] = self._channel(invitation.keys[peer]).open(envelope, address(peer, name))
-            if len(held[peer]) != _LAYOUT.size:
-                raise UnreadableError("an envelope holds no shares")
-        digest = hashlib.sha256(json.dumps([topic, peers]).encode())
+        digest = hashlib.sha256(json.dumps(topic).encode())
+        for peer in sorted(opened):
+            digest.update(opened[peer].mask_key)
         digest.update(vector.words.data)
         if session.masked not in (None, digest.digest()):
             raise GroupError("the server asks for a second vector under the same masks")
         mask_keys = KeyPair(session.mask_secret)
-        keys = {peer: mask_keys.shared_with(_contents(held[peer]).mask_key) for peer in peers}
+        keys = {peer: mask_keys.shared_with(got.mask_key) for peer, got in opened.items()}
         vector.mask(
             add=[session.seed, *(key for peer, key in keys.items() if name < peer)],
             subtract=[key for peer, key in keys.items() if peer < name],
         )
-        session.held, session.masked, session.topic = held, digest.digest(), topic
+        session.held |= {peer: got.seed_share for peer, got in opened.items()}
+        session.masked, session.topic = digest.digest(), topic
         self._keep(self._secrets)
         return vector.to_bytes()
 
@@ -143,38 +140,39 @@ class Member:
         secrets, session = self._secrets, self._secrets.session
         if session is None or session.invitation.sum_id != closing.sum_id or not session.masked:
             return steps.Revealed(shares={})
-        circle = self._circle(session.invitation.circle)
-        survivors = set(closing.survivors).intersection(circle.names)
-        if session.survivors not in (None, sorted(survivors)):
-            raise GroupError("the server names other survivors, which would reveal both secrets")
+        survivors = sorted(session.invitation.circle)
+        if sorted(closing.survivors) != survivors:
+            raise GroupError("the server asks to unmask a sum that lacks some of its banks")
         repeated = session.topic is not None and session.topic == secrets.last_topic
-        if repeated and sorted(survivors) != secrets.last_survivors:
+        if repeated and survivors != secrets.last_survivors:
             raise GroupError("the server asks for one round's sum over a second set of banks")
-        held = {owner: _contents(content) for owner, content in session.held.items()}
-        not_masked_with = (survivors - held.keys()) & session.invitation.keys.keys()
-        if self._name not in survivors or not_masked_with:
-            raise GroupError("the survivors are not those that this bank masked with")
-        near = survivors & held.keys()
-        _require(len(near), circle.threshold)
-        _require(len(survivors), max(held[owner].min_group for owner in near))
-        session.survivors, session.mask_secret, session.seed = sorted(survivors), b"", b""
+        session.survivors, session.mask_secret, session.seed = survivors, b"", b""
         if session.topic is not None:
-            secrets.last_topic, secrets.last_survivors = session.topic, session.survivors
+            secrets.last_topic, secrets.last_survivors = session.topic, survivors
         self._keep(secrets)
-        shares = {o: got.seed_share if o in near else got.key_share for o, got in held.items()}
-        return steps.Revealed(shares=shares)
+        return steps.Revealed(shares=session.held)
 
+    def _session_of(self, delivery: steps.Delivery) -> _Session:
+        session = self._secrets.session
+        if session is None or session.invitation.sum_id != delivery.sum_id or session.survivors:
+            raise GroupError("this bank has no masks for the sum that is asked for")
+        return session
 
-def _contents(packed: bytes) -> _Contents:
-    return _Contents(*_LAYOUT.unpack(packed))
+    def _opened(
+        self, invitation: steps.Invitation, delivery: steps.Delivery
+    ) -> dict[str, _Contents]:
+        if delivery.envelopes.keys() != invitation.keys.keys() - {self._name}:
+            raise GroupError("the server asks for a sum that lacks some of its banks")
+        address, opened = _addresses(invitation), {}
+        for peer, envelope in delivery.envelopes.items():
+            content = self._channel(invitation.keys[peer]).open(envelope, address(peer, self._name))
+            if len(content) != _LAYOUT.size:
+                raise UnreadableError("an envelope holds no shares")
+            opened[peer] = _Contents(*_LAYOUT.unpack(content))
+        return opened
 
 
 def _addresses(invitation: steps.Invitation) -> Callable[[str, str], bytes]:
     """An envelope opens only for its sum, its sender and its receiver, in the same circle."""
     agreed = hashlib.sha256(json.dumps([invitation.sum_id, invitation.circle]).encode()).digest()
     return lambda sender, receiver: agreed + f"{len(sender)}:{sender}{receiver}".encode()
-
-
-def _require(members: int, fewest: int) -> None:
-    if members < fewest:
-        raise GroupError(f"the server asks for a sum over {members} banks, where {fewest} must be")

@@ -3,7 +3,6 @@
 from pydantic import ConfigDict, Field
 
 from qfraud.core.options import Options
-from qfraud.privacy.secure_aggregation import MAX_MEMBERS
 from qfraud.privacy.secure_aggregation.keys import KEY_BYTES
 
 
@@ -28,28 +27,26 @@ class Invitation(Step):
 
 
 class Dealt(Step):
-    """A member's public mask key, and an envelope of shares for each neighbour."""
+    """A member's envelope for each neighbour."""
 
-    mask_key: bytes = Field(min_length=KEY_BYTES, max_length=KEY_BYTES)
-    min_group: int = Field(ge=2, le=MAX_MEMBERS)
     envelopes: dict[str, bytes]
 
 
 class Delivery(Step):
-    """The server's call to mask, with the envelope from each neighbour that dealt."""
+    """The server's call to mask, with the envelope from each neighbour."""
 
     sum_id: str
     envelopes: dict[str, bytes]
 
 
 class Closing(Step):
-    """The server's call to unmask. The survivors are those whose vectors arrived."""
+    """The server's call to unmask. The survivors, whose vectors arrived, must be all members."""
 
     sum_id: str
     survivors: list[str]
 
 
 class Revealed(Step):
-    """For each owner, a share of its seed if it survived, and of its mask key if it did not."""
+    """A member's shares of its own seed and of its neighbours'."""
 
     shares: dict[str, bytes]  # none, if the member does not know the sum
