@@ -20,6 +20,9 @@ x-after-prepare: &after-prepare
   depends_on:
     prepare: {condition: service_completed_successfully}
 
+# Docker gives each container the host's proxy, which cannot reach the banks' networks.
+x-no-proxy: &no-proxy {NO_PROXY: server, no_proxy: server}
+
 x-bank: &bank
   <<: [*confined, *after-prepare]
   image: qfraud-client
@@ -29,6 +32,7 @@ x-bank: &bank
                --kit, /kit, --out, /out, --server, "server:9092", --patience, "300",
                --allow-clear, "${QFRAUD_ALLOW_CLEAR:-nothing}"]
   command: --backend lightning.qubit
+  environment: *no-proxy
 
 services:
   # Docker makes a missing host folder as root. This step, the only one that runs as root, makes
@@ -227,7 +231,7 @@ services:
   bank-15:
     <<: *bank
     command: --backend lightning.qubit --ibm-device ${QFRAUD_IBM_DEVICE:-FakeFez}
-    environment: [QISKIT_IBM_TOKEN, QISKIT_IBM_INSTANCE]
+    environment: {<<: *no-proxy, QISKIT_IBM_TOKEN: null, QISKIT_IBM_INSTANCE: null}
     networks: [bank-15]
     volumes:
       - "${QFRAUD_OUT:-./runs/compose}/shards/bank-15:/shard:ro"

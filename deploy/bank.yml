@@ -19,7 +19,8 @@ services:
     command: >
       client "/input/${QFRAUD_FILE:?set it to the file of transactions}" --kit /kit --out /out
       --server ${QFRAUD_SERVER:?set it to HOST:PORT} ${QFRAUD_CLIENT_OPTIONS:-}
-    environment: [QISKIT_IBM_TOKEN, QISKIT_IBM_INSTANCE]
+    environment: [QISKIT_IBM_TOKEN, QISKIT_IBM_INSTANCE,
+                  HTTPS_PROXY, https_proxy, NO_PROXY, no_proxy]
     volumes:
       - {type: bind, source: "${QFRAUD_KIT:?set it to the kit's folder}", target: /kit, read_only: true}
       - {type: bind, source: "${QFRAUD_OUT:?set it to a folder for the results}", target: /out}

@@ -1,5 +1,6 @@
 """A node's calls to the hub's Fleet API. Flower's private parts are all imported here."""
 
+import logging
 import secrets
 import ssl
 import time
@@ -20,9 +21,17 @@ from qfraud.core.errors import InputError, QFraudError
 from qfraud.core.failures import LimitError, UnreadableError
 from qfraud.federation import kits, link
 from qfraud.federation.link import Address, Refusal
+from qfraud_client.proxy import proxy_for
+
+log = logging.getLogger(__name__)
 
 _NOT_YET_VALID, _EXPIRED, _OTHER_HOST = (9,), (10,), (62, 64)  # OpenSSL's verification codes
 _PARTING_SECONDS = 2.0
+# A proxy's answers that would only come again. Trying on with a wrong password locks accounts.
+_PROXY_REMEDIES = {
+    "403": "ask for CONNECT to that host and port to be allowed, or add the host to NO_PROXY",
+    "407": "put a user and password that it accepts in HTTPS_PROXY",
+}
 
 
 class UnreachableError(QFraudError):
@@ -50,9 +59,12 @@ class Connection:
             link.VERSION_HEADER: link.VERSION,
             link.SESSION_HEADER: secrets.token_hex(16),
         }
-        # No proxy from the environment, and no redirect: the node dials its server and no other.
+        self._proxy = proxy = proxy_for(address)
+        if proxy:
+            log.info("Calls to the server go through the proxy %s", proxy.url)
+        # A proxy only carries the TLS stream. No redirect: the node dials its server and no other.
         self._http = httpx.Client(
-            base_url=f"https://{address}", verify=tls, headers=headers, trust_env=False
+            base_url=f"https://{address}", verify=tls, headers=headers, proxy=proxy, trust_env=False
         )
         self._signer = NodeAuthHttpInterceptor(kit.key, kit.key.public_key())
         self._server_max_bytes = max_bytes
@@ -140,8 +152,12 @@ class Connection:
         cause: BaseException | None = error
         while cause is not None and not isinstance(cause, ssl.SSLCertVerificationError):
             cause = cause.__cause__ or cause.__context__
+        route = f"through the proxy {self._proxy.url}" if self._proxy else ""
         if cause is None:
-            return UnreachableError(str(error) or type(error).__name__)
+            words = str(error)[:200] or type(error).__name__
+            if isinstance(error, httpx.ProxyError) and (remedy := _PROXY_REMEDIES.get(words[:3])):
+                return InputError(f"cannot reach {self.address} {route}: {words}; {remedy}")
+            return UnreachableError(f"{route}: {words}" if route else words)
         clock = f"this machine's clock, which says {time.strftime('%Y-%m-%d %H:%M %Z')}"
         if cause.verify_code in _EXPIRED:
             why = f"has expired; ask its operator to renew it, or check {clock}"
@@ -151,4 +167,8 @@ class Connection:
             why = f"is not for {self.address.host!r}; its operator can add that with --host"
         else:
             why = f"is not signed by the authority in this kit ({cause.verify_message})"
+        if self._proxy:
+            why += f". The call went {route}, which must pass TLS on unopened"
+            if self._proxy.url.scheme == "https":
+                why += ", and have a certificate of its own that this machine trusts"
         return InputError(f"the certificate of the server at {self.address} {why}")
