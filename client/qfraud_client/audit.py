@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,11 @@ def _describe(request: Message, reply: Message) -> dict[str, Any]:
         number = wire.unpack_round(request.content)
         return {"kind": "update", **facts, "run": terms.run, "round": number}
     return {"kind": wire.unpack_query(request.content)[0].kind, **facts, "run": terms.run}
+
+
+def note_peers(folder: Path, peers: Mapping[str, str | None], roster: int | None) -> None:
+    """The one kind of line that stands for no message."""
+    note_sending(folder, "peers", 0, to=None, peers=peers, roster=roster)
 
 
 def note_sending(folder: Path, kind: str, size: int, **facts: object) -> None:

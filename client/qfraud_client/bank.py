@@ -13,8 +13,11 @@ from qfraud.data.roles import no_label
 from qfraud.data.rows import Rows
 from qfraud.data.splits import banks_test_stream
 from qfraud_client.app import build_client_app
+from qfraud_client.masking import Masking
 from qfraud_client.origin import data_digest
 from qfraud_client.participants import make_participant
+from qfraud_client.peer_share import PeerShare
+from qfraud_client.peers import Peers
 from qfraud_client.settings import BankSettings
 from qfraud_client.state import ClientState
 
@@ -29,6 +32,7 @@ def bank_app(
     settings: BankSettings,
     on_error: Callable[[Exception], None],
     on_model: Callable[[], None] = lambda: None,
+    peers: Peers | None = None,
 ) -> ClientApp:
     rows, test = bank_rows(paths, test_paths, settings)
     participant = make_participant(name, rows, test, BackendChoice.pick(settings), folder)
@@ -38,7 +42,11 @@ def bank_app(
         *(name, len(rows), len(test), participant.status().backend),
     )
     state = ClientState(folder, data_digest(paths, test_paths, settings), on_model)
-    return build_client_app(participant, on_error, consent=settings, limits=settings, state=state)
+    share = PeerShare(len(rows), int((rows.labels >= 0).sum()), settings.min_peer_share)
+    masking = Masking(name, settings, state, peers or Peers(name, folder), share)
+    return build_client_app(
+        participant, on_error, consent=settings, limits=settings, state=state, masking=masking
+    )
 
 
 def bank_rows(

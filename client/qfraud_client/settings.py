@@ -1,15 +1,16 @@
 """A bank's own settings. The server can change none of them."""
 
 import math
+import re
 from typing import TYPE_CHECKING, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from qfraud.backends.choice import BackendChoice
 from qfraud.core.failures import ClearError, LimitError
 from qfraud.core.options import Options, option_for
 from qfraud.data.limits import MAX_COLUMNS
-from qfraud.data.settings import ColumnSettings
+from qfraud.data.settings import ColumnSettings, Names
 from qfraud.federation.link import DEFAULT_MESSAGE_MEGABYTES, DEFAULT_PORT, MEGABYTE
 from qfraud.model_api.settings import MAX_QUBITS, TrainingSettings
 from qfraud.privacy.secure_aggregation import MAX_MEMBERS, NUMBER_BYTES, SMALLEST_GROUP
@@ -27,6 +28,9 @@ class Consent(Options):
     )
     min_group: int = Field(
         SMALLEST_GROUP, ge=2, le=MAX_MEMBERS, description="the fewest banks in a sum that it joins"
+    )
+    min_peer_share: float = Field(
+        0.02, ge=0, lt=1, description="the least share of a sum's rows that the others must hold"
     )
     max_epsilon: float | None = Field(
         None, gt=0, description="demand differential privacy, with at most this ε over all runs"
@@ -84,6 +88,24 @@ class Limits(Options):
             raise LimitError(f"the server asks for {', and '.join(over)}")
 
 
+class Pins(Options):
+    """The only banks that this one will be summed with."""
+
+    peer: Names = Field(
+        (), description="NAME=FINGERPRINT of a bank; if any is given, join sums with these alone"
+    )
+
+    @field_validator("peer")
+    @classmethod
+    def _are_pins(cls, pins: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(re.fullmatch(r".+=[0-9a-fA-F]{4}(-[0-9a-fA-F]{4}){7}", pin) for pin in pins):
+            raise ValueError("each should be NAME=FINGERPRINT, as the client prints its peers")
+        return pins
+
+    def pinned(self) -> dict[str, str]:
+        return {name: mark.lower() for name, mark in (pin.rsplit("=", 1) for pin in self.peer)}
+
+
 class NodeSettings(Options):
     server: str = Field(f"127.0.0.1:{DEFAULT_PORT}", description="the server's HOST:PORT")
     patience: float = Field(
@@ -101,5 +123,5 @@ class BankSettings(Consent, Limits, DataKind, ColumnSettings, BackendChoice):
     pass
 
 
-class ClientSettings(NodeSettings, BankSettings):
+class ClientSettings(NodeSettings, Pins, BankSettings):
     pass

@@ -48,10 +48,13 @@ def take_part(
         from qfraud_client.bank import bank_app
         from qfraud_client.connection import Connection
         from qfraud_client.node import Node
+        from qfraud_client.peers import VerifiedPeers
 
         node = Node(Connection(kit, address, settings.max_message_mb * MEGABYTE), settings.patience)
-        received = threading.Event()
-        app = bank_app(kit.name, paths, test_paths, folder, settings, node.on_error, received.set)
+        received, peers = threading.Event(), VerifiedPeers(kit, folder, settings.pinned())
+        app = bank_app(
+            kit.name, paths, test_paths, folder, settings, node.on_error, received.set, peers
+        )
         # As in a simulation, so that both give the same last digits.
         with threadpool_limits(1):
             node.run(app, received.is_set)

@@ -10,6 +10,7 @@ from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 from threadpoolctl import threadpool_limits
 
+from qfraud.federation.kits import SignedRoster
 from qfraud.federation.link import DEFAULT_MESSAGE_MEGABYTES
 
 FIRST_NODE = SUPERLINK_NODE_ID + 1
@@ -47,6 +48,10 @@ class LocalGrid(Grid):
     def names(self) -> Mapping[int, str]:
         """Every node that may join, if the grid can vouch for their names."""
         return {}
+
+    def signed_roster(self) -> SignedRoster | None:
+        """What the banks check each other's keys against, if they have kits."""
+        return None
 
     def set_run(self, run: Run) -> None:
         self._run = run

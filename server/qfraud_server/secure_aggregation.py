@@ -11,8 +11,9 @@ from flwr.app import RecordDict
 
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import QFraudError
-from qfraud.core.failures import NumbersError
-from qfraud.federation import wire
+from qfraud.core.failures import NumbersError, UnreadableError
+from qfraud.federation import signatures, wire
+from qfraud.federation.kits import SignedRoster
 from qfraud.privacy.secure_aggregation.collector import Collector, Sealed
 from qfraud.privacy.secure_aggregation.steps import Dealt, Greeting, Revealed
 from qfraud_server.roll_call import RollCall, listed_names
@@ -64,7 +65,8 @@ class SecureAggregation:
 
     def __init__(self, roll: RollCall, journal: Journal) -> None:
         self._roll, self._journal = roll, journal
-        self._keys: dict[str, bytes] = {}
+        self._keys: dict[str, Greeting] = {}
+        self._roster: SignedRoster | None = None  # which the banks in `_keys` have been shown
 
     def total(self, request: SumRequest) -> Sum:
         """The sum of the replies. A round that had to be skipped has no survivors."""
@@ -156,16 +158,25 @@ class SecureAggregation:
     def _present(self) -> set[str]:
         """The banks that are present and whose keys are known. This waits for a quorum."""
         here = self._roll.present()
+        if (roster := self._roll.signed_roster()) != self._roster:
+            self._roster, self._keys = roster, {}
         if here is None or len(here) < self._roll.quorum or not here <= self._keys.keys():
             greetings = self._roll.ask(
                 "the exchange of keys",
                 wire.query_type(wire.GREET_ACTION),
-                RecordDict(),
-                lambda content: wire.unpack_step(content, Greeting).key,
+                wire.pack_step(roster) if roster else RecordDict(),
+                self._read_greeting,
             )
             self._keys |= greetings
             return set(greetings)
         return here
+
+    def _read_greeting(self, reply: RecordDict) -> Greeting:
+        """The banks check this too, but one bad signature would make them all refuse the sum."""
+        greeting, name, roster = wire.unpack_step(reply, Greeting), wire.sender(reply), self._roster
+        if roster and not signatures.vouches_for(roster, name, greeting.key, greeting.signature):
+            raise UnreadableError("its key for sums is not signed by a key on the roster")
+        return greeting
 
     def _unmask(self, topic: str, sealed: Sealed, patience: "_Patience") -> Floats | None:
         """The unmasked sum, or None if too many banks have lost their shares."""

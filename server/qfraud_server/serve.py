@@ -1,11 +1,12 @@
 """A whole server: the hub, with the ServerApp in the same process."""
 
 import logging
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from qfraud.core.errors import InputError
 from qfraud.core.process import heartbeat_file
+from qfraud.federation import kits
 from qfraud.federation.events import Events
 from qfraud.federation.link import MEGABYTE, Address
 from qfraud.federation.planning import start_model
@@ -30,6 +31,13 @@ def serve(
     attendance, training = settings.among(allowed), TrainingSettings.pick(settings)
     if (attendance.clients or 0) > allowed:
         log.warning("The kit allows only %d of the %d clients so far", allowed, attendance.clients)
+    if roster.current().signed is None and training.masks_sums(attendance.clients or allowed):
+        raise InputError(
+            f"the kit {kit} has no signed roster, which banks need for secure aggregation. Run "
+            "qfraud provision DIR once more, with the authority's folder in DIR, and use the new "
+            "server/kit.json. The banks' kits stay as they are"
+        )
+    _mention_keys_nearby(kit)
     grid = HubGrid(roster, settings.lost_after)
     grid.max_message_mb = settings.max_message_mb
     api = FleetApi(grid, roster, settings.max_message_mb * MEGABYTE)
@@ -53,3 +61,15 @@ def serve(
             dashboard.start()
         with heartbeat_file(folder, listener.is_healthy):
             grid.serve(app)
+
+
+def _mention_keys_nearby(kit: Path) -> None:
+    root = kit.resolve().parent
+    keys = {"authority": f"authority/{kits.KEY}", "clients": f"clients/*/{kits.KEY}"}
+    with suppress(OSError):  # what this user cannot read is not in reach
+        if near := [str(root / name) for name, files in keys.items() if any(root.glob(files))]:
+            log.info(
+                "Whoever gets into this machine could invent banks with the keys in %s. "
+                "Outside a trial, keep them elsewhere",
+                " and ".join(near),
+            )

@@ -79,7 +79,7 @@ class Group:
         self.begin()
 
     def begin(self):
-        keys = {name: member.greet().key for name, member in self.members.items()}
+        keys = {name: member.greet() for name, member in self.members.items()}
         self.collector = Collector(keys, self.size, self.neighbours)
 
     def deal(self):

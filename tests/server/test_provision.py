@@ -1,5 +1,4 @@
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -43,11 +42,10 @@ def test_running_again_keeps_what_exists_and_adds_what_is_missing(root):
     before = contents(root)
     assert provision(root, "--host", "hub", "--client", "a") == 0
     assert contents(root) == before
-    shutil.move(root / "authority", root.parent / "safe")  # a new bank needs no signature
     assert provision(root, "--client", "c") == 0
     assert set(roster(root).clients) == {"a", "b", "c"}
     changed = {path for path, text in contents(root).items() if before.get(path, text) != text}
-    assert changed == {root / "server" / kits.CARD}
+    assert changed == {root / "server" / kits.CARD, root / "authority" / "roster.json"}
 
 
 def test_renewing_keeps_the_hosts_and_the_banks_kits(root):

@@ -7,7 +7,7 @@ from qfraud.backends import BackendChoice
 from qfraud.core.process import stopping_on_sigterm
 from qfraud.data.settings import ColumnSettings
 from qfraud_cli import arguments
-from qfraud_client.settings import ClientSettings, Consent, DataKind, Limits, NodeSettings
+from qfraud_client.settings import ClientSettings, Consent, DataKind, Limits, NodeSettings, Pins
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_settings(parser, "data", DataKind)
     arguments.add_settings(parser, "columns", ColumnSettings)
     arguments.add_settings(parser, "privacy", Consent)
+    arguments.add_settings(parser, "peers", Pins)
     arguments.add_settings(parser, "what the server may ask", Limits)
     arguments.shorten_help(
         parser, "kit out server config label positive test accounts backend max_epsilon"

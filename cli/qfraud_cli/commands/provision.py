@@ -36,6 +36,8 @@ def _for_the_operator(root: Path, settings: ProvisionSettings) -> None:
     certificate = kits.read_certificate(root / "server" / kits.CERTIFICATE)
     print(f"The server's kit is {root / 'server'}, and the banks' are in {root / 'clients'}.")
     print(f"Hosts: {', '.join(hosts_of(certificate))}")
+    if card.roster:
+        print(f"The authority has signed roster {card.roster.serial}.")
     print(f"The certificate is good until {certificate.not_valid_after_utc:%Y-%m-%d}.\n")
     rows = [["authority", "", _authority_fingerprint(root / "server")]]
     rows += [[name, "allowed", kits.fingerprint(key)] for name, key in sorted(card.clients.items())]

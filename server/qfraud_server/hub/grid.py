@@ -13,6 +13,7 @@ from uuid import uuid4
 
 from flwr.app import Message
 
+from qfraud.federation.kits import SignedRoster
 from qfraud_server.hub.roster import Roster
 from qfraud_server.local_grid import FIRST_NODE, LocalGrid, set_message_id
 from qfraud_server.record.live import Presence
@@ -101,6 +102,9 @@ class HubGrid(LocalGrid):
 
     def names(self) -> dict[int, str]:
         return {self.mailbox(name).node: name for name in self._roster.current().names}
+
+    def signed_roster(self) -> SignedRoster | None:
+        return self._roster.current().signed
 
     def presence(self) -> dict[str, tuple[Presence, float | None]]:
         """Each allowed client's presence, and the seconds since it was last heard from."""

@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 
 from qfraud.core.errors import InputError
-from qfraud.federation import kits
+from qfraud.federation import kits, signatures
 
 log = logging.getLogger(__name__)
 
@@ -13,8 +13,14 @@ log = logging.getLogger(__name__)
 class Members:
     """The allowed and the revoked keys, as one reading of the kit gave them."""
 
-    def __init__(self, card: kits.ServerCard) -> None:
-        self.revoked = card.revoked
+    def __init__(self, kit: Path) -> None:
+        card = kits.ServerCard.read(kit / kits.CARD)
+        self.revoked, self.signed = card.revoked, card.roster
+        authority = kit / kits.AUTHORITY
+        if card.roster and not signatures.is_signed_by(
+            kits.read_certificate(authority), card.roster
+        ):
+            raise InputError(f"the roster in {kit / kits.CARD} is not signed by {authority}")
         self.by_key = {
             pem: (name, kits.read_public_key(pem))
             for name, pem in card.clients.items()
@@ -29,7 +35,7 @@ class Roster:
     def __init__(self, kit: Path) -> None:
         self._path, self._lock = kit / kits.CARD, threading.Lock()
         self._stamp = self._look()
-        self._members = Members(kits.ServerCard.read(self._path))
+        self._members = Members(kit)
 
     def current(self) -> Members:
         with self._lock:
@@ -47,7 +53,7 @@ class Roster:
 
     def _reload(self) -> None:
         try:
-            members = Members(kits.ServerCard.read(self._path))
+            members = Members(self._path.parent)
         except InputError as error:
             log.warning("The list of clients stays as it was: %s", error)
             return

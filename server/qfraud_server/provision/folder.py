@@ -12,6 +12,7 @@ from qfraud.core.process import sole_use_of
 from qfraud.federation import kits
 from qfraud_server.provision import certificates
 from qfraud_server.provision.settings import ProvisionSettings
+from qfraud_server.provision.signing import Signer
 from qfraud_server.settings import MAX_CLIENTS
 
 log = logging.getLogger(__name__)
@@ -45,12 +46,15 @@ def provision(root: Path, wanted: ProvisionSettings) -> kits.ServerCard:
                 revoked[clients.pop(name)] = name
             elif name not in revoked.values():
                 raise InputError(f"there is no client {name!r} in {root}")
+        kept = dict(clients)
         for offer in offers:
             _admit(offer, clients, revoked)
         known = {*clients, *revoked.values()}
         unknown = [name for name in wanted.client if name not in known]
         fresh = list(dict.fromkeys([*unknown, *wanted.replace]))
         _check_names([*clients, *fresh])
+        signer = Signer(root, card)
+        signer.check(kept, [*(clients.keys() - kept.keys()), *fresh])
 
         authority = _certify_server(root, hosts, wanted.renew)
         for name in fresh:
@@ -62,8 +66,10 @@ def provision(root: Path, wanted: ProvisionSettings) -> kits.ServerCard:
                 log.warning("%s stays revoked; --replace would give it a new key", name)
             elif not (kit_folder(root, name) / kits.KEY).exists():
                 log.info("%s keeps its key, which is not here; --replace would make another", name)
-        changed = kits.ServerCard(clients=clients, revoked=revoked)
-        if changed != card or not card_path.exists():
+        changed = kits.ServerCard(
+            clients=clients, revoked=revoked, roster=signer.roster_of(clients)
+        )
+        if changed.changed(format_version=card.format_version) != card or not card_path.exists():
             changed.write(card_path)
     return changed
 
@@ -111,7 +117,7 @@ def _check_names(names: Sequence[str]) -> None:
 
 
 def _certify_server(root: Path, hosts: Sequence[str], renew: bool) -> x509.Certificate:
-    """Certify the server if needed, and return the authority. Only signing reads its key."""
+    """Certify the server if needed, and return the authority."""
     server, vault = root / "server", root / "authority"
     path, public_copy = server / kits.CERTIFICATE, server / kits.AUTHORITY
     before = certificates.hosts_of(kits.read_certificate(path)) if path.exists() else []

@@ -15,8 +15,8 @@ from pydantic import AfterValidator, Field, ValidationError
 from qfraud.core.errors import InputError
 from qfraud.core.files import write_atomically
 from qfraud.core.options import Options
+from qfraud.privacy.secure_aggregation.steps import Step
 
-FORMAT_VERSION = 1
 CARD, KEY, CERTIFICATE, AUTHORITY = "kit.json", "key.pem", "certificate.pem", "ca.pem"
 MAX_NAME_BYTES = 64
 _MAX_FILE_BYTES = 16 << 20
@@ -60,17 +60,25 @@ Name = Annotated[str, AfterValidator(check_name)]
 PublicKey = Annotated[str, AfterValidator(lambda text: public_text(read_public_key(text)))]
 
 
+class SignedRoster(Step):
+    """Each bank's public key, as the authority has signed them. `serial` rises at each change."""
+
+    serial: int = Field(ge=1)
+    banks: dict[str, str]
+    signature: str = Field(pattern="^([0-9a-f]{2})*$")
+
+
 class _Card(Options):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
 
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
             fields = json.loads(_read(path))
-            if fields["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path} has a newer format than this qfraud reads; upgrade it")
             if fields["role"] != (role := cls.model_fields["role"].default):
                 raise InputError(f"{path} is of a {fields['role']}'s kit, not of a {role}'s")
+            if fields["format_version"] > cls.model_fields["format_version"].default:
+                raise InputError(f"{path} has a newer format than this qfraud reads; upgrade it")
             return cls.model_validate(fields)
         except ValidationError as error:
             raise InputError(f"{path} is damaged: {error.errors()[0]['msg']}") from None
@@ -90,11 +98,20 @@ class ClientCard(_Card):
 
 
 class ServerCard(_Card):
-    """Who may join."""
+    """Who may join. Format 1 has no roster."""
 
+    format_version: int = 2
     role: Literal["server"] = "server"
     clients: dict[Name, PublicKey] = Field(default_factory=dict)
     revoked: dict[PublicKey, Name] = Field(default_factory=dict)
+    roster: SignedRoster | None = None  # it lags behind a revocation made without the authority
+
+
+class AuthorityCard(_Card):
+    """The last roster that the authority has signed."""
+
+    role: Literal["authority"] = "authority"
+    roster: SignedRoster
 
 
 @dataclass(frozen=True)

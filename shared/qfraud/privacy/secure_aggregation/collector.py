@@ -16,19 +16,24 @@ class Collector:
     """Runs the deal and mask steps of one sum. Until sealed, dropping it reveals nothing."""
 
     def __init__(
-        self, keys: Mapping[str, bytes], size: int, neighbours: int = MAX_NEIGHBOURS
+        self, greetings: Mapping[str, steps.Greeting], size: int, neighbours: int = MAX_NEIGHBOURS
     ) -> None:
-        order = secrets.SystemRandom().sample(list(keys), len(keys))
+        order = secrets.SystemRandom().sample(list(greetings), len(greetings))
         self._circle, self._neighbours = Circle(order, neighbours), neighbours
-        self._keys, self._size = keys, size
+        self._greetings, self._size = greetings, size
         self._sum_id = secrets.token_hex(16)
         self._total = FixedPoint.zeros(size + 1)
         self._dealt: dict[str, steps.Dealt] = {}
         self._survivors: list[str] = []
 
     def invitation(self, name: str) -> steps.Invitation:
-        keys = {holder: self._keys[holder] for holder in self._circle.holders(name)}
-        return steps.Invitation(sum_id=self._sum_id, circle=self._circle.names, keys=keys)
+        near = {holder: self._greetings[holder] for holder in self._circle.holders(name)}
+        return steps.Invitation(
+            sum_id=self._sum_id,
+            circle=self._circle.names,
+            keys={holder: greeting.key for holder, greeting in near.items()},
+            signatures={holder: greeting.signature for holder, greeting in near.items()},
+        )
 
     def take_shares(self, name: str, dealt: steps.Dealt) -> None:
         if set(dealt.envelopes) != set(self._circle.neighbours(name)):

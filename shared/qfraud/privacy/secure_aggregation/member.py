@@ -17,7 +17,7 @@ from qfraud.privacy.secure_aggregation.circle import MAX_NEIGHBOURS, Circle
 from qfraud.privacy.secure_aggregation.fixed_point import FixedPoint
 from qfraud.privacy.secure_aggregation.keys import Channel, KeyPair
 
-_LAYOUT = struct.Struct("<32s32s")
+_LAYOUT = struct.Struct("<32s32s2s")
 _HELD_IN_FORMAT_1 = struct.Struct("<64x32s2x")  # a whole envelope, with the seed's share in it
 
 
@@ -26,6 +26,7 @@ class _Contents(NamedTuple):
 
     mask_key: bytes
     seed_share: bytes
+    size_classes: bytes
 
 
 class _Session(steps.Step):
@@ -87,7 +88,8 @@ class Member:
         session = self._secrets.session
         return tuple(sorted(session.invitation.circle)) if session else ()
 
-    def deal(self, invitation: steps.Invitation) -> steps.Dealt:
+    def deal(self, invitation: steps.Invitation, size_classes: bytes = b"") -> steps.Dealt:
+        """`size_classes` goes into the envelopes, where the server cannot read or change it."""
         circle, name = self._circle(invitation.circle), self._name
         if len(circle.names) < self._min_group:
             raise GroupError(
@@ -102,16 +104,23 @@ class Member:
         mask_key, holders = KeyPair(mask_secret).public, circle.holders(name)
         points = [circle.point(holder, name) for holder in holders]
         shares = dict(zip(holders, shamir.split(seed, points, circle.threshold), strict=True))
-        held = {name: shares.pop(name)}
+        held, invitation = {name: shares.pop(name)}, invitation.changed(signatures={})
         session = _Session(invitation=invitation, mask_secret=mask_secret, seed=seed, held=held)
         self._secrets.session = session
         self._keep(self._secrets)
         address = _addresses(invitation)
         envelopes = {}
         for peer, share in shares.items():
-            channel = self._channel(invitation.keys[peer])
-            envelopes[peer] = channel.seal(_LAYOUT.pack(mask_key, share), address(name, peer))
+            content = _LAYOUT.pack(mask_key, share, size_classes)
+            envelopes[peer] = self._channel(invitation.keys[peer]).seal(
+                content, address(name, peer)
+            )
         return steps.Dealt(envelopes=envelopes)
+
+    def size_classes(self, delivery: steps.Delivery) -> list[bytes]:
+        """What each neighbour has dealt with its share."""
+        opened = self._opened(self._session_of(delivery).invitation, delivery)
+        return [contents.size_classes for contents in opened.values()]
 
     def mask(self, delivery: steps.Delivery, values: Floats, topic: str | None = None) -> bytes:
         """Two sums in a row with the same `topic` are unmasked only over the same survivors."""

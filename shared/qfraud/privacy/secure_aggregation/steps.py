@@ -16,6 +16,7 @@ class Greeting(Step):
     """A member's public key for envelopes, the same in all of its sums."""
 
     key: bytes = Field(min_length=KEY_BYTES, max_length=KEY_BYTES)
+    signature: bytes = Field(b"", max_length=256)  # by the key in its kit, if it has one
 
 
 class Invitation(Step):
@@ -24,6 +25,7 @@ class Invitation(Step):
     sum_id: str
     circle: list[str]
     keys: dict[str, bytes]
+    signatures: dict[str, bytes] = Field(default_factory=dict)
 
 
 class Dealt(Step):
