@@ -30,6 +30,7 @@ class RollCall:
         self.clients, self.quorum = attendance.clients, attendance.quorum
         self.patience = attendance.patience
         self.max_message_mb = (grid if isinstance(grid, LocalGrid) else LocalGrid).max_message_mb
+        self.signed_roster = grid.signed_roster if isinstance(grid, LocalGrid) else lambda: None
 
     def gather(self, regulars: Collection[str] = ()) -> None:
         """Wait for all clients or, in a run that resumes, for the `regulars` of its last round."""

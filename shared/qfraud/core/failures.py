@@ -65,7 +65,7 @@ _FAILURES: dict[Failure, tuple[type[Exception], str]] = {
     Failure.STORAGE: (StorageError, "it cannot write to its disk"),
     Failure.UNREADABLE: (UnreadableError, "it cannot read the request"),
     Failure.IN_THE_CLEAR: (ClearError, "it answers only under masks; see its --allow-clear"),
-    Failure.BAD_GROUP: (GroupError, "it refuses this group; see its --min-group"),
+    Failure.BAD_GROUP: (GroupError, "it refuses this group; see its --min-group, and its log"),
     Failure.BUDGET_SPENT: (BudgetError, "its privacy budget is spent"),
     Failure.NO_MODEL: (NoModelError, "it has not installed the model"),
     Failure.BAD_DATA: (InputError, "its data or settings are at fault"),
