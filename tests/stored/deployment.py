@@ -1,6 +1,8 @@
 """A stored deployment, started again with the commands that began it."""
 
 from benchmarks.deployment.processes import LOOPBACK, Processes, free_port
+from qfraud_server.provision.folder import provision
+from qfraud_server.provision.settings import ProvisionSettings
 from tests.stored.fresh_keys import write_kits
 from tests.stored.samples import BANKS, QFRAUD, STORED, read_lines, unpacked
 
@@ -28,6 +30,7 @@ class Deployment(Processes):
         self.name, self.address = name, f"{LOOPBACK}:{free_port()}"
         self.folder = unpacked(f"deployments/{name}", root / name)
         self.run, self.kits = self.folder / "server", write_kits(root / "kits", BANKS)
+        provision(self.kits, ProvisionSettings())  # the step of the upgrade that signs the roster
         self._shards = STORED / "shards" / ("graph" if name == "graph" else "table")
         self.audit_before = {bank: self.audit(bank) for bank in BANKS}
 

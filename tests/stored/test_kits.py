@@ -26,14 +26,15 @@ def standings(capsys, kits, *options):
     return {name: (verdict, fingerprint.replace("-", "")) for name, verdict, fingerprint in rows}
 
 
-def test_listing_gives_the_known_fingerprints_and_changes_nothing(kits, capsys):
+def test_listing_gives_the_known_fingerprints_and_only_signs_the_roster(kits, capsys):
     before, expected = contents(kits), {}
     for name in (*BANKS, REVOKED):
         key = read_json(kits / "clients" / name / "kit.json")["public_key"]
         verdict = "revoked" if name == REVOKED else "allowed"
         expected[name] = verdict, hashlib.sha256(key.encode()).hexdigest()[:32]
     assert standings(capsys, kits) == expected
-    assert contents(kits) == before
+    changed = {path for path, text in contents(kits).items() if before.get(path) != text}
+    assert changed == {kits / "server" / "kit.json", kits / "authority" / "roster.json"}
 
 
 def test_adding_and_renewing_keep_the_keys_and_the_revocation(kits, capsys):
