@@ -30,7 +30,7 @@ class Consent(Options):
         SMALLEST_GROUP, ge=2, le=MAX_MEMBERS, description="the fewest banks in a sum that it joins"
     )
     min_peer_share: float = Field(
-        0.02, ge=0, lt=1, description="the least share of a sum's rows that the others must hold"
+        0.01, ge=0, lt=1, description="the least share of a sum's rows that the others must hold"
     )
     max_epsilon: float | None = Field(
         None, gt=0, description="demand differential privacy, with at most this ε over all runs"

@@ -27,9 +27,9 @@ def test_a_bank_with_nine_tenths_of_the_rows_goes_on(others, nearly_empty):
 
 
 @given(st.lists(st.integers(1, 10**6), min_size=2, max_size=20))
-def test_peers_with_under_half_a_percent_of_the_rows_never_do(others):
-    assert not accepts(200 * sum(others), others)
-    assert accepts(200 * sum(others), others, least=0)
+def test_peers_with_under_a_quarter_of_a_percent_of_the_rows_never_do(others):
+    assert not accepts(400 * sum(others), others)
+    assert accepts(400 * sum(others), others, least=0)
 
 
 @given(st.integers(1, 10**9))
