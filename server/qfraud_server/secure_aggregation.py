@@ -11,8 +11,9 @@ from flwr.app import RecordDict
 
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import QFraudError
-from qfraud.core.failures import NumbersError
-from qfraud.federation import wire
+from qfraud.core.failures import NumbersError, UnreadableError
+from qfraud.federation import signatures, wire
+from qfraud.federation.kits import SignedRoster
 from qfraud.privacy.secure_aggregation.collector import Collector, Sealed
 from qfraud.privacy.secure_aggregation.steps import Dealt, Greeting, Revealed
 from qfraud_server.roll_call import RollCall, listed_names
@@ -64,7 +65,8 @@ class SecureAggregation:
 
     def __init__(self, roll: RollCall, journal: Journal) -> None:
         self._roll, self._journal = roll, journal
-        self._keys: dict[str, bytes] = {}
+        self._keys: dict[str, Greeting] = {}
+        self._roster: SignedRoster | None = None  # which the banks in `_keys` have been shown
 
     def total(self, request: SumRequest) -> Sum:
         """The sum of the replies. A round that had to be skipped has no survivors."""
@@ -102,84 +104,84 @@ class SecureAggregation:
     def _collect(
         self, request: SumRequest, patience: "_Patience", exactly: Collection[str] = ()
     ) -> Sealed:
-        """Deal and mask. A failed try has unmasked nothing, so the next may use other banks."""
-        absent: set[str] = set()
+        """Deal and mask, until every bank of a try has stayed to its end.
+
+        A failed try has unmasked nothing. The next is among those that stayed, so the tries come
+        to an end, and none waits again for a bank that was late.
+        """
         fewest = len(exactly) or max(self._roll.quorum, 2)
         while True:
             group = self._present()
-            if exactly:
-                group &= set(exactly)
-            elif len(group - absent) >= fewest:
-                group -= absent
-            else:
-                absent = set()
-            collector, present = None, group
-            if len(group) >= fewest:
-                collector, present = self._try(request, group, fewest)
-            if collector:
-                self._journal.keep_sum(request.digest, sealed := collector.seal())
-                return sealed
-            absent |= (missing := set(exactly or group) - present)
-            if exactly or not missing or len(present) < fewest:
-                patience.wait(
-                    f"has {len(present)} of the {fewest} replies that make a quorum; "
-                    f"waiting for {listed_names(sorted(missing)) or 'more to join'}"
-                )
-            else:
-                log.warning("Too many left %s, so it begins again without them", request.topic)
+            invited = set(exactly or group)
+            group &= invited
+            while len(group) >= fewest:
+                collector, stayed = self._try(request, group)
+                if stayed == group:
+                    self._journal.keep_sum(request.digest, sealed := collector.seal())
+                    return sealed
+                if len(stayed) >= fewest:
+                    gone = listed_names(sorted(group - stayed))
+                    log.info("Beginning %s again, without %s", request.topic, gone)
+                group = stayed
+            patience.wait(
+                f"has {len(group)} of the {fewest} replies that make a quorum; "
+                f"waiting for {listed_names(sorted(invited - group)) or 'more to join'}"
+            )
 
-    def _try(
-        self, request: SumRequest, group: set[str], fewest: int
-    ) -> tuple[Collector | None, set[str]]:
-        """Returns a collector that can be sealed, or None, and the banks that stayed."""
+    def _try(self, request: SumRequest, group: set[str]) -> tuple[Collector, set[str]]:
+        """Also returns the banks that stayed. It ends at the first step that one has left."""
         collector = Collector({name: self._keys[name] for name in sorted(group)}, request.size)
 
         def stayed(
-            names: set[str],
-            kind: str,
-            content: Callable[[str], RecordDict],
-            take: Callable[[str, RecordDict], None],
+            kind: str, content: Callable[[str], RecordDict], take: Callable[[str, RecordDict], None]
         ) -> set[str]:
             def read(reply: RecordDict) -> None:
                 take(wire.sender(reply), reply)
 
-            return set(self._roll.ask(request.topic, kind, content, read, only=names))
+            return set(self._roll.ask(request.topic, kind, content, read, only=group))
 
         present = stayed(
-            group,
             wire.query_type(wire.DEAL_ACTION),
             lambda name: wire.pack_step(collector.invitation(name)),
             lambda name, reply: collector.take_shares(name, wire.unpack_step(reply, Dealt)),
         )
         for name in group - present:
             del self._keys[name]  # it may have a new one
-        if len(present) >= fewest and collector.can_finish(present):
+        if present == group:
             present = stayed(
-                present,
                 request.kind,
                 lambda name: wire.pack_step(collector.delivery(name), request.content),
                 lambda name, reply: collector.take_vector(name, wire.unpack_masked(reply)),
             )
-            if len(present) >= fewest and collector.can_finish(present):
-                return collector, present
-        return None, collector.content(present)
+        return collector, present
 
     def _present(self) -> set[str]:
         """The banks that are present and whose keys are known. This waits for a quorum."""
         here = self._roll.present()
+        if (roster := self._roll.signed_roster()) != self._roster:
+            self._roster, self._keys = roster, {}
         if here is None or len(here) < self._roll.quorum or not here <= self._keys.keys():
             greetings = self._roll.ask(
                 "the exchange of keys",
                 wire.query_type(wire.GREET_ACTION),
-                RecordDict(),
-                lambda content: wire.unpack_step(content, Greeting).key,
+                wire.pack_step(roster) if roster else RecordDict(),
+                self._read_greeting,
             )
             self._keys |= greetings
             return set(greetings)
         return here
 
+    def _read_greeting(self, reply: RecordDict) -> Greeting:
+        """The banks check this too, but one bad signature would make them all refuse the sum."""
+        greeting, name, roster = wire.unpack_step(reply, Greeting), wire.sender(reply), self._roster
+        if roster and not signatures.vouches_for(roster, name, greeting.key, greeting.signature):
+            raise UnreadableError("its key for sums is not signed by a key on the roster")
+        return greeting
+
     def _unmask(self, topic: str, sealed: Sealed, patience: "_Patience") -> Floats | None:
         """The unmasked sum, or None if too many banks have lost their shares."""
+        if not sealed.is_whole:
+            return None
         revealed: dict[str, Revealed] = {}
         waiting = set(sealed.closing.survivors)
         while True:
