@@ -115,6 +115,11 @@ def add_scoring_columns(parser: argparse.ArgumentParser, *more: str) -> None:
     add_settings(parser, "columns", ColumnSettings, only=roles)
 
 
+def add_allow_drift(parser: argparse.ArgumentParser) -> None:
+    text = "go on although DATA is far from the rows that the model learned from"
+    parser.add_argument("--allow-drift", action="store_true", help=text)
+
+
 def add_model_and_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model_path", type=Path, metavar="MODEL", help="a model file or run folder")
     parser.add_argument("data", nargs="+", type=Path, metavar="DATA", help="transactions")

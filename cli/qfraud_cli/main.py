@@ -23,6 +23,7 @@ COMMANDS = (
     "study",
     "provision",
     "shard",
+    "check",
     "server",
     "client",
 )

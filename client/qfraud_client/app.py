@@ -17,6 +17,7 @@ from qfraud.federation.participant import Participant
 from qfraud.metrics.chance import NO_BETTER_THAN_CHANCE
 from qfraud_client.audit import auditing
 from qfraud_client.masking import Masking
+from qfraud_client.self_check import SelfCheck
 from qfraud_client.settings import Consent, Limits
 from qfraud_client.state import ClientState
 
@@ -44,6 +45,7 @@ def build_client_app(
     limits: Limits | None = None,
     state: ClientState | None = None,
     masking: Masking | None = None,
+    allow_different: bool = False,
 ) -> ClientApp:
     """A bank on its own machine has `limits` for the server, and a `state` on its disk."""
     hide, consent = hiding_errors(on_error), consent or Consent()
@@ -61,12 +63,19 @@ def build_client_app(
         return reply(masking.masked(values, message.content, topic), message)
 
     accept_columns = lru_cache(maxsize=1)(participant.accept)
+    self_check = SelfCheck(participant, allow_different)
 
-    def accepted(message: Message, *, is_update: bool) -> tuple[RunConfig, wire.Terms]:
+    def fitting(message: Message) -> tuple[RunConfig, wire.Terms]:
         run_config, terms = wire.unpack_run_config(message.content)
         if state:
             state.check_data(terms.run)
         accept_columns(terms.columns)
+        if terms.pool:
+            self_check.against(terms.pool, run_config.settings)
+        return run_config, terms
+
+    def accepted(message: Message, *, is_update: bool) -> tuple[RunConfig, wire.Terms]:
+        run_config, terms = fitting(message)
         if not wire.has_step(message.content):
             consent.check_clear(run_config.settings, is_update=is_update)
         participant.ledger.join(terms.run, run_config.budget, consent.max_epsilon)
@@ -81,6 +90,11 @@ def build_client_app(
     @app.query(wire.STATUS_ACTION)
     def status(message: Message, context: Context) -> Message:
         return reply(wire.pack_facts(participant.status()), message)
+
+    @app.query(wire.CHECK_ACTION)
+    def check(message: Message, context: Context) -> Message:
+        fitting(message)
+        return reply(RecordDict(), message)
 
     @app.query(wire.SUM_ACTION)
     def answer(message: Message, context: Context) -> Message:

@@ -8,6 +8,7 @@ from qfraud.backends.choice import BackendChoice
 from qfraud.core.errors import InputError
 from qfraud.core.options import Options
 from qfraud.data.settings import ColumnSettings
+from qfraud.federation.check_settings import CheckSettings
 from qfraud.model_api.settings import TrainingSettings
 
 MAX_CLIENTS = 1000
@@ -57,7 +58,7 @@ def _group(given: Any) -> Group:
 
 
 class SimulationSettings(
-    ColumnSettings, GroupSettings, BackendChoice, ShardingSettings, TrainingSettings
+    CheckSettings, ColumnSettings, GroupSettings, BackendChoice, ShardingSettings, TrainingSettings
 ):
     @model_validator(mode="after")
     def _graph_options_need_a_graph(self) -> Self:

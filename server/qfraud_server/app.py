@@ -44,7 +44,8 @@ def build_server_app(
             needed = f"; each client needs --allow-clear {what}" if store else ""
             log.warning("The server will see each bank's %s, as %s%s", seen, why, needed)
         if store is None:
-            on_finish(coordinate(GridFederation(roll), settings, events))
+            federation = GridFederation(roll)
+            on_finish(coordinate(federation, settings, events, survey=federation.survey))
             return
         if store.model() is None:
             outcome = _train(roll, store, settings, events)
@@ -77,7 +78,9 @@ def _train(roll: RollCall, store: RunStore, settings: TrainingSettings, events: 
     federation = GridFederation(roll, store.run, state, store, store.as_stored)
     try:
         with events.heard_by(save):
-            return coordinate(federation, settings, events, resume=progress)
+            return coordinate(
+                federation, settings, events, resume=progress, survey=federation.survey
+            )
     except InputError:
         store.forget_the_statistics()
         raise

@@ -9,17 +9,23 @@ import numpy as np
 from flwr.app import ConfigRecord, MessageType, RecordDict
 
 from qfraud.core.arrays import Floats
+from qfraud.core.errors import InputError, QFraudError
 from qfraud.federation import checks, wire
 from qfraud.federation.link import DEFAULT_MESSAGE_MEGABYTES, MEGABYTE
-from qfraud.federation.messages import ClientStatus, RunConfig, Update
+from qfraud.federation.messages import ClientStatus, Pool, RunConfig, Update
+from qfraud.federation.planning import pooled_profile
+from qfraud.model_api.settings import TrainingSettings
 from qfraud.privacy.secure_aggregation import NUMBER_BYTES
+from qfraud.statistics.profile import Profile
 from qfraud.statistics.queries import Columns, DivisibleQuery, Query
 from qfraud_server.agreement import agreed_columns
-from qfraud_server.roll_call import RollCall
+from qfraud_server.roll_call import RollCall, listed_names
 from qfraud_server.secure_aggregation import Journal, SecureAggregation, Sum, SumRequest
 from qfraud_server.strategies import Aggregator
 
 log = logging.getLogger(__name__)
+
+_MOST_SURVEYS = 5
 
 
 @dataclass
@@ -29,6 +35,7 @@ class FederationState:
     columns: Columns | None = None
     present: list[str] = field(default_factory=list)  # in the last round, or else in the statistics
     momenta: Floats = field(default_factory=lambda: np.empty(0))  # of the strategy
+    pool: Pool | None = None
 
 
 class GridFederation:
@@ -65,6 +72,47 @@ class GridFederation:
 
         kind = wire.query_type(wire.STATUS_ACTION)
         return list(self._roll.ask("the status report", kind, RecordDict(), read).values())
+
+    def survey(self, settings: TrainingSettings) -> Profile | None:
+        """The profile of those banks that pass their own check against it.
+
+        Until there is a new one, the last goes with each request, and keeps the others out.
+        """
+        failed: set[str] = set()
+        for _ in range(_MOST_SURVEYS):
+            try:
+                profile = pooled_profile(self, settings)
+            except QFraudError as error:
+                if not failed:
+                    raise
+                raise InputError(f"{self._too_few_without(failed)}. The server {error}") from None
+            if profile is None:
+                return None
+            self.state.pool = Pool(profile=profile, banks=tuple(banks := self.state.present))
+            passed = self._roll.ask(
+                "the check of the data",
+                wire.query_type(wire.CHECK_ACTION),
+                RecordDict({wire.CONFIG: self._config(RunConfig(settings))}),
+                lambda content: None,
+                only=banks,
+                fewest=1,
+            )
+            if not (failed := {*banks} - passed.keys()):
+                break
+            if len(passed) < self._roll.quorum:
+                log.warning("%s", self._too_few_without(failed))
+            else:
+                log.warning("The run goes on without %s", listed_names(sorted(failed)))
+            if settings.epsilon:  # the budget pays for one profile
+                break
+        return profile
+
+    def _too_few_without(self, failed: set[str]) -> str:
+        return (
+            f"{listed_names(sorted(failed))} did not pass the check of the data, and the rest are "
+            f"fewer than the quorum of {self._roll.quorum}. The run needs that data mended, or "
+            "its client started with --allow-different, or else a lower --quorum"
+        )
 
     def total(self, run_config: RunConfig, query: Query, array: Floats | None = None) -> Floats:
         if not isinstance(query, DivisibleQuery) or math.prod(query.shape()) <= self._most_numbers:
@@ -143,5 +191,5 @@ class GridFederation:
         return Update(combined, total_weight, loss, clients=len(state.present))
 
     def _config(self, run_config: RunConfig) -> ConfigRecord:
-        terms = wire.Terms(self._run, self.columns())
+        terms = wire.Terms(self._run, self.columns(), self.state.pool)
         return wire.pack_run_config(run_config, terms, self._as_stored)

@@ -17,6 +17,7 @@ from qfraud.core.errors import InputError, QFraudError
 from qfraud.core.failures import StorageError
 from qfraud.core.files import PRIVATE_MODE, narrow_mode
 from qfraud.federation.events import Event, Logged
+from qfraud.federation.messages import Pool
 from qfraud.federation.progress import Best, Progress, RoundReport
 from qfraud.model_api.model_file import MODEL_FILE_NAME
 from qfraud.model_api.plan import Plan
@@ -146,6 +147,7 @@ class RunStore(Journal):
                     columns=columns.model_dump_json(),
                     class_counts=json.dumps(progress.class_counts.tolist()),
                     judged_on=progress.evaluated_on,
+                    pool=state.pool.model_dump_json() if state.pool else "",
                 )
             self._set(
                 weights=_to_bytes(progress.weights),
@@ -168,6 +170,8 @@ class RunStore(Journal):
             scores = (
                 _from_bytes(sums).reshape(2, -1) if (sums := facts.get("best_scores")) else None
             )
+            if pool := Pool.model_validate_json(text) if (text := facts.get("pool")) else None:
+                self._spellings[pool.model_dump_json()] = text
             progress = Progress(
                 Plan.model_validate_json(facts["plan"]),
                 np.array(json.loads(facts["class_counts"])),
@@ -175,12 +179,13 @@ class RunStore(Journal):
                 _from_bytes(facts["weights"]),
                 Best(number, _from_bytes(facts["best_weights"]), loss, tuple(rows), scores),
                 [RoundReport(**json.loads(report)) for (report,) in reports],
+                pool.profile if pool else None,
             )
             columns = Columns.model_validate_json(facts["columns"])
             momenta = _from_bytes(facts["momenta"])
             self._spellings[progress.plan.model_dump_json()] = facts["plan"]
             self._spellings[columns.model_dump_json()] = facts["columns"]
-            return progress, FederationState(columns, json.loads(facts["present"]), momenta)
+            return progress, FederationState(columns, json.loads(facts["present"]), momenta, pool)
 
     def as_stored(self, text: str) -> str:
         """The settings, plan or columns as this run first spelled them, perhaps in format 1."""

@@ -261,7 +261,7 @@ def stored_run(root, crash_at=None, settings=SETTINGS, overwrite=False):
 
 
 @hypothesis_settings(max_examples=12)
-@given(st.lists(st.integers(1, 21), min_size=1, max_size=3))
+@given(st.lists(st.integers(1, 23), min_size=1, max_size=3))
 def test_stops_at_any_step_leave_the_model_unchanged(tmp_path_factory, crashes):
     root = tmp_path_factory.mktemp("run")
     for crash_at in crashes:
@@ -271,7 +271,7 @@ def test_stops_at_any_step_leave_the_model_unchanged(tmp_path_factory, crashes):
         assert_same_model(model_in(root / str(place)), undisturbed(0, 1, 2).model)
 
 
-IN_ROUND_TWO = 12  # the columns, seven sums, the status, and round 1 with its scores come before
+IN_ROUND_TWO = 14  # after the columns, eight sums, the check, the status, round 1 and its scores
 
 
 def test_a_round_asked_for_again_gets_the_stored_reply(tmp_path, caplog):

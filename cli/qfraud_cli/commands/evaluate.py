@@ -1,6 +1,7 @@
 """Measure a model on labelled transactions."""
 
 import argparse
+from collections import deque
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model_and_data(parser)
     for name, text in _evaluations().items():
         parser.add_argument(option_for(name), type=Path, metavar="FILE", help=text)
+    arguments.add_allow_drift(parser)
     arguments.add_json(parser)
     arguments.add_settings(parser, "weighting", SamplingSettings)
     device.add_scoring_backend(parser)
@@ -43,12 +45,15 @@ def run(given: argparse.Namespace) -> None:
     data = open_files(given.data, columns)  # first, since loading a model may take seconds
     detector = load(given.model_path, backend)
 
-    evaluate = partial(detector.evaluate_in, data, columns, fraud_rate)
+    evaluate = partial(detector.evaluate_in, data, columns, fraud_rate, given.allow_drift)
     if other is not None:
         method, path = detector.spec.evaluation(other), getattr(given, other)
-        evaluate = partial(method, detector, open_files([path], columns), data, columns, fraud_rate)
+        fitting = open_files([path], columns)
+        evaluate = partial(method, detector, fitting, data, columns, fraud_rate)
         if any(map(path.samefile, given.data)):
             raise InputError(f"{option_for(other)} needs other rows than it evaluates")
+        for source in (fitting, data):
+            deque(detector.read_checked(source, columns, given.allow_drift), 0)
     if not device.send_jobs(detector.backend, evaluate, given.json):
         return  # a dry run
     if other is None:

@@ -19,6 +19,7 @@ class _Reasons(Options):
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model_and_data(parser)
     parser.add_argument("--out", required=True, type=Path, metavar="FILE", help="the CSV to write")
+    arguments.add_allow_drift(parser)
     arguments.add_json(parser)
     arguments.add_settings(parser, "explaining", _Reasons)
     device.add_scoring_backend(parser)
@@ -43,13 +44,13 @@ def run(given: argparse.Namespace) -> None:
     check_score_path(given.out, detector)
 
     def rehearse() -> None:
-        for _, batch in detector.read(data, columns, with_ids=True):
+        for _, batch in detector.read_checked(data, columns, given.allow_drift, with_ids=True):
             detector.score_rows(batch)
 
     if not device.send_jobs(detector.backend, rehearse, given.json):
         return
     device.warn_of_other_noise(detector)
-    rows, alerts = write_scores(detector, data, columns, given.out, reasons)
+    rows, alerts = write_scores(detector, data, columns, given.out, reasons, given.allow_drift)
     if given.json:
         result = {"rows": rows, "alerts": alerts, "threshold": detector.threshold}
         console.print_json(result | device.backend_facts(detector.backend))

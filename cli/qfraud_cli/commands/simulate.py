@@ -5,6 +5,7 @@ from pathlib import Path
 
 from qfraud.backends import BackendChoice
 from qfraud.data.settings import ColumnSettings
+from qfraud.federation.check_settings import CheckSettings
 from qfraud.model_api.settings import TrainingSettings
 from qfraud_cli import arguments, console
 from qfraud_cli.data_files import settings_for_files
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_json(parser)
     arguments.add_settings(parser, "training", TrainingSettings)
     arguments.add_settings(parser, "clients", ShardingSettings)
+    arguments.add_settings(parser, "checks, with --bank", CheckSettings)
     arguments.add_settings(parser, "backend", BackendChoice)
     arguments.add_settings(parser, "mixed backends", GroupSettings)
     arguments.add_settings(parser, "columns", ColumnSettings)

@@ -11,3 +11,7 @@ class InputError(QFraudError, ValueError):
     """A file, a setting or an argument is wrong, and the user can mend it."""
 
     exit_code = 2
+
+
+class DriftError(InputError):
+    """The rows to be scored are far from those that the model learned from."""

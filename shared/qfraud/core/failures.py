@@ -19,10 +19,22 @@ class Failure(IntEnum):
     BAD_GROUP = 108
     BUDGET_SPENT = 109
     NO_MODEL = 110
+    FAILED_CHECK = 120
 
 
 class ColumnsError(InputError):
     """The bank lacks columns that the others have."""
+
+
+class CheckError(InputError):
+    """The bank's labels, units or empty columns look like a mistake."""
+
+    @classmethod
+    def of(cls, whose: str, problems: list[str]) -> "CheckError":
+        return cls(
+            f"{whose} fails its check: {'; '.join(problems)}. Mend the data, or add "
+            "--allow-different if it really is like that"
+        )
 
 
 class NoModelError(InputError):
@@ -68,6 +80,7 @@ _FAILURES: dict[Failure, tuple[type[Exception], str]] = {
     Failure.BAD_GROUP: (GroupError, "it refuses this group; see its --min-group"),
     Failure.BUDGET_SPENT: (BudgetError, "its privacy budget is spent"),
     Failure.NO_MODEL: (NoModelError, "it has not installed the model"),
+    Failure.FAILED_CHECK: (CheckError, "its data failed its own check, and its log says why"),
     Failure.BAD_DATA: (InputError, "its data or settings are at fault"),
     Failure.INTERNAL: (Exception, "it met an error"),
 }

@@ -12,7 +12,7 @@ from qfraud.core.errors import QFraudError
 from qfraud.federation.best_round import beats
 from qfraud.federation.events import Events, Planned, RoundEnded, StatusesReported, TrainingEnded
 from qfraud.federation.messages import Federation, RunConfig
-from qfraud.federation.planning import agree_on_a_plan, ask
+from qfraud.federation.planning import Survey, agree_on_a_plan, ask
 from qfraud.federation.progress import Best, Outcome, Progress, RoundReport
 from qfraud.metrics.calibration import Calibration
 from qfraud.metrics.histogram import COARSE_BINS, FINE_BINS, NOISY_BINS, ScoreHistogram
@@ -35,9 +35,11 @@ def coordinate(
     *,
     resume: Progress | None = None,
     start: Model | None = None,
+    survey: Survey | None = None,
 ) -> Outcome:
     """`resume` takes what the events give. `start` stands for the model of `start_from`."""
-    events, progress = events or Events(), resume or agree_on_a_plan(federation, settings, start)
+    events = events or Events()
+    progress = resume or agree_on_a_plan(federation, settings, start, survey)
     events.emit(Planned(progress))
     _train(federation, settings, progress, events)
     events.emit(TrainingEnded())
@@ -59,6 +61,7 @@ def coordinate(
         best_round=progress.best.number,
         settings=settings.model_dump(mode="json"),
         versions=library_versions(),
+        profile=progress.profile,
     )
     test, model = _scores(federation, settings, plan, weights, "test"), Model(card, weights)
     columns, statuses = federation.columns(), federation.statuses()

@@ -15,6 +15,7 @@ from qfraud.model_api.plan import Plan
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.model_api.spec import model_spec
 from qfraud.privacy.ledger import Budget
+from qfraud.statistics.profile import Profile
 from qfraud.statistics.queries import Columns, Query
 
 # The names under which `RunConfig.fingerprint` spells an object, if not by its key.
@@ -91,6 +92,13 @@ class Update:
     def mean_of(cls, terms: Floats, start: Floats) -> Self:
         mean = terms / (float(terms[-2]) or 1)
         return cls(start + mean[:-2], float(terms[-2]), float(mean[-1]))
+
+
+class Pool(Options):
+    """What a bank checks its rows against: the profile, and the banks whose rows are in it."""
+
+    profile: Profile
+    banks: tuple[str, ...]
 
 
 class ClientStatus(Options):

@@ -2,13 +2,14 @@
 
 import logging
 import math
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
 from qfraud.core.seeds import stream
-from qfraud.data.names import listed, require_columns
+from qfraud.data.names import DERIVED, column_key, listed, require_columns
 from qfraud.federation.messages import Federation, RunConfig
 from qfraud.federation.progress import Best, Progress
 from qfraud.metrics.histogram import legitimate_weight
@@ -18,7 +19,8 @@ from qfraud.model_api.settings import TrainingSettings
 from qfraud.model_api.spec import model_spec
 from qfraud.privacy.denoising import denoised
 from qfraud.statistics.federated import FederatedStatistics
-from qfraud.statistics.queries import ClassCounts, Columns, Query, Split
+from qfraud.statistics.profile import AMOUNTS, Profile
+from qfraud.statistics.queries import ClassCounts, Columns, ProfileCounts, Query, Split
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +29,8 @@ _RATE_FACTOR = 0.3  # of the preset's learning rate, so that a start model is ad
 # on all rows. Weighting by rows would also give their number away.
 _PRIVATE = {"weighting": "equal", "fraud_weight": None, "cosine_decay": True}
 _PRIVATE_STEPS = {"rounds": 60, "local_steps": 1, "sampling_rate": 0.1, "clip_norm": 1.0}
+
+Survey = Callable[[TrainingSettings], Profile | None]  # `pooled_profile`, with the banks' checks
 
 
 def ask(
@@ -39,11 +43,27 @@ def ask(
     return denoised(query, total, run_config.moments_fraction)
 
 
+def pooled_profile(federation: Federation, settings: TrainingSettings) -> Profile | None:
+    """The time has none, since it is each bank's own affair."""
+    columns = _usable_columns(federation, settings)
+    names = [name for name in columns.names if name != columns.time]
+    if not (names := sorted(n for n in names if not n.startswith(DERIVED) or n in AMOUNTS)):
+        return None
+    codes = sorted({*map(column_key, settings.category)} & {*names})
+    query = ProfileCounts(columns=tuple(names), codes=tuple(codes), capped=not settings.epsilon)
+    return Profile.of(names, codes, ask(federation, RunConfig(settings), query))
+
+
 def agree_on_a_plan(
-    federation: Federation, settings: TrainingSettings, start: Model | None = None
+    federation: Federation,
+    settings: TrainingSettings,
+    start: Model | None = None,
+    survey: Survey | None = None,
 ) -> Progress:
+    """The `survey` comes first, so that a bank which it turns away is in no other statistic."""
     spec, start = model_spec(settings.model), start or start_model(settings)
     columns = _usable_columns(federation, settings)
+    profile = survey(settings) if survey else pooled_profile(federation, settings)
     counts = ask(federation, RunConfig(settings), ClassCounts())
     if settings.learning == "unsupervised":
         counts[:2, 1] = 0  # which noise would hide
@@ -60,7 +80,7 @@ def agree_on_a_plan(
         statistics = federated_statistics(federation, settings, counts[0])
         plan = _private_if_asked(spec.plan(settings, statistics), settings, counts[0])
         weights = spec.initial_weights(plan, statistics, stream(settings.seed, "start"))
-    return Progress(plan, counts, evaluated_on, weights, Best(0, weights), [])
+    return Progress(plan, counts, evaluated_on, weights, Best(0, weights), [], profile)
 
 
 def federated_statistics(

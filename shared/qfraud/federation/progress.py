@@ -10,6 +10,7 @@ from qfraud.metrics.chance import beats_chance
 from qfraud.metrics.histogram import ScoreHistogram
 from qfraud.model_api.model_file import Model
 from qfraud.model_api.plan import Plan
+from qfraud.statistics.profile import Profile
 from qfraud.statistics.queries import Split
 
 
@@ -49,6 +50,7 @@ class Progress:
     weights: Floats
     best: Best
     history: list[RoundReport]
+    profile: Profile | None = None
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from pydantic import TypeAdapter
 
 from qfraud.core.arrays import Floats
 from qfraud.core.failures import UnreadableError
-from qfraud.federation.messages import ClientStatus, RunConfig, Update
+from qfraud.federation.messages import ClientStatus, Pool, RunConfig, Update
 from qfraud.model_api.plan import Plan
 from qfraud.model_api.registry import load_model
 from qfraud.model_api.settings import TrainingSettings
@@ -33,9 +33,9 @@ ROUND = "server-round"
 
 VALUES, STEP, MASKED = "values", "step", "masked"
 
-QUERY_ACTIONS = ("columns", "status", "sum", "model", "greet", "deal", "unmask")
-COLUMNS_ACTION, STATUS_ACTION, SUM_ACTION, MODEL_ACTION = QUERY_ACTIONS[:4]
-GREET_ACTION, DEAL_ACTION, UNMASK_ACTION = QUERY_ACTIONS[4:]
+QUERY_ACTIONS = ("columns", "status", "sum", "model", "check", "greet", "deal", "unmask")
+COLUMNS_ACTION, STATUS_ACTION, SUM_ACTION, MODEL_ACTION, CHECK_ACTION = QUERY_ACTIONS[:5]
+GREET_ACTION, DEAL_ACTION, UNMASK_ACTION = QUERY_ACTIONS[5:]
 
 _NPY_START = 10  # the magic string, the version and the header's length
 
@@ -50,6 +50,7 @@ class Terms:
 
     run: str
     columns: Columns
+    pool: Pool | None = None  # with every request, so that a bank which comes late checks too
 
 
 @contextmanager
@@ -119,6 +120,8 @@ def pack_run_config(
     config = ConfigRecord({"settings": settings, "run": terms.run, "columns": columns})
     if plan:
         config["plan"] = plan
+    if terms.pool:
+        config["pool"] = as_stored(terms.pool.model_dump_json())
     return config
 
 
@@ -126,7 +129,8 @@ def unpack_run_config(content: RecordDict) -> tuple[RunConfig, Terms]:
     with _reading("set of settings"):
         config = _record(content, CONFIG, ConfigRecord)
         settings, plan = texts = str(config["settings"]), str(config.get("plan", ""))
-        terms = Terms(str(config["run"]), _parsed(Columns, str(config["columns"])))
+        pool = _parsed(Pool, str(config["pool"])) if "pool" in config else None
+        terms = Terms(str(config["run"]), _parsed(Columns, str(config["columns"])), pool)
         model = json.loads(settings)["model"]
     load_model(str(model)[:64])  # a bank that lacks the model hears so by name
     with _reading("set of settings"):

@@ -21,6 +21,7 @@ from qfraud.data.sources import Source, open_frames
 from qfraud.features.derivations import Batch
 from qfraud.features.pipeline import Pipeline
 from qfraud.inference.column_explainer import ColumnExplainer
+from qfraud.inference.drift import Batches, DriftCheck
 from qfraud.inference.explanation import Explainer, Explanation
 from qfraud.metrics.chance import beats_chance, verdict
 from qfraud.metrics.histogram import ScoreHistogram
@@ -35,7 +36,8 @@ class Detector:
     model does not need are ignored. For a graph model the table holds the transfers, and
     `accounts` the accounts, if the model scores those. Keywords such as `label="Outcome"` or
     `source="payer"` name a column whose role differs from training's. Bad input raises
-    `InputError`.
+    `InputError`. 200 rows or more that are far from the training rows raise `DriftError`, a kind
+    of it, unless `allow_drift` is given.
 
     Args:
         model: The contents of a model file.
@@ -67,7 +69,12 @@ class Detector:
         return self.network.blocks.split(self.model.weights.copy())
 
     def score(
-        self, table: pd.DataFrame, accounts: pd.DataFrame | None = None, **columns: Any
+        self,
+        table: pd.DataFrame,
+        accounts: pd.DataFrame | None = None,
+        *,
+        allow_drift: bool = False,
+        **columns: Any,
     ) -> Floats:
         """A number from 0 to 1 for each row, or each account; higher is more suspicious."""
         is_plain = accounts is None and not (columns or self.schema.is_graph)
@@ -75,7 +82,7 @@ class Detector:
         if is_plain and is_one_row and table.columns.is_unique:
             row = zip(table.columns.tolist(), table.to_numpy(object)[0], strict=True)
             return np.array([self.score_one(dict(row))])
-        ((_, rows),) = self.read(*self._open(table, accounts, columns))
+        ((_, rows),) = self.read_checked(*self._open(table, accounts, columns), allow_drift)
         return self.score_rows(rows)
 
     def score_one(self, transaction: Mapping[Any, Any]) -> float:
@@ -83,10 +90,15 @@ class Detector:
         return float(self._scores(self.pipeline.one(dict(transaction)))[0])
 
     def predict(
-        self, table: pd.DataFrame, accounts: pd.DataFrame | None = None, **columns: Any
+        self,
+        table: pd.DataFrame,
+        accounts: pd.DataFrame | None = None,
+        *,
+        allow_drift: bool = False,
+        **columns: Any,
     ) -> Flags:
         """Whether each score reaches the threshold."""
-        return self.score(table, accounts, **columns) >= self.threshold
+        return self.score(table, accounts, allow_drift=allow_drift, **columns) >= self.threshold
 
     def evaluate(
         self,
@@ -94,10 +106,11 @@ class Detector:
         accounts: pd.DataFrame | None = None,
         *,
         fraud_rate: float | None = None,
+        allow_drift: bool = False,
         **columns: Any,
     ) -> dict[str, Any]:
         """The metrics of `qfraud evaluate --json`. `fraud_rate` is for down-sampled data."""
-        return self.evaluate_in(*self._open(table, accounts, columns), fraud_rate)
+        return self.evaluate_in(*self._open(table, accounts, columns), fraud_rate, allow_drift)
 
     def explain(
         self,
@@ -124,6 +137,13 @@ class Detector:
             settings.refuse_graph_options(self.model.card.plan.model)
         return load_for_scoring(data, self.schema, self.pipeline.columns, settings, **wanted)
 
+    def read_checked(
+        self, data: Source, settings: ColumnSettings, allow_drift: bool, **wanted: bool
+    ) -> Batches:
+        """As `read`. Far drift raises by the time that the last batch has been taken."""
+        batches = self.read(data, settings, **wanted)
+        return self._drift.watched(data, batches, allow_drift) if self._drift else batches
+
     def score_rows(self, rows: Rows) -> Floats:
         if len(chunks := rows.chunks()) == 1:
             return self._scores(self.pipeline(rows))
@@ -140,9 +160,13 @@ class Detector:
         return scores.metrics(self.threshold) | verdict(beats_chance(scores, self.threshold))
 
     def evaluate_in(
-        self, data: Source, settings: ColumnSettings, fraud_rate: float | None
+        self,
+        data: Source,
+        settings: ColumnSettings,
+        fraud_rate: float | None,
+        allow_drift: bool = False,
     ) -> dict[str, Any]:
-        batches = self.read(data, settings, with_labels=True)
+        batches = self.read_checked(data, settings, allow_drift, with_labels=True)
         return self.metrics((rows for _, rows in batches), fraud_rate)
 
     def explain_in(self, data: Source, settings: ColumnSettings, row: object) -> Explanation:
@@ -161,6 +185,15 @@ class Detector:
     def explainer(self) -> Explainer:
         explainer: Explainer = (self.spec.explainer() or ColumnExplainer)(self.model)
         return explainer
+
+    @cached_property
+    def _drift(self) -> DriftCheck | None:
+        card = self.model.card
+        if card.profile is None or card.profile.columns.keys().isdisjoint(
+            card.plan.feature_titles()
+        ):
+            return None
+        return DriftCheck(self.model, card.profile)
 
     @property
     def spread(self) -> Spread:

@@ -37,7 +37,12 @@ def check_score_path(out: Path, detector: Detector) -> None:
 
 
 def write_scores(
-    detector: Detector, data: Source, settings: ColumnSettings, out: Path, reasons: int = 0
+    detector: Detector,
+    data: Source,
+    settings: ColumnSettings,
+    out: Path,
+    reasons: int = 0,
+    allow_drift: bool = False,
 ) -> tuple[int, int]:
     """Each row's id, score, alert and `reasons` as CSV. Returns the numbers of rows and alerts."""
 
@@ -54,7 +59,7 @@ def write_scores(
                 why[: len(causes), place] = causes
         return ids, csv_lines([ids, scores, flagged.astype(np.int8), *why]), len(places)
 
-    batches = detector.read(data, settings, with_ids=True)
+    batches = detector.read_checked(data, settings, allow_drift, with_ids=True)
     pieces = ((ids.iloc[c], rows.take(c)) for ids, rows in batches for c in rows.chunks())
     # Reasons come from the exact backend, so they can use all cores whatever gave the scores.
     spread: Spread = map if detector.schema.is_graph else threaded_map

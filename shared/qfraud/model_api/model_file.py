@@ -23,6 +23,7 @@ from qfraud.model_api.format_1 import upgraded_plan
 from qfraud.model_api.plan import Plan
 from qfraud.model_api.registry import load_model
 from qfraud.model_api.spec import model_spec
+from qfraud.statistics.profile import Profile
 
 MODEL_FILE_NAME = "model.qfraud"
 FORMAT_VERSION = 2
@@ -41,6 +42,7 @@ class ModelCard(Options):
     best_round: int
     settings: dict[str, Any]  # a record of the run, the seed among it
     versions: dict[str, str]
+    profile: Profile | None = None  # of the training rows; an older model has none
 
 
 @dataclass(frozen=True)

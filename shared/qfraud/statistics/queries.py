@@ -12,6 +12,7 @@ from qfraud.data.limits import CATEGORY_BUCKETS, MAX_COLUMNS
 from qfraud.data.schema import ColumnNames, Schema
 from qfraud.features.feature import Feature
 from qfraud.metrics.histogram import FINE_BINS, ScoreHistogram
+from qfraud.statistics.profile import BINS
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
@@ -82,6 +83,17 @@ class CategoryCounts(DivisibleQuery):
         return len(self.columns), 2, CATEGORY_BUCKETS
 
 
+class ProfileCounts(DivisibleQuery):
+    """For each column and class, the rows in each bin of a profile, and then all of them."""
+
+    kind: Literal["profile_counts"] = "profile_counts"
+    codes: ColumnNames = ()  # as in `Profile`
+    capped: bool = True  # a class with over MOST_ROWS is scaled down to that many
+
+    def shape(self) -> tuple[int, ...]:
+        return len(self.columns), 2, BINS + 1
+
+
 class Moments(Options):
     """For each class and feature: the count, sum and sum of squares of values cut at ±`limit`."""
 
@@ -106,7 +118,7 @@ class Scores(Options):
 
 # All but ClassCounts and Scores are about the training rows alone.
 Query = Annotated[
-    ClassCounts | CellCounts | CountsBelow | CategoryCounts | Moments | Scores,
+    ClassCounts | CellCounts | CountsBelow | CategoryCounts | ProfileCounts | Moments | Scores,
     Field(discriminator="kind"),
 ]
 

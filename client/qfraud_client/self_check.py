@@ -1,0 +1,41 @@
+"""A client's check of its own data: alone, and then against each profile that the server sends."""
+
+import logging
+
+from qfraud.core.failures import CheckError
+from qfraud.data.rows import Rows
+from qfraud.federation.data_check import Findings, check_rows
+from qfraud.federation.messages import Pool
+from qfraud.federation.participant import Participant
+from qfraud.model_api.settings import TrainingSettings
+
+log = logging.getLogger(__name__)
+
+
+class SelfCheck:
+    def __init__(self, participant: Participant, allow_different: bool) -> None:
+        self._participant, self._allow_different = participant, allow_different
+        self._checked: tuple[TrainingSettings, Pool] | None = None
+        self._found, self._said = Findings(), set[str]()
+
+    def alone(self, rows: Rows) -> None:
+        self._act_on(check_rows(rows, pool_to_come=True))
+
+    def against(self, pool: Pool, settings: TrainingSettings) -> None:
+        """It raises for every request, in case the node outlives the first."""
+        if self._checked != (settings, pool):
+            rows, name = self._participant.splits(settings)["train"], self._participant.name
+            self._found = check_rows(
+                rows, pool.profile, in_profile=name in pool.banks, capped=not settings.epsilon
+            )
+            self._checked = settings, pool
+        self._act_on(self._found)
+
+    def _act_on(self, found: Findings) -> None:
+        name = self._participant.name
+        if found.problems and not self._allow_different:
+            raise CheckError.of(f"the data of {name}", found.problems)
+        for finding in (*found.problems, *found.warnings):
+            if finding not in self._said:
+                self._said.add(finding)
+                log.warning("At %s, %s", name, finding)
