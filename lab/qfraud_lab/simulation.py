@@ -88,13 +88,18 @@ def simulate(
         make_participant(shard.name, shard.rows, shard.test, choice, new_run=True)
         for shard, choice in zip(shards, choices, strict=True)
     ]
-    outcome = federate(participants, TrainingSettings.pick(settings), events)
+    # Shards that were dealt from one table differ only as they were made to.
+    checked = settings.bank is not None and not settings.allow_different
+    outcome = federate(participants, TrainingSettings.pick(settings), events, checked)
     record = settings.model_dump(mode="json", exclude={"accounts"}) | {"clients": len(shards)}
     return replace(outcome, model=outcome.model.changed(settings=record))
 
 
 def federate(
-    participants: Sequence[Participant], settings: TrainingSettings, events: Events | None = None
+    participants: Sequence[Participant],
+    settings: TrainingSettings,
+    events: Events | None = None,
+    checked: bool = False,
 ) -> Outcome:
     """One person owns every shard here, who agrees to what the settings need and may see all.
 
@@ -102,7 +107,10 @@ def federate(
     """
     clear, _ = settings.needs_in_the_clear(len(participants)) or ("nothing", "")
     consent = Consent(allow_clear=clear)
-    clients = [build_client_app(bank, _stop_the_run, consent=consent) for bank in participants]
+    clients = [
+        build_client_app(bank, _stop_the_run, consent=consent, allow_different=not checked)
+        for bank in participants
+    ]
     outcomes: list[Outcome] = []
     run_in_process(build_server_app(settings, events or Events(), outcomes.append), clients)
     (outcome,), query = outcomes, Scores(part="test", bins=FINE_BINS)

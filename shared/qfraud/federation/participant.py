@@ -32,7 +32,7 @@ from qfraud.model_api.plan import Plan
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.model_api.spec import model_spec
 from qfraud.privacy.ledger import PrivacyLedger
-from qfraud.statistics import answers, queries
+from qfraud.statistics import answers, binning, queries
 from qfraud.statistics.queries import SPLITS, Columns, Query, Split
 
 log = logging.getLogger(__name__)
@@ -113,6 +113,8 @@ class Participant:
                 return answers.counts_below(splits["train"], query, _given(array))
             case queries.CategoryCounts():
                 return answers.category_counts(splits["train"], query)
+            case queries.ProfileCounts():
+                return binning.profile_counts(splits["train"], query)
             case queries.Moments():
                 return answers.moments(splits["train"], query)
             case queries.Scores(part=split, bins=bins):

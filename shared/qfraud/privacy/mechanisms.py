@@ -15,6 +15,7 @@ from qfraud.statistics import queries
 from qfraud.statistics.queries import SPLITS, Query, Split
 
 _COUNTS, _CELLS, _QUANTILES, _CATEGORIES = 0.03, 0.01, 0.05, 0.03  # fractions of the budget
+_PROFILE = 0.01
 _MOMENT_FRACTIONS = np.array([0.1, 0.6, 0.3])  # among counts, sums and squares
 _SCORE_SUM_FRACTION = 0.01  # for each of a histogram's three sums
 
@@ -27,7 +28,7 @@ class Mechanism(NamedTuple):
 
 def statistics_fraction(moments_fraction: float) -> float:
     """What the training rows have spent before the first round, at most."""
-    fixed = _COUNTS + _CELLS + _QUANTILES + _CATEGORIES
+    fixed = _COUNTS + _CELLS + _QUANTILES + _CATEGORIES + _PROFILE
     return fixed + moments_fraction
 
 
@@ -43,6 +44,11 @@ def mechanism(query: Query, moments_fraction: float) -> Mechanism:
             return Mechanism(train, _QUANTILES, math.sqrt(query.columns_in_all))
         case queries.CategoryCounts():
             return Mechanism(train, _CATEGORIES, math.sqrt(query.columns_in_all))
+        case queries.ProfileCounts(capped=capped):
+            # A row is in one bin and in the total. A cap samples the rows, which has no such bound.
+            if capped:
+                raise ValueError("a capped profile is not private")
+            return Mechanism(train, _PROFILE, math.sqrt(2 * query.columns_in_all))
         case queries.Moments(features=features, limit=limit):
             scales = limit ** np.arange(3) * np.sqrt(len(features) / _MOMENT_FRACTIONS)
             return Mechanism(train, moments_fraction, scales[:, None, None])
