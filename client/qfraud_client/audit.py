@@ -22,6 +22,7 @@ _KINDS = {
     wire.query_type(wire.GREET_ACTION): "public_key",
     wire.query_type(wire.DEAL_ACTION): "sealed_shares",
     wire.query_type(wire.UNMASK_ACTION): "unmasking_shares",
+    wire.query_type(wire.CHECK_ACTION): "check_passed",
     wire.query_type(wire.MODEL_ACTION): "receipt",
 }
 

@@ -8,13 +8,14 @@ from flwr.clientapp import ClientApp
 
 from qfraud.backends import BackendChoice
 from qfraud.data.dataset import Dataset
-from qfraud.data.loader import load_for_training
+from qfraud.data.loader import TrainingData, load_for_training
 from qfraud.data.roles import no_label
 from qfraud.data.rows import Rows
 from qfraud.data.splits import banks_test_stream
 from qfraud_client.app import build_client_app
 from qfraud_client.origin import data_digest
 from qfraud_client.participants import make_participant
+from qfraud_client.self_check import SelfCheck
 from qfraud_client.settings import BankSettings
 from qfraud_client.state import ClientState
 
@@ -37,14 +38,29 @@ def bank_app(
         "%s has %d rows to learn from and %d to test on, and runs on %s",
         *(name, len(rows), len(test), participant.status().backend),
     )
+    SelfCheck(participant, settings.allow_different).alone(rows)
     state = ClientState(folder, data_digest(paths, test_paths, settings), on_model)
-    return build_client_app(participant, on_error, consent=settings, limits=settings, state=state)
+    return build_client_app(
+        participant,
+        on_error,
+        consent=settings,
+        limits=settings,
+        state=state,
+        allow_different=settings.allow_different,
+    )
 
 
 def bank_rows(
     paths: Sequence[Path], test_paths: Sequence[Path], settings: BankSettings
 ) -> tuple[Rows, Rows]:
     """The rows to learn from, and those to test on. The server names the model later."""
+    data = bank_data(paths, test_paths, settings)
+    return data.rows, data.test
+
+
+def bank_data(
+    paths: Sequence[Path], test_paths: Sequence[Path], settings: BankSettings
+) -> TrainingData:
     as_graph = settings.graph or settings.graph_options() or Dataset(paths, settings.id).transfers
     data = load_for_training(
         paths,
@@ -60,4 +76,4 @@ def bank_rows(
         some = f"{unlabelled:,} rows have no label"
         which = some if rows.schema.label else no_label(rows.frame.columns.tolist())
         log.warning("%s. Only a model that needs no labels learns from such rows", which)
-    return rows, data.test
+    return data

@@ -10,6 +10,7 @@ from qfraud.core.failures import ClearError, LimitError
 from qfraud.core.options import Options, option_for
 from qfraud.data.limits import MAX_COLUMNS
 from qfraud.data.settings import ColumnSettings
+from qfraud.federation.check_settings import CheckSettings
 from qfraud.federation.link import DEFAULT_MESSAGE_MEGABYTES, DEFAULT_PORT, MEGABYTE
 from qfraud.model_api.settings import MAX_QUBITS, TrainingSettings
 from qfraud.privacy.secure_aggregation import MAX_MEMBERS, NUMBER_BYTES, SMALLEST_GROUP
@@ -97,7 +98,7 @@ class DataKind(Options):
     )
 
 
-class BankSettings(Consent, Limits, DataKind, ColumnSettings, BackendChoice):
+class BankSettings(Consent, Limits, DataKind, CheckSettings, ColumnSettings, BackendChoice):
     pass
 
 

@@ -291,8 +291,9 @@ def test_a_run_goes_on_once_the_bank_that_spoiled_a_round_or_the_statistics_is_m
             return replace(super().train(*request), aggregation_weight=1e10)
 
     class Unlabelled(Participant):
-        def total(self, *request):
-            return super().total(*request) * [1, 0]
+        def total(self, run_config, query, array=None):
+            total = super().total(run_config, query, array)
+            return total * [1, 0] if query.kind == "class_counts" else total
 
     for kind, words in ((Unlabelled, "no fraud is left"), (Spoiler, "has spoiled round 1")):
         with (

@@ -6,6 +6,7 @@ from pathlib import Path
 from qfraud.backends import BackendChoice
 from qfraud.core.process import stopping_on_sigterm
 from qfraud.data.settings import ColumnSettings
+from qfraud.federation.check_settings import CheckSettings
 from qfraud_cli import arguments
 from qfraud_client.settings import ClientSettings, Consent, DataKind, Limits, NodeSettings
 
@@ -22,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_settings(parser, "network", NodeSettings)
     arguments.add_settings(parser, "backend", BackendChoice)
     arguments.add_settings(parser, "data", DataKind)
+    arguments.add_settings(parser, "checks", CheckSettings)
     arguments.add_settings(parser, "columns", ColumnSettings)
     arguments.add_settings(parser, "privacy", Consent)
     arguments.add_settings(parser, "what the server may ask", Limits)
