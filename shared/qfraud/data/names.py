@@ -66,7 +66,12 @@ def log_left_out(reasons: Mapping[str, str], titles: Mapping[str, str] | None = 
     for column, reason in reasons.items():
         columns[reason].append((titles or {}).get(column, column))
     for reason, names in columns.items():
-        log.info("Not a feature (%s): %s", reason, listed(names))
+        log.info(
+            "Not a feature (%s): %s",
+            reason,
+            listed(names),
+            extra={"left_out": dict.fromkeys(names, reason)},
+        )
 
 
 def require_columns(

@@ -35,7 +35,8 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """The base of a model's classifier, which sets `_model` and annotates its own settings.
 
     The parameters are the command's options of the same names; None leaves one to the preset.
-    `random_state` is the seed, and `start_from` also takes a `Detector`.
+    `random_state` is the seed, and `start_from` also takes a `Detector`. With `allow_drift`, it
+    also predicts for rows that are far from the training rows.
 
     Attributes:
         classes_: The two classes. Fraud is the greater.
@@ -58,6 +59,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     alert_share: float | None = None
     start_from: str | Path | Detector | None = None
     backend: BackendChoice | str = "exact"
+    allow_drift: bool = False
     random_state: Any = 0
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -68,6 +70,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Every column of X may become a feature. Fraud is the greater of y's two classes."""
         given = self.get_params()
         backend, seed = given.pop("backend"), given.pop("random_state")
+        del given["allow_drift"]
         start = self.start_from.model if isinstance(self.start_from, Detector) else None
         given["start_from"] = None if start or not self.start_from else str(self.start_from)
         if not isinstance(seed, numbers.Integral):
@@ -102,7 +105,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         """Column 1 is the model's score."""
         check_is_fitted(self)
-        scores = self.detector_.score(self._table(X, fitting=False))
+        scores = self.detector_.score(self._table(X, fitting=False), allow_drift=self.allow_drift)
         return np.column_stack([1 - scores, scores])
 
     def predict(self, X: Any) -> NDArray[Any]:
