@@ -78,14 +78,14 @@ class GridFederation:
 
         Until there is a new one, the last goes with each request, and keeps the others out.
         """
-        failed: set[str] = set()
+        too_few = ""
         for _ in range(_MOST_SURVEYS):
             try:
                 profile = pooled_profile(self, settings)
             except QFraudError as error:
-                if not failed:
+                if not too_few:
                     raise
-                raise InputError(f"{self._too_few_without(failed)}. The server {error}") from None
+                raise InputError(f"{too_few}. The server {error}") from None
             if profile is None:
                 return None
             self.state.pool = Pool(profile=profile, banks=tuple(banks := self.state.present))
@@ -99,17 +99,16 @@ class GridFederation:
             )
             if not (failed := {*banks} - passed.keys()):
                 break
-            if len(passed) < self._roll.quorum:
-                log.warning("%s", self._too_few_without(failed))
-            else:
-                log.warning("The run goes on without %s", listed_names(sorted(failed)))
+            names = listed_names(sorted(failed))
+            too_few = self._too_few_without(names) if len(passed) < self._roll.quorum else ""
+            log.warning("%s", too_few or f"The run goes on without {names}")
             if settings.epsilon:  # the budget pays for one profile
                 break
         return profile
 
-    def _too_few_without(self, failed: set[str]) -> str:
+    def _too_few_without(self, names: str) -> str:
         return (
-            f"{listed_names(sorted(failed))} did not pass the check of the data, and the rest are "
+            f"{names} did not pass the check of the data, and the rest are "
             f"fewer than the quorum of {self._roll.quorum}. The run needs that data mended, or "
             "its client started with --allow-different, or else a lower --quorum"
         )
