@@ -1,5 +1,5 @@
 """What a client keeps on its own disk: a checkpoint of its last round, its secrets for the sum
-in progress, its privacy ledger, and the final model.
+in progress and for its resamples, its privacy ledger, and the final model.
 """
 
 import hashlib
@@ -7,12 +7,14 @@ import json
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from secrets import token_hex
+from typing import Literal
 
 import numpy as np
 import safetensors.numpy
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
@@ -21,7 +23,7 @@ from qfraud.core.files import PRIVATE_MODE, copy_atomically, write_atomically
 from qfraud.data.schema import Schema
 from qfraud.federation.checks import check_update
 from qfraud.federation.messages import RunConfig, Update
-from qfraud.federation.participant import Participant
+from qfraud.federation.participant import Participant, run_digest
 from qfraud.model_api.model_file import MODEL_FILE_NAME, parse_model
 from qfraud.privacy.ledger import LedgerFile, PrivacyLedger
 from qfraud.privacy.secure_aggregation.member import Secrets
@@ -34,6 +36,7 @@ CHECKPOINT_FILE_NAME = "checkpoint.safetensors"
 PREVIOUS_MODEL_FILE_NAME = "previous-model.qfraud"
 SECRETS_FILE_NAME = "sum-secrets.json"
 LEDGER_FILE_NAME = "privacy-ledger.json"
+RESAMPLE_FILE_NAME = "resample-secret.json"
 FORMAT_VERSION = 1
 
 
@@ -44,6 +47,12 @@ class _Checkpoint:
     update: Update
     optimiser: Floats
     origin: Origin
+    peers: tuple[str, ...] | None  # those that its resample was drawn for; None if it had none
+
+
+class _ResampleSecret(BaseModel):
+    format_version: Literal[1] = 1
+    secret: str = Field(default_factory=lambda: token_hex(32), pattern="^[0-9a-f]{64}$")
 
 
 class ClientState:
@@ -56,6 +65,21 @@ class ClientState:
         self._path = folder / CHECKPOINT_FILE_NAME
         self._last = _read_checkpoint(self._path) if self._path.exists() else None
         self._model_origin = model_origin(folder)
+        self._optimiser_before: Floats | None = None  # the last round
+
+    def prepare_resamples(self, participant: Participant, *, repeatable: bool) -> None:
+        """Give it this folder's secret, unless it has to draw what a simulation would.
+
+        Only the bank's own checkpoint can tell it to finish a run with exact answers.
+        """
+        if self._last and self._last.peers is None:
+            participant.exact_run = self._last.run
+        if not repeatable:
+            path = self.folder / RESAMPLE_FILE_NAME
+            stored = read_record(path, _ResampleSecret, "move it away to get a new secret")
+            if not path.exists():
+                self._write(RESAMPLE_FILE_NAME, stored)
+            participant.secret = bytes.fromhex(stored.secret)
 
     def check_data(self, run: str) -> None:
         """A run's statistics, weights and test rows hold only for the data that they came from."""
@@ -75,24 +99,32 @@ class ClientState:
         number: int,
         weights: Floats,
     ) -> Update:
-        """A round is trained once. Its reply is on disk before it leaves, in case it is lost."""
+        """A round is trained once. Its reply is on disk before it leaves, in case it is lost.
+
+        Only with other peers is it trained again: an update of the old draw would cancel.
+        """
         assert run_config.plan
         origin = Origin(run=run, data=self._data)
-        run = hashlib.sha256("".join((run, *run_config.texts())).encode()).hexdigest()
+        run = run_digest(run_config := replace(run_config, run=run))
+        peers = run_config.peers if participant.resample(run_config) else None
         request = hashlib.sha256(f"{number}:".encode() + weights.tobytes()).hexdigest()
         last = self._last if self._last and self._last.run == run else None
-        if last and last.request == request:
+        again = last is not None and last.request == request
+        if last and again and last.peers == peers:
             log.info("Round %d is asked for again, and gets the stored reply", number)
             return last.update
         optimiser = participant.work(run_config).trainer.state
         optimiser[:] = last.optimiser if last else 0
+        if again and self._optimiser_before is not None:
+            optimiser[:] = self._optimiser_before
+        before = optimiser.copy()
         update = participant.train(run_config, number, weights)
         # Before it is stored: an optimiser that has seen NaN would spoil every later round.
         check_update(update, run_config.plan.hyperparameters.weighting)
-        checkpoint = _Checkpoint(run, request, update, optimiser.copy(), origin)
+        checkpoint = _Checkpoint(run, request, update, optimiser.copy(), origin, peers)
         with writing_to(self.folder):
             write_atomically(self._path, _checkpoint_bytes(checkpoint), PRIVATE_MODE)
-        self._last = checkpoint
+        self._last, self._optimiser_before = checkpoint, before
         spent = participant.ledger.spent if run_config.settings.epsilon else None
         news = f"loss {update.loss:.4g}" if spent is None else f"ε spent {spent:.3g}"
         log.info("Round %d/%d: %s", number, run_config.plan.hyperparameters.rounds, news)
@@ -159,8 +191,8 @@ def _checkpoint_bytes(checkpoint: _Checkpoint) -> bytes:
         "optimiser": checkpoint.optimiser,
     }
     card = {"format_version": FORMAT_VERSION, "run": checkpoint.run, "request": checkpoint.request}
-    origin = {"origin": checkpoint.origin.model_dump()}
-    return safetensors.numpy.save(arrays, {"qfraud": json.dumps(card | origin)})
+    context = {"origin": checkpoint.origin.model_dump(), "peers": checkpoint.peers}
+    return safetensors.numpy.save(arrays, {"qfraud": json.dumps(card | context)})
 
 
 def _read_checkpoint(path: Path) -> _Checkpoint:
@@ -172,7 +204,8 @@ def _read_checkpoint(path: Path) -> _Checkpoint:
             weight, loss = file.get_tensor("share_and_loss").tolist()
             update = Update(file.get_tensor("weights"), weight, loss)
             optimiser, origin = file.get_tensor("optimiser"), Origin(**card.get("origin", {}))
-            return _Checkpoint(card["run"], card["request"], update, optimiser, origin)
+            peers = None if card.get("peers") is None else tuple(card["peers"])
+            return _Checkpoint(card["run"], card["request"], update, optimiser, origin, peers)
     except (
         safetensors.SafetensorError,
         OSError,

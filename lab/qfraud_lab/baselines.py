@@ -58,7 +58,7 @@ def one_bank_alone(shards: Sequence[Shard], settings: TrainingSettings) -> dict[
     median = sorted(shards, key=lambda shard: int(shard.rows.labels.sum()))[len(shards) // 2]
     model = coordinate(_participant(median), settings).model
     run_config, query = RunConfig(settings, model.card.plan), Scores(part="test", bins=FINE_BINS)
-    sums = [_participant(shard).total(run_config, query, model.weights) for shard in shards]
+    sums = [_participant(shard).exact_answer(run_config, query, model.weights) for shard in shards]
     return ScoreHistogram(np.sum(sums, axis=0), settings.fraud_rate).metrics(model.card.threshold)
 
 

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from qfraud.core.arrays import Floats
 from qfraud.core.seeds import stream
 from qfraud.data.loader import load_for_training
 from qfraud.data.names import column_key
@@ -20,7 +21,7 @@ from qfraud.inference.detector import Detector
 from qfraud.metrics.histogram import FINE_BINS, ScoreHistogram
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.report.run_folder import summarise
-from qfraud.statistics.queries import Scores
+from qfraud.statistics.queries import ClassCounts, Query, Scores
 from qfraud_client.app import build_client_app
 from qfraud_client.participants import make_participant
 from qfraud_client.settings import Consent
@@ -40,7 +41,7 @@ class Banks:
 
     def summary(self, outcome: Outcome, events: Events) -> dict[str, Any]:
         """The run's, with what no bank could work out."""
-        summary = summarise(outcome, self.test_rows, list(events.warnings))
+        summary = summarise(outcome, self.test_rows, list(events.warnings), exact=True)
         if (card := outcome.model.card).plan.data_schema.is_graph:
             test = Rows.stack([shard.test for shard in self.pooled])
             detector = Detector(outcome.model)
@@ -98,19 +99,33 @@ def federate(
 ) -> Outcome:
     """One person owns every shard here, who agrees to what the settings need and may see all.
 
-    So the test metrics are exact, even if the server's were noisy.
+    So the test metrics and the counts of rows are exact, which the server's are not.
     """
     clear, _ = settings.needs_in_the_clear(len(participants)) or ("nothing", "")
     consent = Consent(allow_clear=clear)
     clients = [build_client_app(bank, _stop_the_run, consent=consent) for bank in participants]
     outcomes: list[Outcome] = []
     run_in_process(build_server_app(settings, events or Events(), outcomes.append), clients)
-    (outcome,), query = outcomes, Scores(part="test", bins=FINE_BINS)
-    if settings.epsilon is None:
-        return outcome
-    request = RunConfig(settings, outcome.model.card.plan), query, outcome.model.weights
-    sums = np.sum([bank.exact_answer(*request) for bank in participants], axis=0)
-    return replace(outcome, test=ScoreHistogram(sums, settings.fraud_rate))
+    return with_exact_figures(outcomes[0], participants, settings)
+
+
+def with_exact_figures(
+    outcome: Outcome, participants: Sequence[Participant], settings: TrainingSettings
+) -> Outcome:
+    run_config, weights = RunConfig(settings, outcome.model.card.plan), outcome.model.weights
+    test = exact_total(participants, run_config, Scores(part="test", bins=FINE_BINS), weights)
+    counts = exact_total(participants, run_config, ClassCounts())
+    return replace(outcome, test=ScoreHistogram(test, settings.fraud_rate), class_counts=counts)
+
+
+def exact_total(
+    participants: Sequence[Participant],
+    run_config: RunConfig,
+    query: Query,
+    array: Floats | None = None,
+) -> Floats:
+    answers = [bank.exact_answer(run_config, query, array) for bank in participants]
+    return np.asarray(np.sum(answers, axis=0))
 
 
 def _stop_the_run(error: Exception) -> NoReturn:

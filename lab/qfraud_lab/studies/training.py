@@ -23,6 +23,7 @@ from qfraud.model_api.plan import Plan
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.statistics.queries import Columns, Query, Scores, Split
 from qfraud_lab.sharding import Shard
+from qfraud_lab.simulation import exact_total, with_exact_figures
 from qfraud_lab.studies.study import Trial
 
 PLAIN_SUMS = (
@@ -63,15 +64,22 @@ class PlainFederation:
         return [bank.status() for bank in self.participants]
 
     def total(self, run_config: RunConfig, query: Query, array: Floats | None = None) -> Floats:
+        run_config = self._among_peers(run_config, self.settings.masks_sums)
         answers = [bank.total(run_config, query, array) for bank in self.participants]
         return np.asarray(np.sum(answers, axis=0))
 
     def train(self, run_config: RunConfig, round_number: int, weights: Floats) -> Update:
+        run_config = self._among_peers(run_config, self.settings.masks_updates)
         updates = [bank.train(run_config, round_number, weights) for bank in self.participants]
         aggregation_weights = np.array([update.aggregation_weight for update in updates])
         averaged = np.average([update.weights for update in updates], 0, aggregation_weights)
         loss = np.average([update.loss for update in updates], 0, aggregation_weights)
         return Update(averaged, float(aggregation_weights.sum()), float(loss))
+
+    def _among_peers(self, run_config: RunConfig, is_masked: Callable[[int], bool]) -> RunConfig:
+        """So that each bank draws the resample that it would in `simulate`."""
+        names = sorted(bank.name for bank in self.participants)
+        return replace(run_config, peers=tuple(names) if is_masked(len(names)) else ())
 
     def start(self) -> Progress:
         return agree_on_a_plan(self, self.settings)
@@ -95,6 +103,7 @@ class PlainFederation:
 
         fresh = replace(start or self.start(), history=[])
         outcome = coordinate(self, self.settings, Events(keep), resume=fresh)
+        outcome = with_exact_figures(outcome, self.participants, self.settings)
         model, test = outcome.model, ScoreHistogram(outcome.test.sums, self.trial.test_rate)
         return Trained(self, model.card.plan, model.weights, model, test, rounds)
 
@@ -109,7 +118,7 @@ class Snapshot:
 
     def histogram(self, split: Split, bins: int = FINE_BINS) -> ScoreHistogram:
         run_config, query = RunConfig(self.banks.settings, self.plan), Scores(part=split, bins=bins)
-        sums = self.banks.total(run_config, query, self.weights)
+        sums = exact_total(self.banks.participants, run_config, query, self.weights)
         return ScoreHistogram(sums, self.banks.trial.fraud_rate(split))
 
     def inputs(self, split: Split) -> tuple[Floats, Floats]:

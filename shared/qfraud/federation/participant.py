@@ -1,5 +1,6 @@
 """One bank's side of a run. It holds that bank's rows and no others."""
 
+import hashlib
 import logging
 from functools import cached_property
 from typing import assert_never
@@ -32,12 +33,19 @@ from qfraud.model_api.plan import Plan
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.model_api.spec import model_spec
 from qfraud.privacy.ledger import PrivacyLedger
+from qfraud.privacy.resample import Resample, Resampler
 from qfraud.statistics import answers, queries
+from qfraud.statistics.answers import resampled
 from qfraud.statistics.queries import SPLITS, Columns, Query, Split
 
 log = logging.getLogger(__name__)
 
 _TEST_SEED = 2**63  # which no run has
+
+
+def run_digest(run_config: RunConfig) -> str:
+    """Of the run's name, settings and plan."""
+    return hashlib.sha256("".join((run_config.run, *run_config.texts())).encode()).hexdigest()
 
 
 class Participant:
@@ -48,6 +56,9 @@ class Participant:
         self.backend = backend
         self.ledger = PrivacyLedger()
         self.chose_its_test_rows = False  # from among all its rows, so that one can move another
+        self.secret: bytes | None = None  # of its resamples, at a bank on its own machine
+        self.exact_run: str | None = None  # the digest of a run that it began before it resampled
+        self._resampler: Resampler | None = None
         self._rows, self._test = rows, test
         self._agreed = offer(rows).changed(test_rows_by_hash=True)
         self._settings: TrainingSettings | None = None
@@ -83,7 +94,7 @@ class Participant:
                 rows, test = whole.take(~held), whole.take(held)
             train, validation = train_and_validation(self.name, rows, settings)
             self._splits = {"train": train, "validation": validation, "test": test.labelled()}
-            self._settings, self._work = settings, None
+            self._settings, self._work, self._resampler = settings, None, None
         return self._splits
 
     def _rows_and_test(self) -> tuple[Rows, Rows]:
@@ -95,45 +106,70 @@ class Participant:
         held, _ = hold_out_test(whole, banks_test_stream(), by_hash=False)
         return whole.take(~held), whole.take(held)
 
+    def resample(self, run_config: RunConfig, query: Query | None = None) -> Resample | None:
+        """The draw for a query, or else for a round. None if it is to use its rows as they are."""
+        if run_config.settings.epsilon:
+            return None  # a row that counted twice would break the bound on its influence
+        past_statistics = query is None or isinstance(query, queries.Scores)
+        if past_statistics and self.exact_run and self.exact_run == run_digest(run_config):
+            return None
+        splits = self.splits(run_config.settings)
+        if self._resampler is None:
+            self._resampler = Resampler(splits, run_config.settings.seed, self.secret)
+        return self._resampler.draw(run_config.run, run_config.peers)
+
     def total(self, run_config: RunConfig, query: Query, array: Floats | None = None) -> Floats:
-        answer = self.exact_answer(run_config, query, array)
+        answer = self._answer(run_config, query, array, self.resample(run_config, query))
         if run_config.settings.epsilon:
             return noisy_answer(self.ledger, run_config, query, array, answer)
         return answer
 
     def exact_answer(self, run_config: RunConfig, query: Query, array: Floats | None) -> Floats:
-        """Without the noise of differential privacy."""
+        """With no resample and no noise. It is for the rows' owner, and never for a server."""
+        return self._answer(run_config, query, array, None)
+
+    def _answer(
+        self, run_config: RunConfig, query: Query, array: Floats | None, draw: Resample | None
+    ) -> Floats:
         splits = self.splits(run_config.settings)
+        split = query.part if isinstance(query, queries.Scores) else "train"
+        rows, blur = splits[split], draw.blur(split) if draw else None
         match query:
             case queries.ClassCounts():
-                return np.array([np.bincount(splits[p].labels, minlength=2) for p in SPLITS], float)
+                return np.array([self._class_counts(part, draw) for part in SPLITS])
             case queries.CellCounts():
-                return answers.cell_counts(splits["train"], query)
+                return answers.cell_counts(rows, query, blur)
             case queries.CountsBelow():
-                return answers.counts_below(splits["train"], query, _given(array))
+                return answers.counts_below(rows, query, _given(array), blur)
             case queries.CategoryCounts():
-                return answers.category_counts(splits["train"], query)
+                return answers.category_counts(rows, query, blur)
             case queries.Moments():
-                return answers.moments(splits["train"], query)
-            case queries.Scores(part=split, bins=bins):
+                return answers.moments(rows, query, blur)
+            case queries.Scores(bins=bins):
                 work = self.work(run_config)
-                evaluator, weights = work.evaluator, work.checked(array)
-                rough = split != "test" and bins == COARSE_BINS
-                scores = scores_of(work.inputs(split), evaluator, weights, rough=rough)
-                return ScoreHistogram.of(scores, splits[split].labels, bins=bins).sums
+                scores = work.scores(split, work.checked(array), rough=bins == COARSE_BINS)
+                scores, labels = resampled(scores, blur), resampled(rows.labels, blur)
+                return ScoreHistogram.of(scores, labels, bins=bins).sums
             case _:
                 assert_never(query)
 
+    def _class_counts(self, split: Split, draw: Resample | None) -> Floats:
+        times = draw.blur(split).times if draw else None
+        return np.bincount(self._splits[split].labels, times, minlength=2).astype(np.float64)
+
     def train(self, run_config: RunConfig, round_number: int, weights: Floats) -> Update:
         work = self.work(run_config)
-        rng = stream(run_config.settings.seed, "batches", self.name, round_number)
         inputs, labels = work.inputs("train"), self._splits["train"].labels
         settings, trainer, weights = run_config.settings, work.trainer, work.checked(weights)
         trainer.anchor(weights, settings.proximal_weight)
         if settings.epsilon:
             batch = inputs, labels.astype(np.float64)
             return noisy_round(self.ledger, run_config, trainer, round_number, weights, *batch)
-        return trainer.round(weights, inputs, labels, round_number, rng, work.by_time)
+        # Every row trains. Secret batches keep two runs' updates from cancelling.
+        draw, purpose = self.resample(run_config), ("batches", self.name, round_number)
+        rng = draw.stream(*purpose) if draw else stream(settings.seed, *purpose)
+        counted = self._class_counts("train", draw)
+        return trainer.round(weights, inputs, labels, round_number, rng, work.by_time, counted)
 
     def work(self, run_config: RunConfig) -> "_Work":
         splits, plan = self.splits(run_config.settings), run_config.plan
@@ -152,6 +188,7 @@ class _Work:
         self.network = model_spec(plan.model).network(plan, backend)
         self._splits, self._noiseless = splits, backend.choice.noise_in == "training"
         self._inputs: dict[Split, Inputs] = {}
+        self._tested: tuple[Floats, Floats] | None = None  # weights, and the test rows' scores
 
     @cached_property
     def trainer(self) -> Trainer:
@@ -181,6 +218,15 @@ class _Work:
         if split not in self._inputs:
             self._inputs[split] = inputs_of(self._splits[split], self.network)
         return self._inputs[split]
+
+    def scores(self, split: Split, weights: Floats, *, rough: bool) -> Floats:
+        """Test scores are never `rough`. They are kept, since a simulation counts them twice."""
+        if split != "test":
+            return scores_of(self.inputs(split), self.evaluator, weights, rough=rough)
+        if self._tested is None or not np.array_equal(self._tested[0], weights):
+            scores = scores_of(self.inputs(split), self.evaluator, weights, rough=False)
+            self._tested = weights.copy(), scores
+        return self._tested[1]
 
     def checked(self, weights: Floats | None) -> Floats:
         if _given(weights).shape != (self.network.blocks.size,):

@@ -74,10 +74,12 @@ class Trainer:
         number: int,
         rng: np.random.Generator,
         by_time: Integers | None = None,
+        counted: Floats | None = None,
     ) -> Update:
         """Round `number`, from 1, on one bank's rows. Batches are drawn with replacement.
 
         `by_time` lists the rows from the earliest, so that later ones can be drawn more often.
+        The aggregation weight goes by the `counted` rows of each class, if they are given.
         """
         hyper = self._hyper
         order = np.arange(len(labels)) if by_time is None else by_time
@@ -99,9 +101,10 @@ class Trainer:
             loss += self.step(weights, inputs[batch], batch_labels, row_weights, rate, rng)
         if hyper.stall_decay:
             self._note_stall(loss / steps)
-        return Update(weights, self._aggregation_weight(len(legitimate), len(frauds)), loss / steps)
+        classes = (len(legitimate), len(frauds)) if counted is None else counted.tolist()
+        return Update(weights, self._aggregation_weight(*classes), loss / steps)
 
-    def _aggregation_weight(self, legitimate: int, frauds: int) -> float:
+    def _aggregation_weight(self, legitimate: float, frauds: float) -> float:
         """By classes, a bank at the usual fraud rate counts by its rows, and a lopsided one less.
 
         It takes both classes to learn where they differ, and Adam hides from the average how little
@@ -110,7 +113,9 @@ class Trainer:
         hyper = self._hyper
         if hyper.weighting == "equal":
             return 1.0
-        if hyper.weighting == "rows" or not hyper.fraud_fraction:
+        if not hyper.fraud_fraction:
+            return float(legitimate)
+        if hyper.weighting == "rows":
             return float(legitimate + frauds)
         worth = frauds / hyper.fraud_odds  # in legitimate rows
         geometric_mean, mean = math.sqrt(legitimate * worth), (legitimate + worth) / 2

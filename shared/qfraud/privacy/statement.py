@@ -16,14 +16,24 @@ def privacy_in_force(
     else:
         sums = f"Off. The server sees each bank's statistics and updates: {clear[1]}."
     noise = "Off."
+    resampling = (
+        "On. Each bank answers from a secret resample of its rows, so the server's counts and "
+        "metrics are near the true ones. A simulation's final counts and test metrics are exact."
+    )
     if settings.epsilon is not None:
+        resampling = "Off. Differential privacy takes its place."
         spent = "" if epsilon_spent is None else f", of which {epsilon_spent:.3g} is spent"
         noise = (
             f"ε = {settings.epsilon:g} for one transaction at δ = {settings.budget_delta:g}"
             f"{spent}. The server gets noisy counts and no losses. It gives no test metric "
             "that the noise would drown; a simulation's are exact, and outside the budget."
         )
-    return {"Secure sums": sums, "Differential privacy": noise, "Strategy": settings.strategy}
+    return {
+        "Secure sums": sums,
+        "Resampling": resampling,
+        "Differential privacy": noise,
+        "Strategy": settings.strategy,
+    }
 
 
 def privacy_rows(statement: Mapping[str, str]) -> list[tuple[str, str]]:

@@ -15,6 +15,7 @@ from qfraud.report.labels import (
     HEADLINE_METRICS,
     METRIC_NAMES,
     NOISY_NOTE,
+    RESAMPLED_NOTE,
     counted,
     describe_rows,
     describe_setting,
@@ -94,6 +95,8 @@ def _cautions(results: Results) -> Iterator[str]:
         yield f"The test rows hold only {counted(frauds, 'fraud')}, so every metric is rough."
     if results.is_noisy:
         yield f"{NOISY_NOTE} A bootstrap would not see that noise, so there are no intervals."
+    if results.summary.get("resampled"):
+        yield RESAMPLED_NOTE
     if leaks := results.summary.get("giveaway_columns"):
         # A run of 0.1.0 only named them.
         used = {*map(column_key, leaks)} & results.card.plan.feature_titles().keys()

@@ -29,17 +29,25 @@ def epsilon_spent(clients: Sequence[ClientStatus]) -> float | None:
 
 
 def summarise(
-    outcome: Outcome, test_rows: str, warnings: Sequence[str], clients: int | None = None
+    outcome: Outcome,
+    test_rows: str,
+    warnings: Sequence[str],
+    clients: int | None = None,
+    *,
+    exact: bool = False,
 ) -> dict[str, Any]:
     """The test metrics and the facts of the run. `test_rows` says in words which they were.
 
-    `clients` is the number that the run was set up for, if some may have dropped out.
+    `clients` is the number that the run was set up for, if some may have dropped out. The
+    counts are `exact` only if whoever owns all the rows has worked them out.
     """
     card, spent = outcome.model.card, epsilon_spent(outcome.clients)
     settings = PrivacySettings.parse({n: card.settings[n] for n in PrivacySettings.model_fields})
+    resampled = not (exact or settings.epsilon)
     return outcome.test.metrics(card.threshold) | {
         **verdict(outcome.better_than_chance),
-        "test_rows": test_rows,
+        "test_rows": f"a secret resample of {test_rows}" if resampled else test_rows,
+        "resampled": resampled,
         "model": card.plan.model,
         "preset": card.plan.preset,
         "clients": len(outcome.clients),

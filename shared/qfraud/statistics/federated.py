@@ -12,6 +12,7 @@ from qfraud.data.limits import CATEGORY_BUCKETS
 from qfraud.data.names import find_column, log_left_out
 from qfraud.features.feature import Feature
 from qfraud.metrics.histogram import legitimate_weight
+from qfraud.statistics.coarse import coarse, coarse_quantiles
 from qfraud.statistics.quantiles import HIDDEN_EXTREMES, agree_quantiles, at_level
 from qfraud.statistics.queries import (
     CategoryCounts,
@@ -27,14 +28,20 @@ from qfraud.statistics.queries import (
 OUTLIER_RANGES = 20.0
 _NOISY_RANGES = 1.0  # noise grows with the most that one row can add
 _TEXT_FRACTION_OF_A_CATEGORY = 0.2  # below it, text among numbers is taken for a mistake
-MAX_LEVELS, _ROWS_FOR_A_LEVEL = 64, 10
+MAX_LEVELS = 64
+# A category with fewer rows is rare, and stays out of a model. A small table makes do with fewer.
+_COMMON_ROWS, _COMMON_ROWS_OF_FEW = 30, 10
+_FREQUENCY_UNIT = 4.0  # for `coarse`: the logarithm of a count goes in steps of a quarter
 _FEWEST_CODES = 20  # a piecewise-linear encoding can tell fewer values apart
 _MOST_EXTRA_CATEGORIES = 32
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A feature in provisional units, with its statistics in those units."""
+    """A feature in provisional units, with its statistics in those units.
+
+    The `quantiles`, and the features that its methods give, are rounded and fit for a plan.
+    """
 
     feature: Feature
     moments: Floats  # count, sum and sum of squares (rows), for each class (columns), weighted
@@ -78,12 +85,13 @@ class Candidate:
         return self.feature.changed(centre=0.0, scale=1.0)
 
     def standardised(self, *, legitimate_only: bool = False) -> Feature:
-        """With mean 0 and deviation 1."""
+        """With mean 0 and deviation 1, both to within a 32nd."""
         mean, deviation = self._mean_and_deviation(legitimate_only)
         if deviation <= 1e-7:
             deviation = self._mean_and_deviation()[1] if self.varies else 1.0
         centre, scale = self.feature.centre, self.feature.scale
-        return self.feature.changed(centre=float(centre + scale * mean), scale=scale * deviation)
+        spread = coarse(scale * deviation)
+        return self.feature.changed(centre=coarse(centre + scale * mean, spread), scale=spread)
 
     def robust(self) -> Feature:
         """By median and interquartile range; by mean and deviation if that range is 0."""
@@ -106,10 +114,13 @@ class Category:
         """In each bucket."""
         return np.asarray(self.counts.sum(axis=0))
 
-    def _common_buckets(self, most: int = MAX_LEVELS) -> list[int]:
+    def common_buckets(self, most: int = MAX_LEVELS) -> list[int]:
+        """The most common first. The others go by number, since their order would show counts."""
         rows = self.rows
-        common = np.argsort(-rows, kind="stable")[:most]
-        return [int(b) for b in common if rows[b] >= min(_ROWS_FOR_A_LEVEL, rows.max())]
+        of_few = min(max(rows.sum() / 20, _COMMON_ROWS_OF_FEW), rows.sum() / 4)
+        ranked = np.argsort(-rows, kind="stable")[:most]
+        common = ranked[rows[ranked] >= min(_COMMON_ROWS, of_few)].tolist()
+        return [*common[:1], *sorted(common[1:])]
 
     def _candidate(self, table: dict[int, float]) -> Candidate:
         values = np.zeros(CATEGORY_BUCKETS)
@@ -121,19 +132,19 @@ class Category:
 
     def levels(self, most: int = MAX_LEVELS) -> Feature:
         """Numbers the `most` common values from 1, for a network with weights for each."""
-        table = {bucket: 1.0 + place for place, bucket in enumerate(self._common_buckets(most))}
+        table = {bucket: 1.0 + place for place, bucket in enumerate(self.common_buckets(most))}
         return Feature(column=self.column, kind="level", table=table, decimals=self.decimals)
 
     def frequency(self) -> Feature:
         """The standardised logarithm of how many rows share the category; rare ones are alike."""
-        rows = self.rows
-        common = np.flatnonzero(rows > _ROWS_FOR_A_LEVEL).tolist()
-        table = {bucket: math.log(rows[bucket] / _ROWS_FOR_A_LEVEL) for bucket in common}
+        logs = np.log(np.maximum(self.rows / _COMMON_ROWS_OF_FEW, 1))
+        common = sorted(self.common_buckets(CATEGORY_BUCKETS))
+        table = {bucket: coarse(logs[bucket], _FREQUENCY_UNIT) for bucket in common}
         return self._candidate(table).standardised()
 
     def best_indicator(self) -> Candidate:
         """Whether a row is in the one common category that says most about fraud."""
-        indicators = [self._candidate({bucket: 1.0}) for bucket in self._common_buckets()]
+        indicators = [self._candidate({bucket: 1.0}) for bucket in self.common_buckets()]
         return max(indicators, key=lambda candidate: abs(candidate.correlation))
 
 
@@ -144,7 +155,7 @@ class FederatedStatistics:
     another query, which costs budget under differential privacy, so make each call once.
 
     Attributes:
-        legitimate, frauds: The training rows of each class.
+        legitimate, frauds: The training rows of each class, rounded.
         legitimate_weight: How many real rows a legitimate one stands for, in down-sampled data.
         noisy: Whether the sums carry the noise of differential privacy.
         schema: The schema that most banks have.
@@ -164,9 +175,9 @@ class FederatedStatistics:
         self._time = columns.time
         self.schema = columns.data_schema
         self.noisy = noisy
-        self.legitimate, self.frauds = map(float, class_counts)
+        self.legitimate, self.frauds = map(coarse, class_counts)
         self.legitimate_weight = legitimate_weight(self.legitimate, self.frauds, fraud_rate)
-        self._class_weights = np.array([self.legitimate_weight, 1.0])
+        self._class_weights = np.array([legitimate_weight(*class_counts.tolist(), fraud_rate), 1.0])
         self._class_rows = self._class_weights * class_counts
         self._quantiles: dict[str, Floats] = {}
         self._cells: dict[str, Floats] = {}
@@ -205,7 +216,9 @@ class FederatedStatistics:
                     Category(name, counts, self._class_weights, decimals)
                     for name, counts in zip(columns, totals, strict=True)
                 ]
-        return [category for category in found if np.count_nonzero(category.rows) >= _FEWEST_CODES]
+        return [
+            c for c in found if np.count_nonzero(c.rows) >= _FEWEST_CODES and c.common_buckets()
+        ]
 
     def numbers(self, *, logs: bool, time: bool = False) -> list[Candidate]:
         """The numeric columns; with `logs`, those with a long upper tail on a log scale."""
@@ -219,7 +232,7 @@ class FederatedStatistics:
         measured = self.measured(features, _NOISY_RANGES if self.noisy else OUTLIER_RANGES)
         whole = {name: cells[2] >= cells[0] for name, cells in self._cells.items()}
         return [
-            replace(candidate, quantiles=quantiles[name], whole=whole[name])
+            replace(candidate, quantiles=coarse_quantiles(quantiles[name]), whole=whole[name])
             for candidate, name in zip(measured, quantiles, strict=True)
         ]
 
@@ -285,8 +298,10 @@ class FederatedStatistics:
                 self._left_out[name] = "text that hardly ever repeats"
             elif buckets < 2:
                 self._left_out[name] = "the same in every row"
+            elif (category := Category(name, counts, self._class_weights)).common_buckets():
+                self._categories.append(category)
             else:
-                self._categories.append(Category(name, counts, self._class_weights))
+                self._left_out[name] = "each of its values is so rare that it would show its rows"
 
 
 def _has_long_tail(quantiles: Floats) -> bool:
@@ -298,7 +313,7 @@ def _provisional(column: str, quantiles: Floats, logs: bool) -> Feature:
     """Centred and scaled by quantiles, so that summed squares lose no digits and stay small."""
     feature = Feature(column=column)
     if logs and _has_long_tail(quantiles):
-        feature = feature.changed(log_unit=float(quantiles[quantiles > 0][0]))
+        feature = feature.changed(log_unit=coarse(quantiles[quantiles > 0][0]))
     scaled = feature.scaled(quantiles)
     centre = at_level(scaled, 0.5)
     central_range = at_level(scaled, 0.99) - at_level(scaled, 0.01)

@@ -10,6 +10,7 @@ import numpy as np
 
 from qfraud.features.feature import Feature
 from qfraud.models.qae.architecture import QaeArchitecture
+from qfraud.statistics.coarse import coarse
 from qfraud.statistics.federated import Candidate, FederatedStatistics
 
 _CUT = 4.0  # deviations, so that a few extreme frauds do not rank the features
@@ -44,7 +45,7 @@ def telling_sides(
     kept = sorted(ranked[:0:-1], key=lambda place: spreads[place] < _LEAST_SPREAD)[:large]
     telling = [place for place in ranked[1:] if place not in kept and strengths[place] > 0]
     small = [sides[ranked[0]]] + [
-        sides[place].changed(gain=float(strengths[place] / strengths[ranked[0]]))
+        sides[place].changed(gain=coarse(strengths[place] / strengths[ranked[0]]))
         for place in telling[: (1 << shape.qubits) - large - 2]
     ]
     return small + [sides[place].changed(gain=_KEPT_GAIN) for place in kept]

@@ -6,6 +6,7 @@ import numpy as np
 
 from qfraud.core.arrays import Floats
 from qfraud.features.feature import Feature
+from qfraud.statistics.coarse import coarse
 from qfraud.statistics.federated import Candidate, Category, FederatedStatistics
 from qfraud.statistics.quantiles import at_level
 
@@ -49,7 +50,7 @@ def _fine_number(candidate: Candidate) -> Feature:
     median = at_level(cells, 0.5)
     knots = np.union1d(knots.round() if candidate.whole else _rounded(knots, median), [median])
     if len(knots) == 1:
-        knots = median + candidate.feature.scale * np.array([-1, 0, 1])
+        knots = median + coarse(candidate.feature.scale) * np.array([-1, 0, 1])
     feature = feature.changed(centre=float(feature.scaled(np.array(median))))
     scaled = np.unique(feature.scaled(knots))
     return feature.changed(knots=tuple(scaled.tolist()), sparse=candidate.filled_fraction < 0.5)

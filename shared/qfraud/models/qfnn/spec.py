@@ -18,6 +18,7 @@ from qfraud.models.qfnn.architecture import QfnnArchitecture, QfnnSettings
 from qfraud.models.qfnn.circuit import qfnn_circuit
 from qfraud.models.qfnn.features import coarse_features, fine_features
 from qfraud.models.qfnn.piecewise_layout import PiecewiseLayout
+from qfraud.statistics.coarse import coarse
 from qfraud.statistics.federated import FederatedStatistics
 
 PAPER = Hyperparameters(
@@ -103,7 +104,7 @@ class Qfnn(ModelSpec):
     def hyperparameters_after(
         self, plan: Plan, settings: TrainingSettings, counts: Floats
     ) -> Hyperparameters:
-        legitimate, frauds = counts.tolist()
+        legitimate, frauds = map(coarse, counts)
         many = QfnnArchitecture.of(plan).hidden_units > 0
         return _hyperparameters(settings, legitimate, frauds, many)
 
