@@ -38,6 +38,7 @@ def bank_app(
         *(name, len(rows), len(test), participant.status().backend),
     )
     state = ClientState(folder, data_digest(paths, test_paths, settings), on_model)
+    state.prepare_resamples(participant, repeatable=Dataset(paths, settings.id).is_shard)
     return build_client_app(participant, on_error, consent=settings, limits=settings, state=state)
 
 
