@@ -103,9 +103,10 @@ class ClientState:
 
         Only with other peers is it trained again: an update of the old draw would cancel.
         """
+        run_config = replace(run_config, run=run)
         assert run_config.plan
         origin = Origin(run=run, data=self._data)
-        run = run_digest(run_config := replace(run_config, run=run))
+        run = run_digest(run_config)
         peers = run_config.peers if participant.resample(run_config) else None
         request = hashlib.sha256(f"{number}:".encode() + weights.tobytes()).hexdigest()
         last = self._last if self._last and self._last.run == run else None

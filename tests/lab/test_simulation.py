@@ -10,6 +10,7 @@ from qfraud.inference.detector import Detector
 from qfraud.metrics.calibration import Calibration
 from qfraud.metrics.histogram import ScoreHistogram
 from qfraud.model_api.settings import TrainingSettings
+from qfraud.statistics.queries import ClassCounts
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.sharding import Shard
 from qfraud_lab.simulation import simulate
@@ -41,8 +42,8 @@ def test_a_round_is_the_average_of_what_each_bank_reaches_alone(weighting, monke
     updates = [
         train(bank, RunConfig(training, model.card.plan), 1, start).weights for bank in banks
     ]
-    counts = np.array([np.bincount(bank.splits(training)["train"].labels) for bank in banks])
-    fractions = counts / counts.sum(axis=0)
+    counts = np.array([bank.total(RunConfig(training), ClassCounts())[0] for bank in banks])
+    fractions = counts / [1, model.card.plan.hyperparameters.fraud_odds]
     classes = 0.8 * np.sqrt(fractions.prod(axis=1)) + 0.2 * fractions.mean(axis=1)
     aggregation_weights = {"classes": classes, "rows": counts.sum(axis=1), "equal": None}
     expected = np.average(updates, axis=0, weights=aggregation_weights[weighting])

@@ -10,13 +10,15 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.model_selection import train_test_split
 
 import qfraud
+from qfraud.backends import make_backend
 from qfraud.data.rows import Rows
 from qfraud.features.encoder import Encoder
 from qfraud.federation.participant import Participant
 from qfraud.inference.detector import Detector
 from qfraud.model_api.settings import TrainingSettings
 from qfraud_lab.settings import SimulationSettings
-from qfraud_lab.simulation import load_banks, simulate
+from qfraud_lab.simulation import federate, load_banks, simulate
+from tests.support.exact import Exact
 from tests.support.tables import run_json
 
 pytestmark = pytest.mark.real_data
@@ -98,10 +100,14 @@ def test_a_publishers_file_needs_no_flags(folder, tmp_path, capsys, name, model,
 
 
 def test_secure_aggregation_leaves_the_average_precision_as_it_is(folder):
-    masked, clear = (SimulationSettings(secure_sums=on) for on in (True, False))
-    shards = load_banks([folder / "creditcard.csv"], [], masked).shards
+    masked, clear = (TrainingSettings(secure_sums=on) for on in (True, False))
+    shards = load_banks([folder / "creditcard.csv"], [], SimulationSettings()).shards
+
+    def banks():  # a resample is drawn for the banks in a masked sum, so it would differ
+        return [Exact(s.name, s.rows, s.test, make_backend()) for s in shards]
+
     one, other = (
-        simulate(shards, settings).test.ranking()["average_precision"]
+        federate(banks(), settings).test.ranking()["average_precision"]
         for settings in (masked, clear)
     )
     print("average precision with and without masks", one, other)

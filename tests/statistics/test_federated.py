@@ -1,5 +1,7 @@
 """Statistics from sums, against scikit-learn and numpy on the pooled rows."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,7 +12,14 @@ from sklearn.preprocessing import RobustScaler, StandardScaler
 
 from qfraud.features.encoder import Encoder
 from qfraud.statistics.quantiles import LEVELS, agree_quantiles
+from tests.support.exact import Exact, unrounded
 from tests.support.tables import statistics_of, transactions
+
+
+@pytest.fixture
+def exact_statistics_of():
+    with unrounded():
+        yield partial(statistics_of, kind=Exact)
 
 
 @given(st.lists(st.floats(-1e15, 1e15) | st.integers(-5, 5).map(float), min_size=1, max_size=200))
@@ -33,10 +42,10 @@ def test_a_column_whose_few_cells_would_show_is_left_out():
 
 
 @pytest.mark.parametrize("banks", [1, 15])
-def test_scaling_and_correlation_agree_with_scikit_learn(banks):
+def test_scaling_and_correlation_agree_with_scikit_learn(banks, exact_statistics_of):
     table = transactions(6000).drop(columns="Channel")
     table["Time"] += 1_700_000_000  # where plain sums of squares lose their digits
-    statistics, pooled = statistics_of(table, banks)
+    statistics, pooled = exact_statistics_of(table, banks)
     candidates = statistics.numbers(logs=False)
     values = pooled.frame[[candidate.feature.column for candidate in candidates]]
 
@@ -53,8 +62,8 @@ def test_scaling_and_correlation_agree_with_scikit_learn(banks):
     assert (abs([feature.scale for feature in robust] - scaler.scale_) <= error).all()
 
 
-def test_down_sampled_rows_are_weighted_back():
-    statistics, pooled = statistics_of(transactions(), fraud_rate=0.001)
+def test_down_sampled_rows_are_weighted_back(exact_statistics_of):
+    statistics, pooled = exact_statistics_of(transactions(), fraud_rate=0.001)
     weights = np.where(
         pooled.labels, 0.001 / pooled.labels.mean(), 0.999 / (1 - pooled.labels.mean())
     )
@@ -62,8 +71,8 @@ def test_down_sampled_rows_are_weighted_back():
     assert v1.standardised().centre == pytest.approx(np.average(pooled.frame.v1, weights=weights))
 
 
-def test_a_category_is_ranked_by_its_most_telling_value():
-    statistics, pooled = statistics_of(transactions())
+def test_a_category_is_ranked_by_its_most_telling_value(exact_statistics_of):
+    statistics, pooled = exact_statistics_of(transactions())
     (channel,) = (c for c in statistics.ranked(logs=False) if c.feature.column == "channel")
     online = (pooled.frame.channel == "online").to_numpy(float)
     np.testing.assert_array_equal(Encoder([channel.unscaled()])(pooled.frame)[:, 0], online)

@@ -43,10 +43,10 @@ def as_rows(table, time=None):
 class SummedBanks:
     """A federation without Flower, for queries that are plain sums."""
 
-    def __init__(self, rows, banks):
+    def __init__(self, rows, banks, kind=Participant):
         none = rows.take(np.arange(0))
         self.banks = [
-            Participant(f"bank-{n}", rows.take(places), none, make_backend())
+            kind(f"bank-{n}", rows.take(places), none, make_backend())
             for n, places in enumerate(np.array_split(np.arange(len(rows)), banks))
         ]
         self.columns = self.banks[0].columns
@@ -70,7 +70,7 @@ def run_json(capsys, *arguments):
     return json.loads(out)
 
 
-def statistics_of(table, banks=7, **options):
+def statistics_of(table, banks=7, kind=Participant, **options):
     """The federated statistics, and the training rows that they are of."""
-    federation, settings = SummedBanks(as_rows(table), banks), TrainingSettings(**options)
+    federation, settings = SummedBanks(as_rows(table), banks, kind), TrainingSettings(**options)
     return federated_statistics(federation, settings), federation.pooled(settings)

@@ -177,7 +177,8 @@ class FederatedStatistics:
         self.noisy = noisy
         self.legitimate, self.frauds = map(coarse, class_counts)
         self.legitimate_weight = legitimate_weight(self.legitimate, self.frauds, fraud_rate)
-        self._class_weights = np.array([legitimate_weight(*class_counts.tolist(), fraud_rate), 1.0])
+        unrounded = legitimate_weight(class_counts[0], class_counts[1], fraud_rate)
+        self._class_weights = np.array([unrounded, 1.0])
         self._class_rows = self._class_weights * class_counts
         self._quantiles: dict[str, Floats] = {}
         self._cells: dict[str, Floats] = {}
