@@ -33,6 +33,7 @@ from qfraud_server.settings import Attendance
 from qfraud_server.store import STORE_FILE_NAME, RunStore
 from qfraud_server.stored_run import stored_run as run_in_a_folder
 from tests.support.deployment import assert_same_model
+from tests.support.exact import Exact
 from tests.support.in_process import Crash, failing, is_training, run, tampering
 from tests.support.studies import study_of
 from tests.support.tables import as_rows, transactions
@@ -60,14 +61,14 @@ def app_of(participant, folder=None, errors=None, **consent):
     return build_client_app(participant, on_error, consent=Consent(**consent), state=state)
 
 
-def apps(count, **options):
-    return [app_of(bank(place), **options) for place in range(count)]
+def apps(count, kind=Participant, **options):
+    return [app_of(bank(place, kind), **options) for place in range(count)]
 
 
 @cache
-def undisturbed(count=6, settings=SETTINGS):
+def undisturbed(count=6, settings=SETTINGS, kind=Participant):
     attendance = FOUR_OF_SIX if count > 3 else THREE
-    return run(apps(count, allow_clear="all"), attendance, settings)
+    return run(apps(count, kind, allow_clear="all"), attendance, settings)
 
 
 MARKER, CATEGORY = 7_345_901.0, "Zanzibar-Marker-Ltd"
@@ -145,8 +146,8 @@ def test_the_search_would_find_the_markers(tmp_path, caplog):
 
 
 def test_masks_change_the_model_by_rounding_alone():
-    plain = undisturbed(6, SETTINGS.model_copy(update={"secure_sums": False})).model
-    np.testing.assert_allclose(undisturbed().model.weights, plain.weights, atol=1e-6)
+    plain = undisturbed(6, SETTINGS.model_copy(update={"secure_sums": False}), Exact).model
+    np.testing.assert_allclose(undisturbed(kind=Exact).model.weights, plain.weights, atol=1e-6)
 
 
 def nth(kind, number):
@@ -173,7 +174,7 @@ def gone_from(first):
     )
 )
 def test_a_third_may_leave_for_good_at_any_step(departures):
-    banks = apps(6)
+    banks = apps(6, Exact)
     for place, step in enumerate(departures):
         banks[place] = tampering(banks[place], gone_from(nth(*step)), failing)
     outcome = run(banks, FOUR_OF_SIX, SETTINGS)
@@ -369,8 +370,9 @@ def test_only_the_robust_strategies_outlast_the_liars_of_the_poisoning_study(tmp
 @pytest.mark.parametrize("strategy", ["fedprox", "fedavgm", "fedadam", "fedyogi"])
 def test_each_averaging_strategy_is_the_same_under_masks_and_is_not_fedavg(strategy):
     masked, plain = (
-        undisturbed(3, SETTINGS.model_copy(update={"strategy": strategy, "secure_sums": on}))
+        undisturbed(3, SETTINGS.model_copy(update={"strategy": strategy, "secure_sums": on}), Exact)
         for on in (None, False)
     )
     loss = pytest.approx(masked.history[-1].validation_loss, rel=1e-6)
-    assert plain.history[-1].validation_loss == loss != undisturbed(3).history[-1].validation_loss
+    fedavg = undisturbed(3, kind=Exact)
+    assert plain.history[-1].validation_loss == loss != fedavg.history[-1].validation_loss
