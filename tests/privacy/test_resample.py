@@ -137,6 +137,11 @@ def test_rounded_quantiles_keep_their_order_and_stay_near(values):
     np.testing.assert_allclose(rounded, quantiles, rtol=1 / 15)
 
 
+def test_only_a_quantile_that_many_rows_share_is_not_rounded():
+    rounded = coarse_quantiles(np.array([3.3, 3.3, *[87.1] * 10, 1001.1]))
+    assert rounded.tolist() == [3.25, 3.25, *[87.1] * 10, 1024]
+
+
 @pytest.mark.parametrize("model", ["qfnn", "qae"])
 def test_a_plan_holds_only_rounded_numbers(model):
     for feature in agree_on_a_plan(bank(), SETTINGS.changed(model=model)).plan.features:

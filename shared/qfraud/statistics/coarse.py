@@ -6,7 +6,7 @@ Every step is a power of two. Whole numbers up to 15 therefore stay as they are.
 import numpy as np
 
 from qfraud.core.arrays import Floats
-from qfraud.statistics.quantiles import at_level
+from qfraud.statistics.quantiles import LEVELS, at_level
 
 _STEPS = 16
 _QUANTILE_STEPS = 8
@@ -24,7 +24,10 @@ def coarse_quantiles(quantiles: Floats) -> Floats:
     # Among few rows the outer quantiles are neighbours, and the gap between them is too fine.
     from_median = abs(distinct - at_level(quantiles, 0.5))
     room = np.minimum(np.maximum(np.minimum(gaps[:-1], gaps[1:]), from_median / 2), abs(distinct))
-    return np.sort(in_steps(distinct, room / _QUANTILE_STEPS))[places]
+    # An eighth of the rows share such a value, and a knot that misses it would cost them all work.
+    is_shared = np.bincount(places[(LEVELS >= 0.25) & (LEVELS <= 0.75)], minlength=len(room)) > 1
+    rounded = np.where(is_shared, distinct, in_steps(distinct, room / _QUANTILE_STEPS))
+    return np.sort(rounded)[places]
 
 
 def in_steps(values: Floats, largest_steps: Floats) -> Floats:

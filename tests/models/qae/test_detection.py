@@ -9,11 +9,19 @@ from sklearn.metrics import average_precision_score
 
 import qfraud
 from qfraud import QAEClassifier, QFNNClassifier
+from qfraud.federation.participant import Participant
+from tests.support.exact import Exact
 from tests.support.tables import run_command, transactions
 
 TABLE, LATER = transactions(), transactions(3000, seed=1)
 COLUMNS = ["V1", "V2", "V3", "Amount", "Channel"]
 QUICK = "--clients", 3, "--rounds", 3, "--no-secure-sums"
+
+
+@pytest.fixture
+def exact_answers(monkeypatch):
+    """The share of alerts is set on a resample, and so holds exactly only without one."""
+    monkeypatch.setattr(Participant, "resample", Exact.resample)
 
 
 def test_qae_scores_only_the_side_that_fraud_takes():
@@ -25,7 +33,7 @@ def test_qae_scores_only_the_side_that_fraud_takes():
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
 @pytest.mark.parametrize("table", [LATER.drop(columns="Class"), LATER.assign(Class=None)])
-def test_qae_trains_on_a_file_with_no_labels(table, preset, tmp_path, capsys):
+def test_qae_trains_on_a_file_with_no_labels(table, preset, tmp_path, capsys, exact_answers):
     table.to_csv(data := tmp_path / "data.csv", index=False)
     options = "--model", "qae", "--preset", preset, "--alert-share", 0.05, *QUICK
     code, out, err = run_command(capsys, "simulate", data, "--out", tmp_path / "run", *options)
@@ -38,7 +46,7 @@ def test_qae_trains_on_a_file_with_no_labels(table, preset, tmp_path, capsys):
         assert average_precision_score(TABLE.Class, detector.score(TABLE)) > 0.4
 
 
-def test_the_estimator_takes_no_labels_or_some():
+def test_the_estimator_takes_no_labels_or_some(exact_answers):
     unlabelled = QAEClassifier(rounds=3).fit(LATER[COLUMNS])
     assert unlabelled.predict(LATER[COLUMNS]).mean() == pytest.approx(0.01, abs=0.001)
     blind = QAEClassifier(rounds=3).fit(LATER[COLUMNS], np.full(len(LATER), np.nan))
