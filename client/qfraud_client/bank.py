@@ -44,6 +44,7 @@ def bank_app(
     )
     SelfCheck(participant, settings.allow_different).alone(rows)
     state = ClientState(folder, data_digest(paths, test_paths, settings), on_model)
+    state.prepare_resamples(participant, repeatable=Dataset(paths, settings).is_shard)
     share = PeerShare(len(rows), int((rows.labels >= 0).sum()), settings.min_peer_share)
     masking = Masking(name, settings, state, peers or Peers(name, folder), share)
     return build_client_app(
