@@ -88,6 +88,8 @@ def _kinds(rows: Rows) -> dict[str, str]:
     statistics = federated_statistics(alone, settings)
     kinds = {number.feature.column: "number" for number in statistics.numbers(logs=False)}
     kinds |= {category.column: "category" for category in statistics.categories()}
+    for key in {*rows.schema.of_kind("flag", "date", "time_of_day")} & kinds.keys():
+        kinds[key] = rows.schema.column(key).kind.replace("_", " ")
     return {key: kinds[key] for key in rows.frame.columns if key in kinds}
 
 

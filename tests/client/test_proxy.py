@@ -122,9 +122,11 @@ def test_an_error_names_the_proxy_and_not_its_password(
     assert exit_code == 1 or len(proxy.calls) == 1
 
 
-def test_a_server_on_this_machine_is_reached_without_the_proxy(hub, proxy):
+def test_only_a_proxy_on_this_machine_is_used_for_a_server_on_it(hub, proxy, monkeypatch):
     dial(hub, LOOPBACK).join()
-    assert proxy.calls == []
+    assert len(proxy.calls) == 1
+    monkeypatch.setenv("HTTPS_PROXY", "http://proxy.test:3128")
+    assert proxy_for(Address(LOOPBACK, 9092)) is None
 
 
 @pytest.mark.parametrize("variable", ["NO_PROXY", "no_proxy"])

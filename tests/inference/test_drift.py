@@ -135,7 +135,7 @@ def test_an_estimator_checks_and_a_retrained_model_knows_the_new_data(model):
 
 
 def test_countries_in_another_code_are_refused(tmp_path, capsys):
-    case = Path(__file__).with_name("unseen_categories")
+    case = Path(__file__).parents[1] / "data/cases/all-categories-unseen"
     run_json(capsys, "simulate", case / "train.csv", "--out", tmp_path / "run", "--clients", 1)
     command = "score", tmp_path / "run", "--out", tmp_path / "s.csv"
     code, _, err = run_command(capsys, *command, case / "new-recoded.csv")

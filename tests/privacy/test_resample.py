@@ -29,6 +29,7 @@ from qfraud.statistics.queries import (
     ClassCounts,
     CountsBelow,
     Moments,
+    ProfileCounts,
     Scores,
 )
 from qfraud_client.state import RESAMPLE_FILE_NAME, ClientState
@@ -81,6 +82,15 @@ def test_counts_are_whole_and_right_on_average():
     assert not (np.array(totals) % 1).any()
     np.testing.assert_allclose(ratios.mean(axis=0), 1, atol=0.03)
     assert 0.08 < ratios[:, 0, 0].std() < 0.14
+
+
+def test_a_profile_has_whole_counts_that_show_the_secret_rate():
+    query, table = ProfileCounts(columns=("v1", "channel")), transactions(4000)
+    answers = [bank(table, bytes([n])).total(CONFIG, query) for n in range(20)]
+    assert not (np.array(answers) % 1).any()
+    legitimate = np.array([answer[0, 0, -1] for answer in answers])
+    assert legitimate.mean() == pytest.approx(1000, rel=0.1)
+    assert legitimate.std() > 50
 
 
 def test_differential_privacy_has_no_resample():

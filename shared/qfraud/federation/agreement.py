@@ -46,7 +46,7 @@ def as_agreed(rows: Rows, agreed: Columns, categories: Collection[str]) -> Rows:
 def _require_numbers(rows: Rows, agreed: Columns, categories: Collection[str]) -> None:
     """Text where the run has numbers stops a bank before any of its rows is counted."""
     coded = {*agreed.data_schema.of_kind("category"), *map(column_key, categories), rows.time}
-    for name in agreed.names if agreed.test_rows_by_hash else ():
+    for name in agreed.names if agreed.is_typed else ():
         if name not in coded and name in rows.frame and rows.frame[name].dtype.kind != "f":
             numbers(rows.frame[name])
 

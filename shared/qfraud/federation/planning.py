@@ -49,7 +49,8 @@ def pooled_profile(federation: Federation, settings: TrainingSettings) -> Profil
     names = [name for name in columns.names if name != columns.time]
     if not (names := sorted(n for n in names if not n.startswith(DERIVED) or n in AMOUNTS)):
         return None
-    codes = sorted({*map(column_key, settings.category)} & {*names})
+    categories = {*map(column_key, settings.category), *columns.data_schema.of_kind("category")}
+    codes = sorted(categories & {*names})
     query = ProfileCounts(columns=tuple(names), codes=tuple(codes), capped=not settings.epsilon)
     return Profile.of(names, codes, ask(federation, RunConfig(settings), query))
 

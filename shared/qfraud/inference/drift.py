@@ -65,7 +65,9 @@ class DriftCheck:
     def __init__(self, model: Model, profile: Profile) -> None:
         self._model, self._plan = model, model.card.plan
         self._pipeline = Pipeline(self._plan)
-        read = profile.only(self._plan.feature_titles())
+        # A retrained model may still take for a category what its new data had as a date or flag.
+        retyped = {*self._plan.data_schema.of_kind("category")} - {*profile.codes}
+        read = profile.only(self._plan.feature_titles().keys() - retyped)
         self._names, self._codes, self._classes = list(read.columns), read.codes, read.shares()
         self._known = self._classes.copy()  # with the rare categories that the model knows
         for feature in self._plan.features:

@@ -21,12 +21,22 @@ from qfraud.data.column_types import typed_table
 from qfraud.data.labels import means_fraud
 from qfraud.data.rows import Rows
 from qfraud.federation.coordinator import coordinate
+from qfraud.federation.messages import RunConfig
 from qfraud.federation.participant import Participant
 from qfraud.inference.detector import Detector
 from qfraud.metrics.chance import NO_BETTER_THAN_CHANCE
 from qfraud.model_api.settings import TrainingSettings
+from qfraud.privacy.resample import Resample
+from qfraud.statistics.queries import Query, Scores
 
 log = logging.getLogger(__name__)
+
+
+class _Alone(Participant):
+    """No server sees its scores, so the threshold can come from the exact ones."""
+
+    def resample(self, run_config: RunConfig, query: Query | None = None) -> Resample | None:
+        return None if isinstance(query, Scores) else super().resample(run_config, query)
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -83,7 +93,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._fraud = _place_of_fraud(self.classes_, labels)
         labels = np.where(labels < 0, labels, labels == self._fraud).astype(np.int8)
         rows = Rows(frame, labels, schema=schema)
-        alone = Participant("estimator", rows, rows.take(np.arange(0)), make_backend(backend))
+        alone = _Alone("estimator", rows, rows.take(np.arange(0)), make_backend(backend))
         outcome = coordinate(alone, settings, start=start)
         if outcome.better_than_chance is False:
             log.warning(NO_BETTER_THAN_CHANCE)

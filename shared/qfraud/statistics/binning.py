@@ -9,6 +9,7 @@ from qfraud.core.arrays import Floats, Integers, chunks
 from qfraud.core.seeds import stream
 from qfraud.data.cells import category_buckets, numbers_or_nan
 from qfraud.data.rows import Rows
+from qfraud.statistics.answers import Blur
 from qfraud.statistics.profile import (
     BINS,
     MISSING,
@@ -68,10 +69,9 @@ def bin_counts(bins: Integers, times: Integers | Floats | None = None) -> Floats
     return np.bincount(places, weights, BINS * len(bins)).reshape(-1, BINS).astype(np.float64)
 
 
-def profile_counts(rows: Rows, query: ProfileCounts, times: Integers | None = None) -> Floats:
-    """Each row counts so many `times`, or once."""
+def profile_counts(rows: Rows, query: ProfileCounts, blur: Blur | None = None) -> Floats:
     answer, labels = np.zeros(query.shape()), rows.labels
-    times = np.ones(len(rows), np.int64) if times is None else times
+    times = np.ones(len(rows), np.int64) if blur is None else blur.times
     if query.capped:
         parts = [np.concatenate([some_of(np.flatnonzero(labels == label)) for label in range(2)])]
     else:
@@ -84,9 +84,12 @@ def profile_counts(rows: Rows, query: ProfileCounts, times: Integers | None = No
             counted = times[places] * (labels[places] == label)
             answer[:, label, :BINS] += bin_counts(bins, counted)
             answer[:, label, BINS] += counted.sum()
-    if query.capped:
-        answer /= np.maximum(answer[:, :, BINS] / MOST_ROWS, 1)[:, :, None]
-    return answer
+    if query.capped:  # by the true counts, so that the resample's secret rate still shows
+        answer /= np.maximum(np.bincount(labels[parts[0]], minlength=2) / MOST_ROWS, 1)[:, None]
+    if blur is None:
+        return answer
+    # Each bank has a fraction of its own, by which its part in the sum could be told apart.
+    return np.floor(answer + blur.stream("profile", query.columns[0]).random(answer.shape))
 
 
 def _hide_lone_cells(bins: Integers) -> None:

@@ -133,3 +133,8 @@ class Columns(Options):
     # Set by the server. The stored columns of a run that 0.1.0 began lack it, and its banks go on
     # with the test rows that 0.1.0 drew.
     test_rows_by_hash: bool = False
+
+    @property
+    def is_typed(self) -> bool:
+        """The schema of a run that 0.1.0 began does not say which columns are categories."""
+        return self.test_rows_by_hash

@@ -46,7 +46,17 @@ def test_qae_trains_on_a_file_with_no_labels(table, preset, tmp_path, capsys, ex
         assert average_precision_score(TABLE.Class, detector.score(TABLE)) > 0.4
 
 
-def test_the_estimator_takes_no_labels_or_some(exact_answers):
+def test_the_share_of_alerts_holds_within_the_resamples_error(tmp_path, capsys):
+    LATER.drop(columns="Class").to_csv(data := tmp_path / "data.csv", index=False)
+    options = "--model", "qae", "--alert-share", 0.05, *QUICK
+    assert run_command(capsys, "simulate", data, "--out", tmp_path / "run", *options)[0] == 0
+    # How often a row counts has a variance of 0.19, and about 120 rows are alerts.
+    error = (0.19 / 120) ** 0.5
+    share = qfraud.load(tmp_path / "run").predict(LATER[:2400]).mean()
+    assert share == pytest.approx(0.05, rel=3 * error)
+
+
+def test_the_estimator_takes_no_labels_or_some():
     unlabelled = QAEClassifier(rounds=3).fit(LATER[COLUMNS])
     assert unlabelled.predict(LATER[COLUMNS]).mean() == pytest.approx(0.01, abs=0.001)
     blind = QAEClassifier(rounds=3).fit(LATER[COLUMNS], np.full(len(LATER), np.nan))
