@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from qfraud.backends import make_backend
 from qfraud.core.errors import InputError
 from qfraud.data.cells import category_bucket
-from qfraud.data.limits import CATEGORY_BUCKETS
 from qfraud.features.feature import Feature
 from qfraud.federation.messages import RunConfig
 from qfraud.federation.participant import Participant
@@ -21,7 +20,6 @@ from qfraud.model_api.settings import TrainingSettings
 from qfraud.privacy.resample import Resampler
 from qfraud.report.run_folder import summarise
 from qfraud.statistics.coarse import coarse, coarse_quantiles
-from qfraud.statistics.federated import Category
 from qfraud.statistics.quantiles import LEVELS
 from qfraud.statistics.queries import (
     SPLITS,
@@ -137,14 +135,6 @@ def test_rounded_quantiles_keep_their_order_and_stay_near(values):
     rounded = coarse_quantiles(quantiles := np.sort(values))
     assert (np.diff(rounded) >= 0).all()
     np.testing.assert_allclose(rounded, quantiles, rtol=1 / 15)
-
-
-@pytest.mark.parametrize(("buckets", "listed"), [(2000, 1), (2100, 2100)])
-def test_the_frequency_of_a_rare_bucket_is_listed_only_in_a_crowded_column(buckets, listed):
-    counts = np.zeros((2, CATEGORY_BUCKETS))
-    counts[0, :buckets], counts[0, 0] = 18, 500
-    category = Category("card", counts, np.ones(2))
-    assert (len(category.frequency().table), len(category.levels().table)) == (listed, 1)
 
 
 def test_only_a_quantile_that_many_rows_share_is_not_rounded():

@@ -31,7 +31,6 @@ _TEXT_FRACTION_OF_A_CATEGORY = 0.2  # below it, text among numbers is taken for 
 MAX_LEVELS = 64
 # A category with fewer rows is rare, and stays out of a model. A small table makes do with fewer.
 _COMMON_ROWS, _COMMON_ROWS_OF_FEW = 25, 10
-_CROWDED_BUCKETS = CATEGORY_BUCKETS // 4
 _FREQUENCY_UNIT = 4.0  # for `coarse`: the logarithm of a count goes in steps of a quarter
 _FEWEST_CODES = 20  # a piecewise-linear encoding can tell fewer values apart
 _MOST_EXTRA_CATEGORIES = 32
@@ -139,10 +138,7 @@ class Category:
     def frequency(self) -> Feature:
         """The standardised logarithm of how many rows share the category; rare ones are alike."""
         logs = np.log(np.maximum(self.rows / _COMMON_ROWS_OF_FEW, 1))
-        common = np.flatnonzero(logs).tolist()
-        # With so many, values share their buckets, and a guessed one is often there by chance.
-        if len(common) < _CROWDED_BUCKETS:
-            common = sorted(self.common_buckets(CATEGORY_BUCKETS))
+        common = sorted(self.common_buckets(CATEGORY_BUCKETS))
         table = {bucket: coarse(logs[bucket], _FREQUENCY_UNIT) for bucket in common}
         return self._candidate(table).standardised()
 
