@@ -20,7 +20,7 @@ from qfraud.backends import make_backend
 from qfraud.core.arrays import Floats
 from qfraud.core.failures import Failure
 from qfraud.core.seeds import stream
-from qfraud.data.cells import tidy_frame
+from qfraud.data.column_types import typed_table
 from qfraud.data.rows import Rows
 from qfraud.federation import wire
 from qfraud.federation.events import Events
@@ -85,7 +85,7 @@ def made_up_banks(banks: int, rows: int, seed: int, *, skewed: bool) -> list[Sha
     def of_its_own(rows: Rows, shift: Floats, turn: int) -> Rows:
         merchants = [f"shop {(code + turn) % _MERCHANTS}" for code in rows.frame["merchant"]]
         frame = (rows.frame[COLUMNS] + shift).assign(merchant=pd.array(merchants, "str"))
-        return replace(rows, frame=tidy_frame(frame))
+        return replace(rows, frame=typed_table(frame)[0])
 
     shards = []
     for shard in partition(whole.take(~held), whole.take(held), settings, None, rng):
@@ -247,10 +247,12 @@ def absent_bank(banks: Consortium) -> dict[str, Case]:
     classes = [sums.sum(axis=0) for sums in counts(queries.ClassCounts)]
     bins = [np.diff(sums) for sums in counts(queries.CountsBelow)]
     categories = [sums.sum(axis=1) for sums in counts(queries.CategoryCounts)]
+    profiles = [sums[:, 0, :-1] for sums in counts(queries.ProfileCounts)]
     return {
         "fraud count": _fraud_count(*classes, count),
         "column histograms": _shape(*bins, count),
         "category counts": _shape(*categories, count),
+        "profile": _shape(*profiles, count),
     }
 
 
@@ -332,18 +334,18 @@ def first_update(banks: Consortium) -> Case:
     return Case(truth, step, [*clues[0], *clues[1]])
 
 
-def _fraud_count(own: Floats, everyone: Floats, rest: Floats, banks: int) -> Case:
+def _fraud_count(bank: Floats, everyone: Floats, rest: Floats, banks: int) -> Case:
     """Each argument has the legitimate rows and the frauds."""
     difference = everyone - rest
     at_the_usual_rate = difference[0] * everyone[1] / everyone[0]
-    return Case(own[1], everyone[1] / banks, [difference[1], at_the_usual_rate])
+    return Case(bank[1], everyone[1] / banks, [difference[1], at_the_usual_rate])
 
 
-def _shape(own: Floats, everyone: Floats, rest: Floats, banks: int) -> Case:
+def _shape(bank: Floats, everyone: Floats, rest: Floats, banks: int) -> Case:
     """Histograms, each on a line of its own, as fractions of their rows."""
     truth, pooled, others = (
         counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-        for counts in (own, everyone, rest)
+        for counts in (bank, everyone, rest)
     )
     share = 1 - rest.sum() / everyone.sum()
     clues = _extrapolations(pooled, others, share, banks)

@@ -22,9 +22,9 @@ def settings_for_files(given: argparse.Namespace) -> SimulationSettings:
     named = {name.replace("-", "_"): value for name, value in named.items()} | vars(given)
     columns = ColumnSettings.parse({n: named[n] for n in ColumnSettings.model_fields if n in named})
 
-    from qfraud.data.sources import open_files
+    from qfraud.data.dataset import Dataset
 
-    transfers = open_files(given.data, columns).transfers
+    transfers = Dataset(given.data, columns).transfers
     if transfers is None or "model" in named:
         return arguments.read_settings(given, SimulationSettings)
     model = default_model("graph")

@@ -35,11 +35,11 @@ class PeerShare:
         which = int(needs_labels)
         if not (self._least and self._counts[which]):
             return
-        own = _fewest_rows(self.classes[which])
+        here = _fewest_rows(self.classes[which])
         theirs = sum(_fewest_rows(one[which]) for one in neighbours) * len(peers) // len(neighbours)
-        if not theirs or theirs < self._least * (own + theirs):
+        if not theirs or theirs < self._least * (here + theirs):
             raise GroupError(
                 f"the sum's other banks, {listed(peers)}, have too few rows to hide this one's: "
-                f"{theirs:,} beside {own:,}, with each bank's rounded down to a power of {_BASE}. "
+                f"{theirs:,} beside {here:,}, with each bank's rounded down to a power of {_BASE}. "
                 f"If the bank agrees to that, lower --min-peer-share from {self._least:g}, or to 0"
             )

@@ -6,11 +6,11 @@ import pytest
 
 import qfraud
 from qfraud.backends import make_backend
-from qfraud.federation.participant import Participant
 from qfraud_client.app import build_client_app
 from qfraud_client.bank import bank_rows
 from qfraud_client.settings import BankSettings, Consent
 from qfraud_client.state import ClientState
+from tests.support.exact import Exact
 from tests.support.in_process import SETTINGS, TWO_OF_THREE, run
 from tests.support.tables import transactions
 
@@ -23,7 +23,7 @@ def deployed(folder, first, settings=SETTINGS, **options):
     for number, table in enumerate([first, *TABLES[1:]]):
         table.to_csv(path := folder / f"{number}.csv", index=False)
         rows, test = bank_rows([path], [], BankSettings(**(options if number == 0 else {})))
-        bank = Participant(f"bank-{number}", rows, test, make_backend())
+        bank = Exact(f"bank-{number}", rows, test, make_backend())
         schemas.append(bank.columns().data_schema)
         apps.append(build_client_app(bank, errors.append, consent=Consent(allow_clear="all")))
     return run(apps, TWO_OF_THREE, settings), errors, schemas[0]

@@ -60,6 +60,7 @@ def test_a_second_run_does_not_give_the_bank_that_it_lacks(count):
     cases = leaks.absent_bank(banks)
     assert ratio(cases["column histograms"]) > 0.4
     assert ratio(cases["category counts"]) > 0.4
+    assert ratio(cases["profile"]) > 0.4
     assert ratio(leaks.first_update(banks)) > 0.6
 
 
@@ -88,7 +89,7 @@ def training_rows(view):
 def test_a_dropout_at_any_step_of_the_statistics_does_not_give_the_banks_rows(count):
     banks, misses = consortium(count), []
     truth = len(banks.bank(0).splits(banks.settings)["train"])
-    for number, action in ((1, wire.DEAL_ACTION), (3, wire.SUM_ACTION), (5, wire.UNMASK_ACTION)):
+    for number, action in ((2, wire.DEAL_ACTION), (4, wire.SUM_ACTION), (6, wire.UNMASK_ACTION)):
         view = banks.run(leaks.leaving_at(number, action))
         with_it, without = dict.fromkeys(training_rows(view))  # one draw for each set of banks
         misses.append(with_it - without - truth)

@@ -5,7 +5,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qfraud.data.cells import tidy_frame
+from qfraud.data.column_types import typed_table
 from qfraud.data.rows import Rows
 from qfraud.statistics.binning import bin_counts, bins_of, profile_counts
 from qfraud.statistics.differences import differences
@@ -35,7 +35,7 @@ def far(profile, frame):
 )
 def test_a_number_has_one_bin_with_or_without_text_beside_it(numbers):
     alone = bins_of(pd.DataFrame({"x": numbers}), ["x"], ())
-    mixed = bins_of(tidy_frame(pd.DataFrame({"x": [*map(repr, numbers), "text"]})), ["x"], ())
+    mixed = bins_of(pd.DataFrame({"x": [*map(repr, numbers), "text"]}), ["x"], ())
     assert alone[0].tolist() == mixed[0, :-1].tolist()
     assert alone.max() < RARE_TEXT < mixed[0, -1] < BINS
 
@@ -75,7 +75,7 @@ def test_other_units_are_far_and_no_mix_of_the_classes_is(seed, spread, power, f
 def test_a_batch_of_one_hour_or_one_category_is_not_far():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"hour": rng.integers(24, size=3000), "shop": rng.integers(20, size=3000)})
-    frame = tidy_frame(frame.assign(shop="s" + frame.shop.astype(str)))
+    frame = typed_table(frame.assign(shop="s" + frame.shop.astype(str)))[0]
     profile = profile_of(Rows(frame, (rng.random(3000) < 0.05).astype(np.int8)))
     for column, values in frame.items():
         for value in values.unique():

@@ -59,9 +59,9 @@ def check_rows(
     """
     found, titles = Findings(), rows.schema.titles_by_key()
     profile = profile and profile.only(rows.frame.columns)
-    own_columns = [c for c in rows.frame.columns if c != rows.time and not c.startswith(DERIVED)]
-    empty = [column for column in own_columns if rows.frame[column].isna().all()]
-    if empty and empty == own_columns and len(rows) >= FEWEST_ROWS and rows.graph is None:
+    columns = [c for c in rows.frame.columns if c != rows.time and not c.startswith(DERIVED)]
+    empty = [column for column in columns if rows.frame[column].isna().all()]
+    if empty and empty == columns and len(rows) >= FEWEST_ROWS and rows.graph is None:
         found.problems.append("every column that could be a feature is empty")
         return found
     legitimate, frauds = (int((rows.labels == label).sum()) for label in range(2))
@@ -109,10 +109,10 @@ class _Others:
         self._names, self._pooled = list(profile.columns), profile.shares()
         self._pool_rows = np.array(profile.rows)[:, None]
         self.are_mostly_fraud = profile.rows[1] > profile.rows[0]
-        self._own = np.zeros_like(self._pooled)
+        self._contribution = np.zeros_like(self._pooled)
         if in_profile:
             query = ProfileCounts(columns=tuple(self._names), codes=profile.codes, capped=capped)
-            self._own = self._as_listed(profile_counts(rows, query)[:, :, :BINS])
+            self._contribution = self._as_listed(profile_counts(rows, query)[:, :, :BINS])
         self.classes = self._without(1.0)
 
         def bins(places: Integers) -> Integers:
@@ -129,9 +129,9 @@ class _Others:
         return counts
 
     def _without(self, fraction: float) -> Floats:
-        left = self._pool_rows - fraction * self._own.sum(axis=2, keepdims=True)
+        left = self._pool_rows - fraction * self._contribution.sum(axis=2, keepdims=True)
         enough = left >= np.maximum(_LEAST_OF_THE_POOL * self._pool_rows, FEWEST_ROWS / 2)
-        counts = np.maximum(self._pooled * self._pool_rows - fraction * self._own, 0)
+        counts = np.maximum(self._pooled * self._pool_rows - fraction * self._contribution, 0)
         return shares_of(counts * enough)
 
     def _knows_both(self) -> Flags:
@@ -165,11 +165,13 @@ class _Others:
         below = sum(np.searchsorted(legitimate, frauds, side).mean() for side in ("left", "right"))
         auc = below / (2 * len(legitimate))
         deviation = math.sqrt((1 / len(legitimate) + 1 / len(frauds)) / 12)
-        (own_legitimate, chance), (own_frauds, more_chance) = (
+        (legitimate_shares, chance), (fraud_shares, more_chance) = (
             self._shares(c, known) for c in (0, 1)
         )
-        own, theirs = own_frauds - own_legitimate, classes[known, 1] - classes[known, 0]
-        opposed = -(own * theirs).sum() >= _OPPOSED * ((own**2).sum() - chance - more_chance)
+        contrast, theirs = fraud_shares - legitimate_shares, classes[known, 1] - classes[known, 0]
+        opposed = -(contrast * theirs).sum() >= _OPPOSED * (
+            (contrast**2).sum() - chance - more_chance
+        )
         return bool(opposed and auc <= min(_INVERTED_AUC, 0.5 - _DEVIATIONS * deviation))
 
     def are_legitimate_like_its_frauds(self) -> bool:

@@ -34,11 +34,13 @@ class ShiftedHeaders:
             pairs = [(name, beside[name]) for name in counts if name in beside]
             if len(pairs) < _FEWEST_COLUMNS:
                 continue
-            own, other = np.array([self._distances(counts[pair[0]], pair) for pair in pairs]).T
-            if _is_decisive(own.mean(), other.mean()):
-                return pairs[int((own - other).argmax())]
+            to_itself, to_neighbour = np.array(
+                [self._distances(counts[pair[0]], pair) for pair in pairs]
+            ).T
+            if _is_decisive(to_itself.mean(), to_neighbour.mean()):
+                return pairs[int((to_itself - to_neighbour).argmax())]
             unread = [pair for pair in beside.items() if pair[0] not in counts]
-            if own.sum() > other.sum() and unread:
+            if to_itself.sum() > to_neighbour.sum() and unread:
                 # Time alone can do that much. A column that the model does not read may settle it.
                 witness = min(unread, key=lambda p: self._roots[p[0]][0] @ self._roots[p[1]][0])
                 if self._testifies(data, witness):
@@ -59,5 +61,5 @@ class ShiftedHeaders:
         return [1 - float((self._roots[name] @ roots).max()) for name in columns]
 
 
-def _is_decisive(own: float, other: float) -> bool:
-    return own >= max(_MUCH_NEARER * other, _CLEARLY_OFF)
+def _is_decisive(to_itself: float, to_neighbour: float) -> bool:
+    return to_itself >= max(_MUCH_NEARER * to_neighbour, _CLEARLY_OFF)

@@ -62,11 +62,11 @@ def counts_below(rows: Rows, query: CountsBelow, edges: Floats, blur: Blur | Non
 def category_counts(rows: Rows, query: CategoryCounts, blur: Blur | None = None) -> Floats:
     answer, labels = np.zeros(query.shape()), resampled(rows.labels.astype(np.int64), blur)
     for counts, name in zip(answer, query.columns, strict=True):
-        own = buckets(rows.frame[name], decimals=query.decimals)
-        hashed = resampled(own, blur)
+        of_rows = buckets(rows.frame[name], decimals=query.decimals)
+        hashed = resampled(of_rows, blur)
         if blur is not None and len(rows) >= _ROWS_TO_CALL_ONE_RARE:
             # A value that one row has would confirm a guessed name, so it goes to any bucket.
-            alone = np.bincount(own)[hashed] == 1
+            alone = np.bincount(of_rows)[hashed] == 1
             rng = blur.stream("buckets", name, query.decimals)
             hashed[alone] = rng.integers(1, CATEGORY_BUCKETS, np.count_nonzero(alone))
         counts.flat = np.bincount(labels * CATEGORY_BUCKETS + hashed, minlength=counts.size)
