@@ -35,7 +35,7 @@ def far(profile, frame):
 )
 def test_a_number_has_one_bin_with_or_without_text_beside_it(numbers):
     alone = bins_of(pd.DataFrame({"x": numbers}), ["x"], ())
-    mixed = bins_of(pd.DataFrame({"x": [*map(repr, numbers), "text"]}), ["x"], ())
+    mixed = bins_of(pd.DataFrame({"x": [*numbers, "text"]}, dtype="str"), ["x"], ())
     assert alone[0].tolist() == mixed[0, :-1].tolist()
     assert alone.max() < RARE_TEXT < mixed[0, -1] < BINS
 
