@@ -15,6 +15,7 @@ from qfraud.data import names
 from qfraud.data.rows import Rows
 from qfraud.data.schema import ROLES
 from qfraud.data.sources import open_files
+from qfraud.data.times import DATE_PARTS
 from qfraud.features.derivations import GraphTotals
 from qfraud.features.pipeline import derive
 from qfraud.federation.data_check import Findings, check_rows
@@ -42,6 +43,8 @@ def preview(
             kinds, found.problems = {}, found.problems or [str(error)]
     left_out |= dict.fromkeys(rows.leaks, "gives the label away")
     roles = {role: key for role in ROLES if (key := getattr(rows.schema, role))}
+    if rows.time == names.JOINED_TIME:
+        roles["time"] = ", ".join(titles[part] for part in DATE_PARTS)
     columns = {titles.get(key, key): {"type": kind} for key, kind in kinds.items()}
     for name, reason in left_out.items():
         if not name.startswith(names.DERIVED):

@@ -58,7 +58,7 @@ def _print(found: Mapping[str, Any]) -> None:
         for name, column in found["columns"].items()
     }
     for heading, lines in (("Roles", found["roles"]), ("Columns", uses)):
-        print(f"\n{heading}\n")
+        print(f"\n{heading}\n" if lines else f"\n{heading}: none")
         width = max(map(len, lines), default=0)
         for name, text in lines.items():
             print(console.plain(f"  {name:{width}}  {text}"))

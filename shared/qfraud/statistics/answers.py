@@ -15,7 +15,6 @@ from qfraud.statistics.queries import CategoryCounts, CellCounts, CountsBelow, M
 
 _TRIMMED, _CELLS_FOR_ONE_TRIMMED = 3, 20  # at each end of a histogram
 _ROWS_TO_CALL_ONE_RARE = 100
-_CROWD_OF_LONE_VALUES = 500  # of which each draw drops fifty, so a missing one shows nothing
 _MOVED = 2  # a sum and a sum of squares can be solved for two cells
 
 
@@ -65,11 +64,10 @@ def category_counts(rows: Rows, query: CategoryCounts, blur: Blur | None = None)
     for counts, name in zip(answer, query.columns, strict=True):
         of_rows = buckets(rows.frame[name], decimals=query.decimals)
         hashed = resampled(of_rows, blur)
-        is_lone = np.bincount(of_rows) == 1
-        stands_out = len(rows) >= _ROWS_TO_CALL_ONE_RARE and is_lone.sum() < _CROWD_OF_LONE_VALUES
-        if blur is not None and stands_out:
+        if blur is not None and len(rows) >= _ROWS_TO_CALL_ONE_RARE:
             # A value that one row has would confirm a guessed name, so it goes to any bucket.
-            alone, rng = is_lone[hashed], blur.stream("buckets", name, query.decimals)
+            alone = np.bincount(of_rows)[hashed] == 1
+            rng = blur.stream("buckets", name, query.decimals)
             hashed[alone] = rng.integers(1, CATEGORY_BUCKETS, np.count_nonzero(alone))
         counts.flat = np.bincount(labels * CATEGORY_BUCKETS + hashed, minlength=counts.size)
     return answer
