@@ -9,13 +9,16 @@ LOCK := requirements/all.txt
 INSTALL := $(BIN)/python -m pip install --quiet --constraint $(LOCK)
 
 .PHONY: demo test test-real-data test-processes test-slow test-browser test-as-user test-compose
-.PHONY: lint benchmark-tools lock
+.PHONY: test-lengthy lint benchmark-tools lock
 
 demo: $(VENV)/has-test
 	$(BIN)/qfraud demo
 
 test: $(VENV)/has-test
 	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+test-lengthy: $(VENV)/has-test
+	$(BIN)/pytest -q -m lengthy -n auto --maxprocesses 4
 
 test-real-data: $(VENV)/has-test
 	$(BIN)/pytest -q -m real_data

@@ -28,6 +28,7 @@ def test_extrapolation_halves_the_error_under_one_percent_depolarizing(backend, 
     assert mean_error(qfnn_circuit(), zne=True, **choice) < mean_error(qfnn_circuit(), **choice) / 2
 
 
+@pytest.mark.lengthy
 def test_extrapolation_halves_the_error_of_a_devices_gates():
     choice = {"backend": "aer", "noise": "FakeFez"}
     assert mean_error(qfnn_circuit(), zne=True, **choice) < mean_error(qfnn_circuit(), **choice) / 2

@@ -47,6 +47,7 @@ def assert_refused(capsys, tmp_path, cause, *arguments):
     assert sorted(tmp_path.rglob("*")) == before
 
 
+@pytest.mark.lengthy
 def test_the_demo_compares_three_detectors_at_the_true_fraud_rate(capsys):
     result = run_json(capsys, "demo")
     assert result["clients"] == 15
@@ -234,6 +235,7 @@ def test_help_imports_nothing_heavy(option, listed):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.lengthy
 def test_scoring_memory_does_not_grow_with_the_file(model, tmp_path):
     header, body = TABLE.to_csv(index=False).split("\n", 1)
     script = "from qfraud_cli.main import main; assert not main()"

@@ -28,6 +28,7 @@ def test_both_models_train_on_aer_as_on_exact_under_the_same_noise(files, tmp_pa
     assert set(on_aer["backends"].values()) == {"aer, noise depolarizing:0.02"}
 
 
+@pytest.mark.lengthy
 def test_a_federation_mixes_backends_and_marks_the_fake_device_everywhere(files, tmp_path, capsys):
     config = tmp_path / "mixed.toml"
     config.write_text(

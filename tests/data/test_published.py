@@ -76,6 +76,7 @@ def test_ieee_cis_test_files_get_the_scores_of_the_same_training_rows(capsys, tm
     assert (tmp_path / "a.csv").read_text() == (tmp_path / "b.csv").read_text()
 
 
+@pytest.mark.lengthy
 def test_elliptic_reads_alike_in_any_order_and_from_one_zip_file(tmp_path):
     paths = published_files.elliptic(tmp_path)
     with zipfile.ZipFile(tmp_path / "all.zip", "w", zipfile.ZIP_DEFLATED) as archive:

@@ -109,6 +109,7 @@ def test_a_date_means_the_same_in_a_table_and_alone(step, kind):
     np.testing.assert_allclose(alone, scores[:60], atol=1e-12)
 
 
+@pytest.mark.lengthy
 def test_a_graph_model_leaves_the_threads_of_torch_as_they_were():
     code = """
 import sys, pandas as pd, torch, qfraud

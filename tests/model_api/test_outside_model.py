@@ -41,6 +41,7 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.lengthy
 def test_it_trains_scores_and_explains(folder):
     install, *commands = (line.split() for line in FILES["commands"].splitlines())
     assert (install[0], [command[1] for command in commands]) == (
@@ -94,6 +95,7 @@ def test_what_it_cannot_do_is_refused_by_name_beside_a_broken_package(folder, op
         ("    reach: int | None", "    out: int = 1\n    reach: int | None", "has a setting out"),
     ],
 )
+@pytest.mark.lengthy
 def test_a_beginners_mistake_is_named(folder, tmp_path, right, wrong, words):
     shutil.copytree(folder / "installed", tmp_path / "installed")
     (tmp_path / "installed" / "ring_model.py").write_text(

@@ -271,6 +271,7 @@ def test_what_cannot_be_private_is_refused_with_the_reason(capsys, tmp_path, opt
     assert (code, words in err) == (2, True), err
 
 
+@pytest.mark.lengthy
 def test_the_privacy_study_sets_each_epsilon_beside_the_run_without(tmp_path):
     table()[:6000].to_csv(data := tmp_path / "data.csv", index=False)
     plain, private = privacy.run(study_of(data, {"clients": 3, "rounds": 8}, seeds=1)).tables

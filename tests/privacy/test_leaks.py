@@ -14,7 +14,7 @@ from qfraud.statistics.queries import CellCounts, ClassCounts, CountsBelow, Mome
 from tests.support.exact import Exact, unrounded
 
 # Fifteen banks take several times as long.
-BANKS = pytest.mark.parametrize("count", [4, pytest.param(15, marks=pytest.mark.processes)])
+BANKS = pytest.mark.parametrize("count", [4, pytest.param(15, marks=pytest.mark.lengthy)])
 
 
 @cache

@@ -130,6 +130,7 @@ def test_too_few_banks_left_is_said_and_the_next_start_asks_anew(tmp_path):
 
 
 @pytest.mark.parametrize("mistake", [inverted, in_cents])
+@pytest.mark.lengthy
 def test_under_masks_and_epsilon_the_others_keep_their_budget_for_every_round(mistake):
     def larger(table):
         return pd.concat([table, transactions(14_000, int(table.Time.sum()))])

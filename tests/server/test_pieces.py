@@ -51,6 +51,7 @@ def test_pieces_give_the_model_that_the_whole_does(monkeypatch, secure_sums):
     assert_same_model(wide_run(6, 170, settings, Limits(max_message_mb=1))[0].model, whole.model)
 
 
+@pytest.mark.lengthy
 def test_a_private_run_in_pieces_spends_what_the_whole_does_and_plans_alike(monkeypatch):
     monkeypatch.setattr("qfraud.federation.private_training.with_noise", lambda exact, _: exact)
     settings = SETTINGS.changed(epsilon=1000.0)

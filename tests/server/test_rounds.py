@@ -262,6 +262,7 @@ def stored_run(root, crash_at=None, settings=SETTINGS, overwrite=False):
 
 @hypothesis_settings(max_examples=12)
 @given(st.lists(st.integers(1, 23), min_size=1, max_size=3))
+@pytest.mark.lengthy
 def test_stops_at_any_step_leave_the_model_unchanged(tmp_path_factory, crashes):
     root = tmp_path_factory.mktemp("run")
     for crash_at in crashes:

@@ -238,6 +238,7 @@ def stored_run(root, crash=None, places=range(3), attendance=THREE, settings=SET
         max_size=2,
     ),
 )
+@pytest.mark.lengthy
 def test_stops_at_any_step_leave_the_model_unchanged(tmp_path_factory, strategy, crashes):
     root, settings = (
         tmp_path_factory.mktemp("run"),
@@ -360,6 +361,7 @@ def test_the_audit_log_has_every_reply_and_says_which_were_masked(tmp_path):
     assert {"moments", "scores"} < {line["kind"] for line in lines if line["masked"]}
 
 
+@pytest.mark.lengthy
 def test_only_the_robust_strategies_outlast_the_liars_of_the_poisoning_study(tmp_path):
     transactions(2500).to_csv(data := tmp_path / "data.csv", index=False)
     (table,) = poisoning.run(study_of(data, {"clients": 5, "rounds": 3}, seeds=1)).tables

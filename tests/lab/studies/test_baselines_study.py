@@ -34,6 +34,7 @@ def test_tuning_goes_by_validation_rows_and_scores_no_test_row():
     assert len(tuning.cases()) == 3
 
 
+@pytest.mark.lengthy
 def test_every_detector_of_a_table_is_tuned_as_often_and_finds_the_fraud(tmp_path):
     transactions(900).to_csv(data := tmp_path / "data.csv", index=False)
     tables = run_study("baselines", data, rounds=3, clients=2, tries=2)

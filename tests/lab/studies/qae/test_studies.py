@@ -121,6 +121,7 @@ def test_qae_shots_help(data):
     assert ranking[8,] < ranking[8192,]
 
 
+@pytest.mark.lengthy
 def test_qae_hardware_says_that_its_device_is_simulated(data):
     table = run_study("qae-hardware", data, **QAE, device_rows=20)["Algorithm 3"]
     ranking = means(table, "roc_auc")
