@@ -21,7 +21,7 @@ test-lengthy: $(VENV)/has-test
 	$(BIN)/pytest -q -m lengthy -n auto --maxprocesses 4
 
 test-real-data: $(VENV)/has-test
-	$(BIN)/pytest -q -m real_data
+	$(BIN)/pytest -q -m real_data -n 2
 
 test-processes: $(VENV)/has-test
 	$(BIN)/pytest -q -m processes

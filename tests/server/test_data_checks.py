@@ -170,5 +170,5 @@ def test_a_client_with_inverted_labels_exits_and_the_deployment_finishes(new_sit
         assert process.exit_code() == 0, process.output
     assert f"The run goes on without {faulty}" in server.output
     assert [stored.clients for stored in site.rounds()] == [sound] * 3
-    legitimate, frauds = model_in(site.out(sound[0])).card.profile.rows
-        assert legitimate == pytest.approx(3000, rel=0.2)  # of three banks' resamples
+    legitimate = model_in(site.out(sound[0])).card.profile.rows[0]
+    assert legitimate == pytest.approx(3000, rel=0.2)  # of three banks' resamples
