@@ -71,7 +71,7 @@ def build_client_app(
             state.check_data(terms.run)
         accept_columns(terms.columns)
         if terms.pool:
-            self_check.against(terms.pool, run_config.settings)
+            self_check.against(terms.pool, replace(run_config, run=terms.run))
         return run_config, terms
 
     def accepted(message: Message, *, is_update: bool) -> tuple[RunConfig, wire.Terms]:

@@ -1,15 +1,31 @@
 """A client's check of its own data: alone, and then against each profile that the server sends."""
 
 import logging
+from dataclasses import replace
 
 from qfraud.core.failures import CheckError
 from qfraud.data.rows import Rows
 from qfraud.federation.data_check import Findings, check_rows
-from qfraud.federation.messages import Pool
+from qfraud.federation.messages import Pool, RunConfig
 from qfraud.federation.participant import Participant
 from qfraud.model_api.settings import TrainingSettings
+from qfraud.statistics.queries import ProfileCounts
 
 log = logging.getLogger(__name__)
+
+
+def findings_beside(participant: Participant, pool: Pool, run_config: RunConfig) -> Findings:
+    """What the bank takes out of the profile is the resample that it put in."""
+    settings = run_config.settings
+    peers = tuple(sorted(pool.banks)) if settings.masks_sums(len(pool.banks)) else ()
+    draw = participant.resample(replace(run_config, peers=peers), ProfileCounts(columns=()))
+    return check_rows(
+        participant.splits(settings)["train"],
+        pool.profile,
+        in_profile=participant.name in pool.banks,
+        capped=not settings.epsilon,
+        blur=draw.blur("train") if draw else None,
+    )
 
 
 class SelfCheck:
@@ -21,14 +37,11 @@ class SelfCheck:
     def alone(self, rows: Rows) -> None:
         self._act_on(check_rows(rows, pool_to_come=True))
 
-    def against(self, pool: Pool, settings: TrainingSettings) -> None:
+    def against(self, pool: Pool, run_config: RunConfig) -> None:
         """It raises for every request, in case the node outlives the first."""
-        if self._checked != (settings, pool):
-            rows, name = self._participant.splits(settings)["train"], self._participant.name
-            self._found = check_rows(
-                rows, pool.profile, in_profile=name in pool.banks, capped=not settings.epsilon
-            )
-            self._checked = settings, pool
+        if self._checked != (run_config.settings, pool):
+            self._found = findings_beside(self._participant, pool, run_config)
+            self._checked = run_config.settings, pool
         self._act_on(self._found)
 
     def _act_on(self, found: Findings) -> None:

@@ -12,11 +12,12 @@ import pytest
 
 import qfraud
 from qfraud.backends import make_backend
-from qfraud.federation.data_check import check_rows
+from qfraud.federation.messages import Pool, RunConfig
 from qfraud.federation.participant import Participant
 from qfraud.federation.planning import pooled_profile
 from qfraud.inference.detector import Detector
 from qfraud.model_api.settings import TrainingSettings
+from qfraud_client.self_check import findings_beside
 from qfraud_lab.settings import ShardingSettings, SimulationSettings
 from qfraud_lab.sharding import partition
 from qfraud_lab.simulation import load_banks, simulate
@@ -114,9 +115,11 @@ def problems(banks):
         Participant(f"bank-{number}", rows, rows.take(slice(0)), make_backend())
         for number, rows in enumerate(banks)
     ]
-    profile = pooled_profile(federation, settings)
-    own = (bank.splits(settings)["train"] for bank in federation.banks)
-    return [check_rows(rows, profile, in_profile=True).problems for rows in own]
+    # Among peers, each bank's rows count at a secret rate.
+    peers, total = tuple(sorted(bank.name for bank in federation.banks)), federation.total
+    federation.total = lambda config, *query: total(replace(config, peers=peers), *query)
+    pool = Pool(profile=pooled_profile(federation, settings), banks=peers)
+    return [findings_beside(bank, pool, RunConfig(settings)).problems for bank in federation.banks]
 
 
 def test_honestly_skewed_banks_pass(data):

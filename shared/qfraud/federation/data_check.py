@@ -13,6 +13,7 @@ import numpy as np
 from qfraud.core.arrays import Flags, Floats, Integers
 from qfraud.data.names import DERIVED, listed
 from qfraud.data.rows import Rows
+from qfraud.statistics.answers import Blur
 from qfraud.statistics.binning import bin_counts, bins_of, profile_counts, some_of
 from qfraud.statistics.differences import FEWEST_TO_JUDGE, Difference, differences, in_words
 from qfraud.statistics.profile import (
@@ -29,12 +30,13 @@ from qfraud.statistics.queries import ProfileCounts
 _MOSTLY_FRAUD, _FEWEST_FRAUDS = 0.75, 100
 _FEWEST_OF_A_CLASS = 5
 _LEAST_OF_THE_POOL = 0.15  # below it, the others' part is lost in rounding and noise
-# A bank's part in a sum is blurred. Taking out too much would turn its own pattern upside down.
-_SURELY_ITS_OWN = 0.8
+# The profile is rounded. Taking out too much would turn its own pattern upside down.
+_SURELY_ITS_OWN = 0.9
 _INVERTED_AUC, _DEVIATIONS = 0.42, 4.0
 # Of two other banks, a faulty one cancels a sound one, and chance picks the sign of what is left.
 _OPPOSED = 0.3
 _ALIKE = 0.1  # a gap between cumulative shares
+_OTHER_UNITS = 50  # one product's amounts can honestly be a 30th of the others'
 _MOST_SIGNAL_LOST = 0.5
 _LABEL_REMEDY = "the labels seem to be inverted; see --label and --positive"
 
@@ -51,9 +53,10 @@ def check_rows(
     *,
     in_profile: bool = False,
     capped: bool = True,
+    blur: Blur | None = None,
     pool_to_come: bool = False,
 ) -> Findings:
-    """With `in_profile`, these rows are among the profile's, and were `capped` or not.
+    """With `in_profile`, these rows are among the profile's: `capped` or not, with that `blur`.
 
     A bank may honestly hold little but frauds. If a `pool_to_come` can settle that, it only warns.
     """
@@ -69,7 +72,10 @@ def check_rows(
     mostly_fraud = frauds >= _FEWEST_FRAUDS and share >= _MOSTLY_FRAUD
     so_many = f"{frauds:,} of {legitimate + frauds:,} rows are labelled as fraud"
     so_many_inverted = f"{so_many}, so {_LABEL_REMEDY}"
-    others = _Others(rows, profile, in_profile, capped) if profile and profile.columns else None
+    others = None
+    if profile and profile.columns:
+        query = ProfileCounts(columns=tuple(profile.columns), codes=profile.codes, capped=capped)
+        others = _Others(rows, profile, profile_counts(rows, query, blur) if in_profile else None)
     if others is None or not others.classes[:, 0].any():
         if mostly_fraud:
             (found.warnings if pool_to_come else found.problems).append(so_many_inverted)
@@ -92,7 +98,7 @@ def check_rows(
         )
     far = others.far_columns() if len(rows) >= FEWEST_TO_JUDGE else []
     lost = [difference for difference in far if difference.kind in ("empty", "range")]
-    grave = [difference for difference in far if difference.kind == "units"]
+    grave = [difference for difference in far if difference.factor >= _OTHER_UNITS]
     if others.signal_in(lost) >= _MOST_SIGNAL_LOST:
         grave += lost
     if grave:
@@ -105,14 +111,13 @@ def check_rows(
 class _Others:
     """The profile without this bank's rows, and those rows in its bins."""
 
-    def __init__(self, rows: Rows, profile: Profile, in_profile: bool, capped: bool) -> None:
+    def __init__(self, rows: Rows, profile: Profile, answer: Floats | None) -> None:
         self._names, self._pooled = list(profile.columns), profile.shares()
         self._pool_rows = np.array(profile.rows)[:, None]
         self.are_mostly_fraud = profile.rows[1] > profile.rows[0]
         self._contribution = np.zeros_like(self._pooled)
-        if in_profile:
-            query = ProfileCounts(columns=tuple(self._names), codes=profile.codes, capped=capped)
-            self._contribution = self._as_listed(profile_counts(rows, query)[:, :, :BINS])
+        if answer is not None:
+            self._contribution = self._as_listed(answer[:, :, :BINS])
         self.classes = self._without(1.0)
 
         def bins(places: Integers) -> Integers:

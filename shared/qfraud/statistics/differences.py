@@ -50,6 +50,7 @@ class Difference(NamedTuple):
     kind: Literal["empty", "unseen", "units", "range", "moved"]
     is_far: bool
     words: str  # to follow the column's name
+    factor: float = 1.0  # between the units, whichever is larger
 
 
 def differences(
@@ -75,7 +76,7 @@ def differences(
         name, factor = names[at], max(factors[at], 1 / factors[at])
         if factor >= _MILD_FACTOR:
             words = f"is about {factor:,.0f} times too {'large' if factors[at] > 1 else 'small'}"
-            yield Difference(name, "units", factor >= _FAR_FACTOR, words)
+            yield Difference(name, "units", factor >= _FAR_FACTOR, words, factor)
         if name in AMOUNTS:  # all else about it changes with the graph
             return
         if emptied[at] >= _MILD:
