@@ -90,6 +90,12 @@ def test_a_file_that_shows_another_spelling_is_read_by_that(detectors, tmp_path,
         np.testing.assert_array_equal(read(detector, tmp_path / "new")[1], detector.score(TABLE))
 
 
+def test_an_explanation_shows_dates_and_codes_as_the_file_has_them(detectors):
+    row = TABLE.iloc[5]
+    shown = detectors["german"].explain(TABLE, row=row.id).columns.set_index("column").value
+    assert [shown.Opened, shown.Merchant] == [f"{row.Opened:%Y-%m-%d}", str(row.Merchant)]
+
+
 def test_a_date_that_nothing_settles_is_refused(detectors):
     row = TABLE.iloc[0].to_dict()
     with pytest.raises(InputError, match=r"'opened' has dates such as '01/02/2022', where the day"):

@@ -1,5 +1,6 @@
 """Tidy cells as their columns' types say: each column becomes float64, or a category's text."""
 
+import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -16,6 +17,7 @@ from qfraud.data.schema import MORE_MISSING, WORDS_OR_MISSING, Column, Schema
 from qfraud.data.spelling import settled
 from qfraud.data.tidy import LARGEST_EXACT, tidy_verbatim
 
+_MARKED_CODE = r"^#(-?\d+|\d+e\d+)$"
 MISSING = (*WORDS_OR_MISSING, *MORE_MISSING)
 # Among categories, these are values like any other.
 NO_NUMBER = (
@@ -107,9 +109,20 @@ def as_trained(frame: pd.DataFrame, typed_by: Schema, trained: Schema) -> pd.Dat
             cells = frame[name]
             if now.kind == "date":
                 cells = pd.to_datetime(cells * dates.DAY, unit="s").dt.round("ms")
-            cells = cells.astype("str").str.replace(r"^#(-?\d+|\d+e\d+)$", r"\1", regex=True)
+            cells = cells.astype("str").str.replace(_MARKED_CODE, r"\1", regex=True)
             changed[name] = _category(cells, before)
     return frame.assign(**changed)
+
+
+def for_people(cell: Any, column: Column) -> Any:
+    """A typed cell as a reader expects it: a date and not its number, a code without its mark."""
+    if isinstance(cell, str):
+        return re.sub(_MARKED_CODE, r"\1", cell)
+    if pd.isna(cell) or column.kind not in ("date", "time_of_day"):
+        return cell
+    seconds = round(cell * (dates.DAY if column.kind == "date" else 3600))
+    day, _, time = str(np.datetime64(seconds, "s")).partition("T")
+    return f"{day} {time}".removesuffix(" 00:00:00") if column.kind == "date" else time
 
 
 def words_in(text: pd.Series) -> pd.Series:

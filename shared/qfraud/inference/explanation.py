@@ -13,6 +13,7 @@ import pandas as pd
 from qfraud.core.arrays import Floats
 from qfraud.core.files import PRIVATE_MODE, write_atomically
 from qfraud.data.rows import Rows
+from qfraud.data.typed import for_people
 from qfraud.model_api.plan import Plan
 from qfraud.report import style
 from qfraud.report.document import Section, Table, html_page
@@ -94,9 +95,11 @@ class ExplainedColumns:
         # Against its centre, a column that is nearly always missing would be every row's reason.
         usual = [(1.0 if f.kind == "level" else np.nan) if f.sparse else 0.0 for f in plan.features]
         self.reference = np.array(usual)
+        self._columns = list(plan.data_schema.columns_named(self.keys).values())
 
     def table(self, cells: pd.Series, effects: Floats) -> pd.DataFrame:
         values = [v.item() if isinstance(v, np.floating) else v for v in cells[self.keys]]
+        values = list(map(for_people, values, self._columns))
         return ranked(pd.DataFrame({"column": self.titles, "value": values, "effect": effects}))
 
     def reasons(
@@ -117,7 +120,8 @@ class ExplainedColumns:
 
         def reason(row: int, cause: int) -> str:
             if cause < columns:
-                name = f"{self.titles[cause]} = {cell_text(cells[row, cause])}"
+                cell = for_people(cells[row, cause], self._columns[cause])
+                name = f"{self.titles[cause]} = {cell_text(cell)}"
             else:
                 name = name_other(row, cause - columns)
             return f"{name} ({effects[row, cause]:+.3g})"
