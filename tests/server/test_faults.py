@@ -207,7 +207,7 @@ def test_a_disk_that_takes_no_more_stops_both_sides_and_loses_nothing(new_site):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "kilobytes, words", [(1200, "run store"), (3500, "cannot write the results")]
+    "kilobytes, words", [(2000, "run store"), (5500, "cannot write the results")]
 )
 def test_a_really_full_disk_loses_nothing(new_site, kilobytes, words):
     """The server gets a small file system of its own, which is copied out once it has stopped."""
