@@ -67,11 +67,12 @@ def build_client_app(
 
     def fitting(message: Message) -> tuple[RunConfig, wire.Terms]:
         run_config, terms = wire.unpack_run_config(message.content)
+        run_config = replace(run_config, run=terms.run)
         if state:
             state.check_data(terms.run)
         accept_columns(terms.columns)
         if terms.pool:
-            self_check.against(terms.pool, replace(run_config, run=terms.run))
+            self_check.against(terms.pool, run_config)
         return run_config, terms
 
     def accepted(message: Message, *, is_update: bool) -> tuple[RunConfig, wire.Terms]:
@@ -81,7 +82,7 @@ def build_client_app(
         participant.ledger.join(terms.run, run_config.budget, consent.max_epsilon)
         if limits and run_config.plan:
             limits.check_plan(run_config.plan)
-        return replace(run_config, run=terms.run, peers=masking.peers(message.content)), terms
+        return replace(run_config, peers=masking.peers(message.content)), terms
 
     @app.query(wire.COLUMNS_ACTION)
     def columns(message: Message, context: Context) -> Message:

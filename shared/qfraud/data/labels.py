@@ -10,9 +10,10 @@ from qfraud.core.errors import InputError
 from qfraud.data.cells import FLAGS, category_name
 from qfraud.data.names import find_column, listed
 from qfraud.data.roles import LABELS, candidates
-from qfraud.data.schema import MORE_MISSING, WORDS_OR_MISSING, Schema
+from qfraud.data.schema import Schema
 from qfraud.data.settings import ColumnSettings
 from qfraud.data.sources import Source
+from qfraud.data.typed import MISSING
 
 _CLASSES_OF_A_FAULTY_LABEL = 5
 _WORDS = dict.fromkeys(["fraud", "fraudulent", "illicit"], 1) | dict.fromkeys(
@@ -116,7 +117,7 @@ def means_fraud(cell: object) -> bool | None:
 
 
 def _no_label_names(unlabelled: Collection[str]) -> set[str]:
-    return {*map(_class_name, unlabelled), *WORDS_OR_MISSING, *MORE_MISSING}
+    return {*map(_class_name, unlabelled), *MISSING}
 
 
 def _class_name(cell: object) -> str:

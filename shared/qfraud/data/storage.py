@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from stat import S_ISREG
-from typing import Any
 
 import pyarrow as pa
 
@@ -96,11 +95,8 @@ def _parts_of(folder: Path) -> list[Stored]:
             "export it as plain Parquet"
         )
 
-    def found(**options: object) -> Any:
-        # Only the paths matter here, and a schema keeps Arrow from opening a part.
-        return ds.dataset(str(folder), pa.schema([]), "csv", **options)
-
-    paths = [Path(path) for path in sorted(found().files)]
+    # Only the paths matter here, and a schema keeps Arrow from opening a part.
+    paths = [Path(path) for path in sorted(ds.dataset(str(folder), pa.schema([]), "csv").files)]
     levels = (level for path in paths for level in path.parent.relative_to(folder).parts)
     names = list(dict.fromkeys(level.partition("=")[0] for level in levels if "=" in level))
     hive = ds.partitioning(pa.schema([(name, pa.string()) for name in names]), flavor="hive")

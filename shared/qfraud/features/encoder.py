@@ -15,6 +15,7 @@ from qfraud.data.single_row import Cell
 from qfraud.features.feature import Feature, Scaling
 
 _LARGEST = 1e12  # so that no later square or product overflows
+_FLAG_BUCKETS = {category_bucket(word): flag for word, flag in FLAGS.items()}
 
 
 class Encoder:
@@ -86,9 +87,8 @@ def _table(feature: Feature) -> Floats:
     table = np.zeros(CATEGORY_BUCKETS)
     table[list(feature.table)] = list(feature.table.values())
     # A model of format 1 took a column of T and F for a category. It is now read as 1 and 0.
-    flags = {category_bucket(word): flag for word, flag in FLAGS.items()}
-    if not feature.decimals and feature.table.keys() <= {0, *flags}:
+    if not feature.decimals and feature.table.keys() <= {0, *_FLAG_BUCKETS}:
         for known in feature.table.keys() - {0}:
-            alike = [b for b in flags if flags[b] == flags[known] and b not in feature.table]
-            table[alike] = feature.table[known]
+            alike = [b for b, flag in _FLAG_BUCKETS.items() if flag == _FLAG_BUCKETS[known]]
+            table[[b for b in alike if b not in feature.table]] = feature.table[known]
     return table

@@ -260,16 +260,14 @@ class FederatedStatistics:
     def _classify(self, names: Sequence[str], coded: list[str]) -> None:
         cells = self._ask(CellCounts(columns=tuple(names)), None)
         numeric, textual = {}, {}
+        categories = {*coded, *self.schema.of_kind("category")}
         for name, counts in zip(names, cells, strict=True):
             filled, text, _, _ = counts
             if filled == 0:
                 self._left_out[name] = "noise hides its cells" if self.noisy else "empty"
             elif filled < min(4 * HIDDEN_EXTREMES, (self.legitimate + self.frauds) / 2):
                 self._left_out[name] = "so few cells that its statistics would show them"
-            elif (
-                name in (*coded, *self.schema.of_kind("category"))
-                or text >= _TEXT_FRACTION_OF_A_CATEGORY * filled
-            ):
+            elif name in categories or text >= _TEXT_FRACTION_OF_A_CATEGORY * filled:
                 if name != self._time:
                     textual[name] = counts
             else:
