@@ -34,6 +34,7 @@ from qfraud.model_api.settings import TrainingSettings
 from qfraud.model_api.spec import model_spec
 from qfraud.privacy.ledger import PrivacyLedger
 from qfraud.privacy.resample import Resample, Resampler
+from qfraud.privacy.settings import PrivacySettings
 from qfraud.statistics import answers, binning, queries
 from qfraud.statistics.answers import resampled
 from qfraud.statistics.queries import SPLITS, Columns, Query, Split
@@ -98,6 +99,18 @@ class Participant:
             self._splits = {"train": train, "validation": validation, "test": test.labelled()}
             self._settings, self._work, self._resampler = settings, None, None
         return self._splits
+
+    def on_its_own(self, settings: TrainingSettings) -> tuple["Participant", TrainingSettings]:
+        """This bank with the same test rows, and settings for a run with nothing of the others."""
+        if settings.epsilon:
+            splits = self.splits(settings)
+            rows, test = Rows.stack([splits["train"], splits["validation"]]), splits["test"]
+        else:
+            rows, test = self._rows_and_test()
+        alone = Participant(self.name, rows, test, make_backend())
+        alone.accept(self._agreed)
+        unset = {*PrivacySettings.model_fields, "start_from"}
+        return alone, TrainingSettings.parse(settings.model_dump(exclude=unset))
 
     def _rows_and_test(self) -> tuple[Rows, Rows]:
         by_hash = self._agreed.test_rows_by_hash
