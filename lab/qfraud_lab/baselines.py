@@ -5,13 +5,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from qfraud.backends import make_backend
 from qfraud.core.arrays import Floats
 from qfraud.data.rows import Rows
-from qfraud.features.encoder import Encoder
-from qfraud.features.feature import Feature
 from qfraud.federation.coordinator import coordinate
 from qfraud.federation.messages import RunConfig
 from qfraud.federation.participant import Participant
@@ -21,6 +18,7 @@ from qfraud.model_api.plan import Plan
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.model_api.spec import model_spec
 from qfraud.statistics.queries import SPLITS, Scores, Split
+from qfraud_client.boosting import every_column, fit_boosting
 from qfraud_lab.sharding import Shard
 
 
@@ -38,10 +36,6 @@ class Pool:
     @cached_property
     def plan(self) -> Plan:
         return model_spec(self.settings.model).plan(self.settings, self.statistics)
-
-    def every_column(self) -> list[Feature]:
-        numbers = [candidate.unscaled() for candidate in self.statistics.numbers(logs=False)]
-        return numbers + [category.levels() for category in self.statistics.categories()]
 
     def histogram(self, split: Split, scores: Floats, fraud_rate: float | None) -> ScoreHistogram:
         return ScoreHistogram.of(scores.astype(float), self.splits[split].labels, fraud_rate)
@@ -62,33 +56,11 @@ def one_bank_alone(shards: Sequence[Shard], settings: TrainingSettings) -> dict[
     return ScoreHistogram(np.sum(sums, axis=0), settings.fraud_rate).metrics(model.card.threshold)
 
 
-def boosting(seed: int, **changes: Any) -> Any:
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
-    # Without the penalty and the leaf size, a rare class makes single leaves blow up.
-    model = HistGradientBoostingClassifier(
-        learning_rate=0.05,
-        max_iter=400,
-        max_depth=5,
-        max_features=0.5,
-        l2_regularization=5.0,
-        early_stopping=True,
-        n_iter_no_change=20,
-        random_state=seed % 2**32,
-    )
-    return model.set_params(**changes)
-
-
 def pooled_boosting(shards: Sequence[Shard], settings: TrainingSettings) -> dict[str, Any]:
     """Gradient boosting on all banks' training rows, stopped early on their validation rows."""
-    pool, model = Pool(shards, settings), boosting(settings.seed)
-    encode = Encoder(pool.every_column())
-    values = {split: encode(rows.frame) for split, rows in pool.splits.items()}
-    # OpenMP's threads spin while they wait, which takes minutes on a busy machine.
-    with threadpool_limits(1):
-        held_out = {"X_val": values["validation"], "y_val": pool.splits["validation"].labels}
-        model.fit(values["train"], pool.splits["train"].labels, **held_out)
-        return pool.metrics(lambda split: model.predict_proba(values[split])[:, 1])
+    pool = Pool(shards, settings)
+    score = fit_boosting(pool.splits, every_column(pool.statistics), settings.seed)
+    return pool.metrics(lambda split: score(pool.splits[split]))
 
 
 def _participant(shard: Shard) -> Participant:

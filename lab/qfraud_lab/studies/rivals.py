@@ -21,7 +21,8 @@ from qfraud.data.rows import Rows
 from qfraud.data.times import times
 from qfraud.features.encoder import Encoder
 from qfraud.statistics.queries import Split
-from qfraud_lab.baselines import Pool, boosting
+from qfraud_client.boosting import boosting, every_column
+from qfraud_lab.baselines import Pool
 from qfraud_lab.studies.contenders import Contender, Fitted, Setting, pooled_fit
 from qfraud_lab.studies.study import Trial
 
@@ -74,7 +75,7 @@ def _feature_tables(pool: Pool) -> dict[str, FeatureTable]:
         return FeatureTable(values, labels, weights, pool.settings.seed % 2**32)
 
     return {
-        "raw": table(Encoder(pool.every_column() + frequencies)),
+        "raw": table(Encoder(every_column(statistics) + frequencies)),
         "scaled": table(scaled),
         # Standardised by the legitimate rows, the most correlated with fraud first.
         "ranked": table(lambda frame: np.arcsinh(np.nan_to_num(ranked(frame)))),
