@@ -10,6 +10,7 @@ from typing import Any
 
 from qfraud.federation.events import Event, Events, RoundEnded
 from qfraud.report.backends import JOB_COLUMNS, backend_rows, job_notes, job_rows
+from qfraud.report.gain_labels import gain_notes, gain_table, gain_tallies
 from qfraud.report.labels import (
     describe_round,
     describe_rows,
@@ -88,6 +89,17 @@ def print_metrics(metrics: Mapping[str, Any], which_rows: str) -> None:
         print(f"\n{whole_graph}")
     print_backends(metrics)
     print_verdict(metrics)
+
+
+def print_gains(gains: Mapping[str, Mapping[str, Any]]) -> None:
+    """Each bank's `bank_gain`, by its name."""
+    if not gains:
+        return
+    header, *rows = gain_table(gains)
+    if rows:
+        print("\nAverage precision on a bank's test rows, and the federated model's gain\n")
+        print_table([header, *([plain(cell) for cell in row] for row in rows)])
+    print("", *map(plain, [*gain_notes(gains), *gain_tallies(gains)]), sep="\n")
 
 
 def print_verdict(metrics: Mapping[str, Any]) -> None:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from qfraud.core.seeds import stream
+from qfraud.metrics.bootstrap import RESAMPLES, interval_95
 from qfraud.metrics.histogram import ScoreHistogram, bin_edges
 
-RESAMPLES = 1000
 _NEED_EACH_ROW = {"log_loss", "balanced_squared_error", "mean_score_legitimate", "mean_score_fraud"}
 _CONSTANT = {"rows", "k", "threshold"}
 
@@ -30,6 +30,5 @@ def bootstrap_intervals(scores: ScoreHistogram, threshold: float) -> dict[str, t
     intervals = {}
     for name in samples[0].keys() - _NEED_EACH_ROW - _CONSTANT:
         if values := [sample[name] for sample in samples if sample[name] is not None]:
-            low, high = np.percentile(values, [2.5, 97.5])
-            intervals[name] = float(low), float(high)
+            intervals[name] = interval_95(values)
     return intervals

@@ -5,12 +5,14 @@ from typing import Any
 
 from qfraud.backends import BackendChoice
 from qfraud.data.names import column_key
+from qfraud.metrics.bootstrap import RESAMPLES
 from qfraud.model_api.spec import model_spec
 from qfraud.privacy.statement import privacy_rows
 from qfraud.report import backends, charts
 from qfraud.report.circuit import circuit_of
 from qfraud.report.document import Alarm, Block, Section, Table, Tiles, html_page
-from qfraud.report.intervals import RESAMPLES, bootstrap_intervals
+from qfraud.report.gain_page import gains_section
+from qfraud.report.intervals import bootstrap_intervals
 from qfraud.report.labels import (
     HEADLINE_METRICS,
     METRIC_NAMES,
@@ -61,7 +63,10 @@ def _sections(results: Results) -> Iterator[Section]:
     yield Section("Data", _data(results), half=True)
     if warnings := summary.get("warnings"):
         yield Section("Warnings during the run", warnings)
-    yield Section("Baselines", _baselines(results))
+    if gains := summary.get("bank_gains"):
+        yield gains_section(gains)
+    if summary.get("baselines") or not gains:
+        yield Section("Baselines", _baselines(results))
     if results.test.counts.any(axis=1).all():
         curves = charts.detection(results.test, card.threshold)
         calibration = charts.calibration(results.test)
