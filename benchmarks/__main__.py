@@ -23,7 +23,7 @@ def main() -> None:
     names = sorted({path.stem for path in Path(__file__).parent.glob("*.py")} - NOT_BENCHMARKS)
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("name", choices=names)
-    parser.add_argument("cases", nargs="*", help="for leaks, quality and wide: these cases only")
+    parser.add_argument("cases", nargs="*", help="for some benchmarks: these cases only")
     parser.add_argument(
         "--json", action="store_true", help="print {case: result}; a speed is peer time / our time"
     )

@@ -51,3 +51,11 @@ def real_data(name: str) -> Path | None:
     """A public data set from the folder QFRAUD_DATA, if it is there."""
     path = Path(os.environ.get("QFRAUD_DATA", Path.home() / ".cache" / "qfraud-data")) / name
     return path if path.exists() else None
+
+
+def shared_data(name: str) -> Path:
+    """A public data set from the folder QFRAUD_SHARED_DATA."""
+    folder = os.environ.get("QFRAUD_SHARED_DATA", Path(__file__).parents[2] / "shared" / "data")
+    if not (path := Path(folder, name)).exists():
+        raise SystemExit(f"{name} is not in the folder QFRAUD_SHARED_DATA")
+    return path

@@ -15,7 +15,12 @@ from qfraud.model_api.settings import TrainingSettings
 Settings = TypeVar("Settings", bound=Options)
 
 _PLACEHOLDERS = {int: "N", float: "X"}
-_NAMED_PLACEHOLDERS = {"accounts": "FILE", "encoding": "NAME", "unlabelled": "VALUE"}
+_NAMED_PLACEHOLDERS = {
+    "accounts": "FILE",
+    "encoding": "NAME",
+    "unlabelled": "VALUE",
+    "label_delay": "TIME",
+}
 
 
 def add_settings(
@@ -111,9 +116,18 @@ def add_test_files(parser: argparse.ArgumentParser, purpose: str) -> None:
     parser.add_argument("--test", action="append", default=[], type=Path, metavar="FILE", help=text)
 
 
-def add_scoring_columns(parser: argparse.ArgumentParser, *more: str) -> None:
-    roles = "id", "time", "encoding", *GRAPH_COLUMN_SETTINGS, *more
+def add_scoring_columns(parser: argparse.ArgumentParser) -> None:
+    labels = "label", "positive", "unlabelled", "label_time"
+    roles = "id", "time", "amount", "encoding", *labels, *GRAPH_COLUMN_SETTINGS
     add_settings(parser, "columns", ColumnSettings, only=roles)
+
+
+def add_history(parser: argparse.ArgumentParser, *, scores: bool = True) -> None:
+    text = "the model's history store, if it is not beside the model"
+    parser.add_argument("--history", type=Path, metavar="FILE", help=text)
+    if scores:
+        text = "go on although the history lacks the past of DATA"
+        parser.add_argument("--allow-gap", action="store_true", help=text)
 
 
 def add_allow_drift(parser: argparse.ArgumentParser) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from qfraud.core.errors import InputError
 from qfraud.core.files import read_toml
 from qfraud.data.settings import ColumnSettings
 from qfraud.model_api.registry import default_model
@@ -14,6 +15,10 @@ from qfraud_lab.settings import SimulationSettings
 
 if TYPE_CHECKING:
     from qfraud_lab.simulation import Banks
+
+
+SAMPLES = "ulb", "cards"
+_SHARED_IN_CARDS = "merchant_id"
 
 
 def settings_for_files(given: argparse.Namespace) -> SimulationSettings:
@@ -34,15 +39,29 @@ def settings_for_files(given: argparse.Namespace) -> SimulationSettings:
     return arguments.read_settings(given, SimulationSettings, model=model)
 
 
-def sample_settings(given: argparse.Namespace) -> SimulationSettings:
+def sample_settings(given: argparse.Namespace, sample: str) -> SimulationSettings:
     settings = arguments.read_settings(given, SimulationSettings)
+    if sample == "cards":
+        if settings.reads_graph:
+            raise InputError(f"the made-up cards are a table, and {settings.model} reads a graph")
+        if not settings.wants_history or settings.learning == "unsupervised":
+            return settings
+        return arguments.read_settings(given, SimulationSettings, shared=_SHARED_IN_CARDS)
     if settings.reads_graph:
         return settings
     return arguments.read_settings(given, SimulationSettings, fraud_rate=SAMPLE_FRAUD_RATE)
 
 
-def sample_banks(settings: SimulationSettings, test_paths: list[Path]) -> "Banks":
+def sample_banks(sample: str, settings: SimulationSettings, test_paths: list[Path]) -> "Banks":
     from qfraud_lab.simulation import load_banks
+
+    if sample == "cards":
+        from qfraud_lab import synthetic_cards
+
+        console.log.info(synthetic_cards.NOTICE)
+        with TemporaryDirectory() as folder:
+            path = synthetic_cards.write_synthetic_cards(Path(folder))
+            return load_banks([path], test_paths, settings)
 
     if not settings.reads_graph:
         console.log.info("Real card transactions, from Worldline and ULB's Machine Learning Group")

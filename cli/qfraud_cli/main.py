@@ -18,6 +18,7 @@ COMMANDS = (
     "score",
     "evaluate",
     "explain",
+    "history",
     "report",
     "dashboard",
     "study",

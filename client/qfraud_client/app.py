@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
@@ -15,10 +15,13 @@ from qfraud.federation import checks, wire
 from qfraud.federation.messages import RunConfig
 from qfraud.federation.participant import Participant
 from qfraud.metrics.chance import NO_BETTER_THAN_CHANCE
+from qfraud.statistics.queries import Columns
 from qfraud_client.audit import auditing
+from qfraud_client.history import keep_history, stored_past
 from qfraud_client.masking import Masking
 from qfraud_client.self_check import SelfCheck
 from qfraud_client.settings import Consent, Limits
+from qfraud_client.sharing import Sharing
 from qfraud_client.state import ClientState
 
 log = logging.getLogger(__name__)
@@ -62,15 +65,25 @@ def build_client_app(
     def masked(values: Floats, message: Message, topic: str | None = None) -> Message:
         return reply(masking.masked(values, message.content, topic), message)
 
-    accept_columns = lru_cache(maxsize=1)(participant.accept)
+    @lru_cache(maxsize=1)
+    def accept_columns(agreed: Columns, goes_on: bool) -> None:
+        participant.accept(agreed)
+        if state and goes_on and agreed.history:
+            participant.past = stored_past(state.folder, participant, participant.timeline())
+
     self_check = SelfCheck(participant, allow_different)
+    sharing = Sharing(participant, masking, state.folder if state else None)
 
     def fitting(message: Message) -> tuple[RunConfig, wire.Terms]:
         run_config, terms = wire.unpack_run_config(message.content)
         run_config = replace(run_config, run=terms.run)
         if state:
             state.check_data(terms.run)
-        accept_columns(terms.columns)
+        if history := terms.columns.history:
+            if run_config.settings.epsilon:  # a row would count for more than its budget allows
+                raise UnreadableError("the request has both epsilon and history features")
+            consent.check_shared(history.shared)
+        accept_columns(terms.columns, run_config.settings.start_from is not None)
         if terms.pool:
             self_check.against(terms.pool, run_config)
         return run_config, terms
@@ -109,6 +122,20 @@ def build_client_app(
             return masked(total.ravel(), message)
         return reply(wire.pack_numbers(total), message)
 
+    @app.query(wire.SIGNAL_ACTION)
+    def signal(message: Message, context: Context) -> Message:
+        run_config, terms = accepted(message, is_update=False)
+        if limits:
+            limits.check_answer((wire.unpack_signal_step(message.content).size,))
+        part = sharing.part(message.content, terms.columns.history, run_config.peers)
+        return reply(part, message)
+
+    @app.query(wire.POOLED_ACTION)
+    def pooled(message: Message, context: Context) -> Message:
+        _, terms = fitting(message)
+        following = sharing.take(message.content, terms.columns.history, terms.run)
+        return reply(wire.pack_step(following), message)
+
     @app.train()
     def train(message: Message, context: Context) -> Message:
         run_config, terms = accepted(message, is_update=True)
@@ -116,6 +143,7 @@ def build_client_app(
         if run_config.plan is None or not 1 <= number <= run_config.plan.hyperparameters.rounds:
             raise UnreadableError(f"round {number} is not part of the request's plan")
         checks.check_weights(weights)
+        sharing.warn_if_absent(terms.columns.history, terms.run)
         if state:
             update = state.train(participant, terms.run, run_config, number, weights)
         else:
@@ -130,7 +158,8 @@ def build_client_app(
         if state:
             model_file, run = wire.unpack_model(message.content)
             state.check_data(run)
-            state.keep_model(model_file, participant.columns().data_schema, run)
+            history = partial(keep_history, state.folder, participant, signals=sharing.signals())
+            state.keep_model(model_file, participant.columns().data_schema, run, history)
         if wire.model_is_no_better_than_chance(message.content):
             log.warning(NO_BETTER_THAN_CHANCE)
         return reply(RecordDict(), message)

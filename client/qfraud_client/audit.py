@@ -46,14 +46,20 @@ def _describe(request: Message, reply: Message) -> dict[str, Any]:
     if request.metadata.message_type == wire.query_type(wire.STATUS_ACTION):
         jobs = wire.unpack_facts(reply.content, ClientStatus).device_jobs
         return {"kind": "status", "from_rows": any(job.real_rows for job in jobs)}
+    if request.metadata.message_type == wire.query_type(wire.POOLED_ACTION):
+        return {"kind": "signals_size", "from_rows": True}  # rounded, and of all banks together
     if kind := _KINDS.get(request.metadata.message_type):
         return {"kind": kind}
     run_config, terms = wire.unpack_run_config(request.content)
-    facts = {"from_rows": True, "masked": wire.is_masked(reply.content)}
+    facts: dict[str, Any] = {"from_rows": True, "masked": wire.is_masked(reply.content)}
     facts |= {"noised": run_config.settings.epsilon is not None}
     if request.metadata.message_type == MessageType.TRAIN:
         number = wire.unpack_round(request.content)
         return {"kind": "update", **facts, "run": terms.run, "round": number}
+    if request.metadata.message_type == wire.query_type(wire.SIGNAL_ACTION):
+        step = wire.unpack_signal_step(request.content)
+        facts |= {"run": terms.run, "column": step.column, "read_by": "the other banks"}
+        return {"kind": f"signals_{step.stage}", **facts}
     return {"kind": wire.unpack_query(request.content)[0].kind, **facts, "run": terms.run}
 
 

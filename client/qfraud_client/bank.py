@@ -11,7 +11,10 @@ from qfraud.data.dataset import Dataset
 from qfraud.data.labels import no_label
 from qfraud.data.loader import TrainingData, load_for_training
 from qfraud.data.rows import Rows
+from qfraud.data.settings import HistorySettings
 from qfraud.data.splits import banks_test_stream
+from qfraud.data.timeline import HistoryRequest
+from qfraud.federation.participant import Participant
 from qfraud_client.app import build_client_app
 from qfraud_client.masking import Masking
 from qfraud_client.origin import data_digest
@@ -34,7 +37,7 @@ def bank_app(
     on_error: Callable[[Exception], None],
     on_model: Callable[[], None] = lambda: None,
     peers: Peers | None = None,
-) -> ClientApp:
+) -> tuple[ClientApp, Participant]:
     rows, test = bank_rows(paths, test_paths, settings)
     participant = make_participant(name, rows, test, BackendChoice.pick(settings), folder)
     participant.chose_its_test_rows = not test_paths
@@ -47,7 +50,7 @@ def bank_app(
     state.prepare_resamples(participant, repeatable=Dataset(paths, settings).is_shard)
     share = PeerShare(len(rows), int((rows.labels >= 0).sum()), settings.min_peer_share)
     masking = Masking(name, settings, state, peers or Peers(name, folder), share)
-    return build_client_app(
+    app = build_client_app(
         participant,
         on_error,
         consent=settings,
@@ -56,6 +59,7 @@ def bank_app(
         masking=masking,
         allow_different=settings.allow_different,
     )
+    return app, participant
 
 
 def bank_rows(
@@ -70,6 +74,7 @@ def bank_data(
     paths: Sequence[Path], test_paths: Sequence[Path], settings: BankSettings
 ) -> TrainingData:
     as_graph = settings.graph or settings.graph_options() or Dataset(paths, settings).transfers
+    history = HistoryRequest(HistorySettings.pick(settings), settings.allow_shared)
     data = load_for_training(
         paths,
         test_paths,
@@ -78,6 +83,7 @@ def bank_data(
         as_graph=bool(as_graph),
         needs_labels=False,
         takes_shards=True,
+        history=None if settings.history is False else history,
     )
     rows, unlabelled = data.rows, int((data.rows.labels < 0).sum())
     if rows.graph is None and unlabelled:

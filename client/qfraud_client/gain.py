@@ -1,12 +1,12 @@
 """What a bank gains from a run: the federated model beside what it could train on its own."""
 
 import json
+import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from qfraud.backends import make_backend
@@ -24,27 +24,25 @@ from qfraud.metrics.bootstrap import Difference, average_precision, paired_diffe
 from qfraud.model_api.model_file import Model
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.model_api.spec import model_spec
+from qfraud.report.gain_labels import gain_notes, gain_tallies
 from qfraud.report.gain_page import gain_page
 from qfraud_client.boosting import FOR_FEW_FRAUDS, every_column, fit_boosting
+from qfraud_client.settings import Limits
+
+log = logging.getLogger(__name__)
 
 GAIN_FORMAT_VERSION = 1
 GAIN_FILE_NAME, GAIN_PAGE_NAME = "gain.json", "gain.html"
 MOST_ROWS = 100_000, 25_000  # legitimate and fraud, that the rivals train and validate on
 
 
-def bank_gain(
-    participant: Participant,
-    settings: TrainingSettings,
-    model: Model,
-    *,
-    groups: ArrayLike | None = None,
-) -> dict[str, Any]:
+def bank_gain(participant: Participant, settings: TrainingSettings, model: Model) -> dict[str, Any]:
     """The metrics of `model` and of its rivals on the bank's test rows, as in docs/gain.md.
 
-    They are exact, so they are for the bank and never for a server. `groups` has a number for each
-    row of `participant.splits(settings)["test"]`; the interval draws a group's rows together.
+    They are exact, so they are for the bank and never for a server.
     """
     test, rate = participant.splits(settings)["test"], settings.fraud_rate
+    groups = participant.test_cards()
     gain: dict[str, Any] = {
         "bank": participant.name,
         "model": model.card.plan.model,
@@ -53,7 +51,7 @@ def bank_gain(
         "rows": len(test),
         "frauds": int(test.labels.sum()),
         "weighted_to_fraud_rate": rate,
-        "groups": None if groups is None else len(np.unique(np.asarray(groups))),
+        "groups": None if groups is None else len(np.unique(groups)),
         "average_precision": None,
         "why_not": _why_untestable(test),
         "alone": None,
@@ -80,6 +78,23 @@ def bank_gain(
         precision = average_precision(scores[name], test.labels, rate) if name in scores else None
         gain["rivals"][name] = _rival(precision, differences.get(name), failures.get(name))
     return gain
+
+
+def report_gain(folder: Path, participant: Participant, model: Model, limits: Limits) -> None:
+    """At a client's end. The model is on the disk by then, so a failure here costs only this."""
+    log.info("Comparing the model with those that %s could train alone", participant.name)
+    try:
+        limits.check_plan(model.card.plan)
+        if (history := model.card.plan.history) and not participant.has_history:
+            participant.use_history(history)  # it was started again after the last round
+        gain = bank_gain(participant, TrainingSettings.parse(model.card.settings), model)
+        write_gain_report(folder, gain)
+    except (QFraudError, OSError) as error:
+        log.warning("There is no report of what this bank gains: %s", error)
+        return
+    gains = {participant.name: gain}
+    for line in (*gain_notes(gains), *gain_tallies(gains), f"See {folder / GAIN_PAGE_NAME}"):
+        log.info("%s", line)
 
 
 def write_gain_report(folder: Path, gain: Mapping[str, Any]) -> None:

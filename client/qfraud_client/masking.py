@@ -6,6 +6,7 @@ from flwr.clientapp import ClientApp
 from qfraud.core.arrays import Floats
 from qfraud.federation import wire
 from qfraud.federation.kits import SignedRoster
+from qfraud.privacy.secure_aggregation.fixed_point import Words
 from qfraud.privacy.secure_aggregation.member import Member
 from qfraud.privacy.secure_aggregation.steps import Closing, Delivery, Invitation, Step
 from qfraud_client.peer_share import PeerShare
@@ -69,6 +70,14 @@ class Masking:
         if self._peers:
             self._peers.note(group)
         return group
+
+    def padded(self, words: Words, request: RecordDict) -> RecordDict:
+        delivery = wire.unpack_step(request, Delivery)
+        return wire.pack_masked(self._member.mask_and_pad(delivery, words))
+
+    def opened(self, request: RecordDict, size: int) -> tuple[tuple[str, ...], Words]:
+        """The banks in the padded sum that the request brings, and that sum."""
+        return self._member.group(), self._member.without_pad(wire.unpack_padded(request), size)
 
     def masked(self, values: Floats, request: RecordDict, topic: str | None) -> RecordDict:
         delivery = wire.unpack_step(request, Delivery)

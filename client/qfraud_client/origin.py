@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from qfraud.core.errors import InputError
-from qfraud.data.settings import ColumnSettings
+from qfraud.data.settings import ColumnSettings, HistorySettings
 from qfraud_client.records import read_record
 
 ORIGIN_FILE_NAME = "model-origin.json"
@@ -34,6 +34,7 @@ def data_digest(paths: Sequence[Path], test_paths: Sequence[Path], settings: Col
     Unlike a digest of the rows, this needs no reader, and stays the same after an upgrade.
     """
     options = ColumnSettings.pick(settings).model_dump(exclude_defaults=True, exclude={"accounts"})
+    options |= HistorySettings.pick(settings).model_dump(exclude_defaults=True)
     groups = paths, test_paths, [Path(settings.accounts)] if settings.accounts else []
     files = [[digest for path in group for digest in _file_digests(path)] for group in groups]
     return hashlib.sha256(json.dumps([files, options], sort_keys=True).encode()).hexdigest()

@@ -2,15 +2,17 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field, field_validator
 
 from qfraud.backends.choice import BackendChoice
-from qfraud.core.failures import ClearError, LimitError
+from qfraud.core.failures import ClearError, LimitError, SharingError
 from qfraud.core.options import Options, option_for
 from qfraud.data.limits import MAX_COLUMNS
-from qfraud.data.settings import ColumnSettings, Names
+from qfraud.data.names import column_key
+from qfraud.data.settings import ColumnSettings, HistorySettings, Names
 from qfraud.federation.check_settings import CheckSettings
 from qfraud.federation.link import DEFAULT_MESSAGE_MEGABYTES, DEFAULT_PORT, MEGABYTE
 from qfraud.model_api.settings import MAX_QUBITS, TrainingSettings
@@ -36,6 +38,17 @@ class Consent(Options):
     max_epsilon: float | None = Field(
         None, gt=0, description="demand differential privacy, with at most this ε over all runs"
     )
+    allow_shared: Names = Field(
+        (), description="a column whose frauds this bank counts with the others, if the server asks"
+    )
+
+    def check_shared(self, columns: Iterable[str]) -> None:
+        for column in columns:
+            if column_key(column) not in map(column_key, self.allow_shared):
+                raise SharingError(
+                    f"the server asks the banks to pool their counts of frauds and transactions "
+                    f"for each {column!r}; if the bank agrees to that, add --allow-shared {column}"
+                )
 
     def check_clear(self, settings: TrainingSettings, *, is_update: bool) -> None:
         if self.allow_clear == "all" or (self.allow_clear == "updates" and is_update):
@@ -120,9 +133,17 @@ class DataKind(Options):
     )
 
 
-class BankSettings(Consent, Limits, DataKind, CheckSettings, ColumnSettings, BackendChoice):
+class BankSettings(
+    Consent, Limits, DataKind, CheckSettings, HistorySettings, ColumnSettings, BackendChoice
+):
     pass
 
 
-class ClientSettings(NodeSettings, Pins, BankSettings):
+class Ending(Options):
+    baselines: bool = Field(
+        True, description="compare the final model with those that the bank could train alone"
+    )
+
+
+class ClientSettings(NodeSettings, Pins, Ending, BankSettings):
     pass

@@ -24,7 +24,7 @@ from qfraud.data.schema import Schema
 from qfraud.federation.checks import check_update
 from qfraud.federation.messages import RunConfig, Update
 from qfraud.federation.participant import Participant, run_digest
-from qfraud.model_api.model_file import MODEL_FILE_NAME, parse_model
+from qfraud.model_api.model_file import MODEL_FILE_NAME, Model, parse_model
 from qfraud.privacy.ledger import LedgerFile, PrivacyLedger
 from qfraud.privacy.secure_aggregation.member import Secrets
 from qfraud_client.origin import ORIGIN_FILE_NAME, Origin, model_origin
@@ -131,17 +131,25 @@ class ClientState:
         log.info("Round %d/%d: %s", number, run_config.plan.hyperparameters.rounds, news)
         return update
 
-    def keep_model(self, model_file: bytes, schema: Schema, run: str | None = None) -> None:
+    def keep_model(
+        self,
+        model_file: bytes,
+        schema: Schema,
+        run: str | None = None,
+        first: Callable[[Model], None] = lambda model: None,
+    ) -> None:
         """It records this bank's own roles and spellings, where the other banks' differ.
 
         The folder is never without a model: the one before is copied aside, and then replaced.
+        `first` writes what the model needs beside it.
         """
         try:
             model = parse_model(model_file, "that it sent")
         except InputError as error:
             raise UnreadableError(f"the server's model is refused: {error}") from None
         if (plan := model.card.plan.for_bank(schema)) != model.card.plan:
-            model_file = model.changed(plan=plan).to_bytes()
+            model_file = (model := model.changed(plan=plan)).to_bytes()
+        first(model)
         with writing_to(self.folder):
             if self._model_path.exists() and self._model_path.read_bytes() != model_file:
                 copy_atomically(self._model_path, self.folder / PREVIOUS_MODEL_FILE_NAME)

@@ -47,17 +47,20 @@ def take_part(
         # These take seconds to import, during which the heartbeat should already show life.
         from qfraud_client.bank import bank_app
         from qfraud_client.connection import Connection
+        from qfraud_client.gain import report_gain
         from qfraud_client.node import Node
         from qfraud_client.peers import VerifiedPeers
 
         node = Node(Connection(kit, address, settings.max_message_mb * MEGABYTE), settings.patience)
         received, peers = threading.Event(), VerifiedPeers(kit, folder, settings.pinned())
-        app = bank_app(
+        app, participant = bank_app(
             kit.name, paths, test_paths, folder, settings, node.on_error, received.set, peers
         )
         # As in a simulation, so that both give the same last digits.
         with threadpool_limits(1):
             node.run(app, received.is_set)
+        if settings.baselines:
+            report_gain(folder, participant, read_model(model), settings)
     return model
 
 

@@ -40,7 +40,7 @@ def _handle(message: Message, context: Context) -> Message:
     paths, test_paths = config.paths("data"), config.paths("test", required=False)
     settings = BankSettings.parse(config.rest)
     with sole_use_of(folder):
-        app = bank_app(name, paths, test_paths, folder, settings, _log_error)
+        app, _ = bank_app(name, paths, test_paths, folder, settings, _log_error)
         with threadpool_limits(1):
             return app(message, context)
 

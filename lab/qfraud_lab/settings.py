@@ -67,6 +67,11 @@ class SimulationSettings(
             self.refuse_graph_options(self.model)
             if self.sharding == "community":
                 raise ValueError(f"{self.model} reads no graph, so it has no communities")
+        if (self.entity or self.label_time) and not self.wants_history:
+            raise ValueError(
+                "entity and label_time are for history features, which this run has none of; a "
+                "paper preset needs --history for them, and a run with epsilon cannot have them"
+            )
         return self
 
     def choices(self, clients: int) -> list[BackendChoice]:

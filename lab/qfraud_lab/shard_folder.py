@@ -28,7 +28,8 @@ def write_shards(
     for_server = {"clients": len(banks.shards), "seed": settings.seed}
     graph_only = {"model", "learning"} if settings.reads_graph else set()
     model = settings.model_dump(include=graph_only, exclude_none=True)
-    rate = settings.model_dump(include={"fraud_rate", "category"}, exclude_defaults=True)
+    passed_on = {"fraud_rate", "category", "history", "label_delay", "shared"}
+    rate = settings.model_dump(include=passed_on, exclude_defaults=True)
     lines = (
         f"{name} = {json.dumps(value)}\n" for name, value in (for_server | model | rate).items()
     )

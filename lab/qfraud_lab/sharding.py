@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -13,10 +13,14 @@ from qfraud.core.arrays import Integers
 from qfraud.core.errors import InputError
 from qfraud.data.cells import ENTITY_INDEX, category_name
 from qfraud.data.graph import TransferGraph
+from qfraud.data.keys import NO_KEY
 from qfraud.data.loader import TrainingData
 from qfraud.data.rows import Rows
+from qfraud.data.schema import Timeline
+from qfraud.data.transactions import Transactions
 from qfraud.features.pipeline import derive
 from qfraud.federation.kits import MAX_NAME_BYTES
+from qfraud.inference.history_store import Homes
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.model_api.spec import model_spec
 from qfraud_lab.settings import MAX_CLIENTS, SERVER_CONFIG, ShardingSettings
@@ -27,9 +31,11 @@ class Shard:
     name: str
     rows: Rows  # for training and validation
     test: Rows
+    # What the rows go on from, in a run that has a start model.
+    past: Transactions | None = field(default=None, kw_only=True)
 
     def derived(self, settings: TrainingSettings) -> Self:
-        """With the columns that a participant would derive for the model."""
+        """With the columns that a participant would derive for the model, but for a history's."""
         derivations = model_spec(settings.model).derivations(settings)
         rows, test = derive(self.rows, derivations), derive(self.test, derivations)
         return replace(self, rows=rows, test=test)
@@ -46,7 +52,12 @@ def partition(
         if settings.clients > len(rows):
             raise InputError(f"{settings.clients} clients cannot share {len(rows)} training rows")
         fractions = _fractions(settings, rng)
-        banks, test_banks = _by_fractions(rows, fractions, rng), _by_fractions(test, fractions, rng)
+        if timeline := rows.schema.timeline:
+            banks, test_banks = _by_card([rows, test], timeline, fractions, rng)
+        else:  # copies of a row go to one bank, where they stay on one side of the validation split
+            banks, test_banks = (
+                _by_fractions(side.twins(), side.labels, fractions, rng) for side in (rows, test)
+            )
     if settings.bank is None:
         clients = settings.clients if column is None else len(names)
         names = [bank_name(number, clients) for number in range(1, clients + 1)]
@@ -66,12 +77,25 @@ def _fractions(settings: ShardingSettings, rng: np.random.Generator) -> np.ndarr
     return rng.dirichlet(np.full(settings.clients, settings.alpha), classes)
 
 
-def _by_fractions(rows: Rows, fractions: np.ndarray, rng: np.random.Generator) -> Integers:
-    """Copies of a row go to one bank, where they stay on one side of the validation split."""
-    twins = rows.twins()
+def _by_card(
+    sides: list[Rows], timeline: Timeline, fractions: np.ndarray, rng: np.random.Generator
+) -> list[Integers]:
+    """All of a card's rows go to one bank. For a skew, a card counts as fraud if it has one."""
+    parts = [Transactions.of(side, timeline) for side in sides]
+    keys = [part.keys[timeline.holder] for part in parts]
+    cards = np.setdiff1d(np.concatenate([pd.unique(some) for some in keys]), [NO_KEY])
+    has_fraud = np.isin(cards, keys[0][sides[0].labels == 1]).astype(np.int8)
+    homes = Homes(cards, _by_fractions(np.arange(len(cards)), has_fraud, fractions, rng))
+    return [homes.banks_of(part, timeline, fractions.shape[1]) for part in parts]
+
+
+def _by_fractions(
+    twins: Integers, labels: np.ndarray, fractions: np.ndarray, rng: np.random.Generator
+) -> Integers:
+    """Rows with the same number in `twins` go to one bank."""
     strata = np.zeros(twins.max(initial=-1) + 1, np.int8)
     if len(fractions) > 1:
-        strata[twins] = rows.labels
+        strata[twins] = labels
     banks = np.zeros(len(strata), np.int64)
     by_stratum = dict(enumerate(fractions))
     if (strata < 0).any():  # rows with no label go where the legitimate ones do

@@ -13,9 +13,12 @@ from qfraud.core.seeds import stream
 from qfraud.data.loader import load_for_training
 from qfraud.data.names import column_key
 from qfraud.data.rows import Rows
+from qfraud.data.settings import HistorySettings
+from qfraud.data.timeline import HistoryRequest
 from qfraud.federation.events import Events
 from qfraud.federation.messages import RunConfig
 from qfraud.federation.participant import Participant
+from qfraud.federation.planning import start_model
 from qfraud.federation.progress import Outcome
 from qfraud.inference.detector import Detector
 from qfraud.metrics.histogram import FINE_BINS, ScoreHistogram
@@ -26,6 +29,7 @@ from qfraud_client.app import build_client_app
 from qfraud_client.participants import make_participant
 from qfraud_client.settings import Consent
 from qfraud_lab.grid import run_in_process
+from qfraud_lab.history import describe_gap, with_plain_history, with_their_past
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.sharding import Shard, partition, partition_graph
 from qfraud_server.app import build_server_app
@@ -38,6 +42,12 @@ class Banks:
     shards: list[Shard]
     pooled: list[Shard]  # the same rows, as one would see them who holds every bank's transfers
     test_rows: str  # how they were chosen, in words
+
+    def with_plain_history(self, settings: TrainingSettings) -> "Banks":
+        """For other learners, and for studies."""
+        shards = with_plain_history(self.shards, settings, pooled=False)
+        pooled = with_plain_history(self.pooled, settings, pooled=True)
+        return Banks(shards, pooled, self.test_rows)
 
     def summary(self, outcome: Outcome, events: Events) -> dict[str, Any]:
         """The run's, with what no bank could work out."""
@@ -62,6 +72,7 @@ def load_banks(
         needs_labels=settings.needs_labels,
         bank=settings.bank,
         categories=settings.category,
+        history=_history_request(settings),
     ).without_leaks()
     if len(np.unique(data.test.labelled().labels)) == 1:
         log.warning(
@@ -73,13 +84,29 @@ def load_banks(
         return Banks(shards, pooled, f"{data.test_rows}, each as its own bank sees it")
     column = settings.bank and column_key(settings.bank)
     shards = partition(data.rows, data.test, settings, column, rng)
-    return Banks(shards, shards, data.test_rows)
+    if (timeline := data.rows.schema.timeline) and not column:
+        title = data.rows.schema.titles_by_key().get(timeline.holder, timeline.holder)
+        log.info("All rows of a %r are at one bank", title)
+    shards = with_their_past(shards, settings.start_from)
+    return Banks(shards, shards, data.test_rows + describe_gap(data, settings))
+
+
+def _history_request(settings: SimulationSettings) -> HistoryRequest | None:
+    if not settings.wants_history:
+        return None
+    if (start := start_model(settings)) and not start.card.plan.history:
+        return None
+    return HistoryRequest(HistorySettings(history=settings.history), settings.shared)
 
 
 def simulate(
     shards: Sequence[Shard], settings: SimulationSettings, events: Events | None = None
 ) -> Outcome:
     """Train with a client for each shard. The apps are those of a real deployment."""
+    return simulate_with(participants_for(shards, settings), settings, events)
+
+
+def participants_for(shards: Sequence[Shard], settings: SimulationSettings) -> list[Participant]:
     choices = settings.choices(len(shards))
     if len({(c.noise, c.noise_after, c.readout_error) for c in choices}) > 1:
         # Each noise shifts the scores its own way, so their histograms would not add up.
@@ -89,10 +116,19 @@ def simulate(
         make_participant(shard.name, shard.rows, shard.test, choice, new_run=True)
         for shard, choice in zip(shards, choices, strict=True)
     ]
+    for participant, shard in zip(participants, shards, strict=True):
+        participant.past = shard.past
+    return participants
+
+
+def simulate_with(
+    participants: Sequence[Participant], settings: SimulationSettings, events: Events | None = None
+) -> Outcome:
+    """For a caller who has more to ask of the `participants` afterwards."""
     # Shards that were dealt from one table differ only as they were made to.
     checked = settings.bank is not None and not settings.allow_different
     outcome = federate(participants, TrainingSettings.pick(settings), events, checked)
-    record = settings.model_dump(mode="json", exclude={"accounts"}) | {"clients": len(shards)}
+    record = settings.model_dump(mode="json", exclude={"accounts"}) | {"clients": len(participants)}
     return replace(outcome, model=outcome.model.changed(settings=record))
 
 
@@ -107,7 +143,7 @@ def federate(
     So the test metrics and the counts of rows are exact, which the server's are not.
     """
     clear, _ = settings.needs_in_the_clear(len(participants)) or ("nothing", "")
-    consent = Consent(allow_clear=clear)
+    consent = Consent(allow_clear=clear, allow_shared=settings.shared)
     clients = [
         build_client_app(bank, _stop_the_run, consent=consent, allow_different=not checked)
         for bank in participants

@@ -2,10 +2,10 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from qfraud.data.names import listed
-from qfraud.data.schema import Column, Entity, Schema
+from qfraud.data.schema import Column, Entity, Schema, Timeline
 from qfraud.statistics.queries import Columns
 from qfraud_server.roll_call import listed_names
 
@@ -44,7 +44,32 @@ def agreed_columns(offers: dict[str, Columns]) -> Columns:
             log.warning("%s has columns that the run will not use: %s", name, listed(spare))
     schema = agreed.data_schema.with_columns(_usual_types(agreed.names, offers.values()))
     schema = schema.with_columns(Column(name=name, follows_time=True) for name in raw_times)
-    return agreed.changed(leaks=leaks, data_schema=schema, test_rows_by_hash=True)
+    takers = {name: offer for name, offer in offers.items() if {*kind[0]} <= {*offer.names}}
+    schema = schema.changed(timeline=_common_timeline(schema.timeline, takers, unfit))
+    return agreed.changed(leaks=leaks, data_schema=schema, test_rows_by_hash=True, history=None)
+
+
+def _common_timeline(
+    usual: Timeline | None, offers: Mapping[str, Columns], unfit: Collection[str]
+) -> Timeline | None:
+    """With the entities that every bank follows, and an amount if every bank has one."""
+    found = {name: line for name, offer in offers.items() if (line := offer.data_schema.timeline)}
+    if not found:
+        return None
+    if usual is None or len(found) < len(offers):
+        lacking = listed_names(sorted(offers.keys() - found.keys()))
+        log.warning("No history features are built, as %s has no time or no --entity", lacking)
+        return None
+    if len({(line.has_dates, line.has_unit) for line in found.values()}) > 1:
+        log.warning("No history features are built, as only some banks' times are dates")
+        return None
+    offered = Counter(key for line in found.values() for key in {*line.entities})
+    if rare := sorted("+".join(key) for key, banks in offered.items() if banks < len(found)):
+        log.warning("Only some banks follow %s, so the run does not; see --entity", listed(rare))
+    entities = tuple(key for key in usual.entities if offered[key] == len(found))
+    has_amount = all(line.amount and line.amount not in unfit for line in found.values())
+    timeline = usual.changed(entities=entities, amount=usual.amount if has_amount else None)
+    return timeline if entities else None
 
 
 def _kind(offer: Columns) -> tuple[tuple[str, ...], Entity]:
@@ -53,7 +78,7 @@ def _kind(offer: Columns) -> tuple[tuple[str, ...], Entity]:
 
 
 def _roles(offer: Columns) -> Schema:
-    return offer.data_schema.changed(titles=(), columns=())
+    return offer.data_schema.changed(titles=(), columns=(), timeline=None)
 
 
 def _usual_types(names: Collection[str], offers: Iterable[Columns]) -> Iterator[Column]:

@@ -38,6 +38,7 @@ def build_server_app(
     def main(grid: Grid, context: Context) -> None:
         roll = RollCall(grid, attendance or _everyone(grid), events)
         settings.require_a_majority(roll.clients)
+        settings.require_a_group_to_share(roll.clients)
         if clear := settings.needs_in_the_clear(roll.clients):
             what, why = clear
             seen = "update" if what == "updates" else "statistics and updates"

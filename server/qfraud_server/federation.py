@@ -10,6 +10,7 @@ from flwr.app import ConfigRecord, MessageType, RecordDict
 
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError, QFraudError
+from qfraud.features.history.spec import HistorySpec
 from qfraud.federation import checks, wire
 from qfraud.federation.link import DEFAULT_MESSAGE_MEGABYTES, MEGABYTE
 from qfraud.federation.messages import ClientStatus, Pool, RunConfig, Update
@@ -21,6 +22,7 @@ from qfraud.statistics.queries import Columns, DivisibleQuery, Query
 from qfraud_server.agreement import agreed_columns
 from qfraud_server.roll_call import RollCall, listed_names
 from qfraud_server.secure_aggregation import Journal, SecureAggregation, Sum, SumRequest
+from qfraud_server.signals import exchange_signals
 from qfraud_server.strategies import Aggregator
 
 log = logging.getLogger(__name__)
@@ -64,6 +66,15 @@ class GridFederation:
             )
             self.state.columns = agreed_columns(offers)
         return self.state.columns
+
+    def use_history(self, history: HistorySpec) -> None:
+        self.state.columns = self.columns().changed(history=history)
+
+    def share_signals(self, settings: TrainingSettings) -> None:
+        history, config = self.columns().history, self._config(RunConfig(settings))
+        for column in history.shared if history else ():
+            banks = exchange_signals(self._roll, config, column)
+            log.info("%d banks have pooled their signals for %r", len(banks), column)
 
     def statuses(self) -> list[ClientStatus]:
         def read(content: RecordDict) -> ClientStatus:

@@ -15,7 +15,8 @@ from qfraud.core.failures import NumbersError, UnreadableError
 from qfraud.federation import signatures, wire
 from qfraud.federation.kits import SignedRoster
 from qfraud.privacy.secure_aggregation.collector import Collector, Sealed
-from qfraud.privacy.secure_aggregation.steps import Dealt, Greeting, Revealed
+from qfraud.privacy.secure_aggregation.fixed_point import FixedPoint
+from qfraud.privacy.secure_aggregation.steps import Dealt, Greeting, Padded, Revealed
 from qfraud_server.roll_call import RollCall, listed_names
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,9 @@ class SumRequest:
     kind: str
     content: RecordDict
     size: int
-    check: Callable[[Floats], None]  # raises NumbersError for an impossible sum
+    check: Callable[[Floats], None] = lambda values: (
+        None
+    )  # raises NumbersError for an impossible sum
     is_round: bool = False
 
     @cached_property
@@ -87,12 +90,29 @@ class SecureAggregation:
         self._journal.keep_sum(request.digest, state)
         return state
 
+    def padded_total(
+        self, request: SumRequest, among: Collection[str] = ()
+    ) -> tuple[Padded, list[str]] | None:
+        """A sum that only the banks can read, and those banks. None if one of them has left."""
+        patience = _Patience(self._roll.patience, request.topic)
+        if among:
+            collector, stayed = self._try(request, {*among})
+            if stayed != {*among}:
+                return None
+            sealed = collector.seal()
+        else:
+            sealed = self._collect(request, patience)
+        if (total := self._unmask(request.topic, sealed, patience)) is None:
+            return None
+        padded = Padded(sum_id=sealed.closing.sum_id, total=total.to_bytes())
+        return padded, sealed.closing.survivors
+
     def _finish(self, request: SumRequest, sealed: Sealed, patience: "_Patience") -> Sum:
         survivors, spoiled = sealed.closing.survivors, False
         while True:
             try:
-                if (values := self._unmask(request.topic, sealed, patience)) is not None:
-                    request.check(values)
+                if (total := self._unmask(request.topic, sealed, patience)) is not None:
+                    request.check(values := total.values())
                     return Sum(values, survivors)
             except NumbersError as error:
                 if spoiled:
@@ -178,7 +198,7 @@ class SecureAggregation:
             raise UnreadableError("its key for sums is not signed by a key on the roster")
         return greeting
 
-    def _unmask(self, topic: str, sealed: Sealed, patience: "_Patience") -> Floats | None:
+    def _unmask(self, topic: str, sealed: Sealed, patience: "_Patience") -> FixedPoint | None:
         """The unmasked sum, or None if too many banks have lost their shares."""
         if not sealed.is_whole:
             return None

@@ -4,7 +4,7 @@ import os
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from qfraud.core.errors import DriftError, InputError, QFraudError
+from qfraud.core.errors import DriftError, HistoryError, InputError, QFraudError
 
 if TYPE_CHECKING:
     from qfraud.backends.torch_layer import QuantumLayer as QuantumLayer
@@ -26,7 +26,7 @@ _HOMES = {
     "load": "inference.detector",
     "to_qnode": "circuits.qnode",
 }
-__all__ = ["DriftError", "InputError", "QFraudError"]
+__all__ = ["DriftError", "HistoryError", "InputError", "QFraudError"]
 __all__ += list(_HOMES)
 
 

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qfraud.core.failures import GroupError, NumbersError, UnreadableError
-from qfraud.privacy.secure_aggregation import MAX_MEMBERS, shamir
-from qfraud.privacy.secure_aggregation.circle import MAX_NEIGHBOURS, Circle
+from qfraud.privacy.secure_aggregation import MAX_MEMBERS, MAX_NEIGHBOURS, shamir
+from qfraud.privacy.secure_aggregation.circle import Circle
 from qfraud.privacy.secure_aggregation.collector import Collector, Sealed
 from qfraud.privacy.secure_aggregation.fixed_point import LARGEST, PRECISION, FixedPoint
 from qfraud.privacy.secure_aggregation.member import Member, Secrets

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from qfraud.core.failures import CheckError
-from qfraud.data.settings import ColumnSettings
+from qfraud.data.settings import ColumnSettings, HistorySettings
 from qfraud.federation.check_settings import CheckSettings
 from qfraud_cli import arguments, console
 from qfraud_client.settings import ClientSettings, DataKind
@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_settings(parser, "data", DataKind)
     arguments.add_settings(parser, "checks", CheckSettings)
     arguments.add_settings(parser, "columns", ColumnSettings)
+    arguments.add_settings(parser, "history", HistorySettings)
 
 
 def run(given: argparse.Namespace) -> None:

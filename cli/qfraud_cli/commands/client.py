@@ -5,10 +5,18 @@ from pathlib import Path
 
 from qfraud.backends import BackendChoice
 from qfraud.core.process import stopping_on_sigterm
-from qfraud.data.settings import ColumnSettings
+from qfraud.data.settings import ColumnSettings, HistorySettings
 from qfraud.federation.check_settings import CheckSettings
 from qfraud_cli import arguments
-from qfraud_client.settings import ClientSettings, Consent, DataKind, Limits, NodeSettings, Pins
+from qfraud_client.settings import (
+    ClientSettings,
+    Consent,
+    DataKind,
+    Ending,
+    Limits,
+    NodeSettings,
+    Pins,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,11 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_settings(parser, "data", DataKind)
     arguments.add_settings(parser, "checks", CheckSettings)
     arguments.add_settings(parser, "columns", ColumnSettings)
+    arguments.add_settings(parser, "history", HistorySettings)
+    arguments.add_settings(parser, "at the end", Ending)
     arguments.add_settings(parser, "privacy", Consent)
     arguments.add_settings(parser, "peers", Pins)
     arguments.add_settings(parser, "what the server may ask", Limits)
     arguments.shorten_help(
-        parser, "kit out server config label positive test accounts backend max_epsilon"
+        parser,
+        "kit out server config label positive test accounts backend max_epsilon allow_shared",
     )
 
 

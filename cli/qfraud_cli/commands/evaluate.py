@@ -18,10 +18,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, text in _evaluations().items():
         parser.add_argument(option_for(name), type=Path, metavar="FILE", help=text)
     arguments.add_allow_drift(parser)
+    arguments.add_history(parser)
     arguments.add_json(parser)
     arguments.add_settings(parser, "weighting", SamplingSettings)
     device.add_scoring_backend(parser)
-    arguments.add_scoring_columns(parser, "label", "positive", "unlabelled")
+    arguments.add_scoring_columns(parser)
 
 
 def _evaluations() -> dict[str, str]:
@@ -43,7 +44,7 @@ def run(given: argparse.Namespace) -> None:
     from qfraud.inference.detector import load
 
     data = open_files(given.data, columns)  # first, since loading a model may take seconds
-    detector = load(given.model_path, backend)
+    detector = load(given.model_path, backend, history=given.history, allow_gap=given.allow_gap)
 
     evaluate = partial(detector.evaluate_in, data, columns, fraud_rate, given.allow_drift)
     if other is not None:

@@ -12,6 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "the id that qfraud score writes: without an id column, the row's number from 1"
     parser.add_argument("--row", required=True, metavar="ID", help=text)
     parser.add_argument("--out", type=Path, metavar="FILE.html", help="also draw it, in this page")
+    arguments.add_history(parser)
     arguments.add_json(parser)
     arguments.add_scoring_columns(parser)
 
@@ -24,7 +25,8 @@ def run(given: argparse.Namespace) -> None:
     from qfraud.inference.detector import load
 
     data = open_files(given.data, columns)
-    found = load(given.model_path).explain_in(data, columns, given.row)
+    detector = load(given.model_path, history=given.history, allow_gap=given.allow_gap)
+    found = detector.explain_in(data, columns, given.row)
     if out:
         found.save(out)
     if given.json:

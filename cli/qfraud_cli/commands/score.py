@@ -20,6 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model_and_data(parser)
     parser.add_argument("--out", required=True, type=Path, metavar="FILE", help="the CSV to write")
     arguments.add_allow_drift(parser)
+    text = "add DATA to the model's history, once it is scored"
+    parser.add_argument("--update", action="store_true", help=text)
+    arguments.add_history(parser)
     arguments.add_json(parser)
     arguments.add_settings(parser, "explaining", _Reasons)
     device.add_scoring_backend(parser)
@@ -37,11 +40,12 @@ def run(given: argparse.Namespace) -> None:
     from qfraud.model_api.model_file import model_path
 
     data = open_files(given.data, columns)
-    detector = load(given.model_path, backend)
+    detector = load(given.model_path, backend, history=given.history, allow_gap=given.allow_gap)
     protect_inputs(
         [given.out], [model_path(given.model_path), *arguments.input_paths(given, columns)]
     )
     check_score_path(given.out, detector)
+    history = detector.history if given.update else None
 
     def rehearse() -> None:
         for _, batch in detector.read_checked(data, columns, given.allow_drift, with_ids=True):
@@ -51,6 +55,9 @@ def run(given: argparse.Namespace) -> None:
         return
     device.warn_of_other_noise(detector)
     rows, alerts = write_scores(detector, data, columns, given.out, reasons, given.allow_drift)
+    if history:
+        added = history.add_from(data, columns)["transactions"]
+        console.log.info(f"Added {added:,} transactions to {history.path}")
     if given.json:
         result = {"rows": rows, "alerts": alerts, "threshold": detector.threshold}
         console.print_json(result | device.backend_facts(detector.backend))

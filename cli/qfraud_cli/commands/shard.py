@@ -7,15 +7,25 @@ from qfraud.core.errors import InputError
 from qfraud.data.settings import ColumnSettings
 from qfraud.model_api.settings import TrainingSettings
 from qfraud_cli import arguments, console
-from qfraud_cli.data_files import sample_banks, sample_settings, settings_for_files
+from qfraud_cli.data_files import SAMPLES, sample_banks, sample_settings, settings_for_files
 from qfraud_lab.settings import SERVER_CONFIG, ShardingSettings
 
-_FOR_SERVER = ("model", "seed", "fraud_rate", "learning", "category")
+_FOR_SERVER = (
+    "model",
+    "seed",
+    "fraud_rate",
+    "learning",
+    "category",
+    "history",
+    "label_delay",
+    "shared",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", nargs="*", type=Path, metavar="DATA", help="labelled transactions")
-    parser.add_argument("--sample", action="store_true", help="split the embedded sample instead")
+    text = "split the embedded sample instead, or with 'cards' the demo's made-up cards"
+    parser.add_argument("--sample", nargs="?", const=SAMPLES[0], choices=SAMPLES, help=text)
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="for the shards")
     parser.add_argument("--overwrite", action="store_true", help="replace other shards in DIR")
     arguments.add_test_files(parser, "partition this file as test rows, and hold out none of DATA")
@@ -27,15 +37,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(given: argparse.Namespace) -> None:
-    if given.sample == bool(given.data):
+    if bool(given.sample) == bool(given.data):
         raise InputError("name either DATA or --sample")
-    settings = sample_settings(given) if given.sample else settings_for_files(given)
+    settings = sample_settings(given, given.sample) if given.sample else settings_for_files(given)
 
     from qfraud_lab.shard_folder import write_shards
     from qfraud_lab.simulation import load_banks
 
     if given.sample:
-        banks = sample_banks(settings, given.test)
+        banks = sample_banks(given.sample, settings, given.test)
     else:
         banks = load_banks(given.data, given.test, settings)
     write_shards(

@@ -15,7 +15,7 @@ from qfraud_lab.studies import all_studies
 # The others have no effect without a server, or are what the studies vary.
 TRAINING_SETTINGS = (
     *("model", "preset", "seed", "rounds", "qubits", "layers", "local_steps", "batch_size"),
-    *("learning_rate", "fraud_rate", "category"),
+    *("learning_rate", "fraud_rate", "category", "history", "label_delay"),
 )
 
 

@@ -55,7 +55,7 @@ class Study:
     @cached_property
     def banks(self) -> Banks:
         """As `simulate` reads and partitions them, with the model's derived columns."""
-        banks = load_banks(self.paths, [], self.settings)
+        banks = load_banks(self.paths, [], self.settings).with_plain_history(self.settings)
         shards = [shard.derived(self.settings) for shard in banks.shards]
         if self.options.having is None:
             pooled = [shard.derived(self.settings) for shard in banks.pooled]

@@ -8,6 +8,8 @@ import numpy as np
 
 from qfraud.backends import make_backend
 from qfraud.core.arrays import Floats
+from qfraud.core.errors import QFraudError
+from qfraud.features.history.spec import HistorySpec
 from qfraud.federation.coordinator import coordinate
 from qfraud.federation.events import Event, Events, Planned, RoundEnded
 from qfraud.federation.inputs import inputs_of
@@ -59,6 +61,12 @@ class PlainFederation:
 
     def columns(self) -> Columns:
         return self.participants[0].columns()
+
+    def use_history(self, history: HistorySpec) -> None:
+        raise QFraudError("a study's rows have their history as plain columns")
+
+    def share_signals(self, settings: TrainingSettings) -> None:
+        raise QFraudError("a study shares no signals")
 
     def statuses(self) -> list[ClientStatus]:
         return [bank.status() for bank in self.participants]

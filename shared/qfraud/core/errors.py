@@ -15,3 +15,7 @@ class InputError(QFraudError, ValueError):
 
 class DriftError(InputError):
     """The rows to be scored are far from those that the model learned from."""
+
+
+class HistoryError(InputError):
+    """The model needs the past of the rows to be scored, and its history lacks it."""

@@ -19,6 +19,7 @@ class Failure(IntEnum):
     BAD_GROUP = 108
     BUDGET_SPENT = 109
     NO_MODEL = 110
+    NOT_SHARED = 111
     FAILED_CHECK = 120
 
 
@@ -49,6 +50,10 @@ class ClearError(InputError):
     """The server asks for numbers without masks, and the bank has not agreed to that."""
 
 
+class SharingError(InputError):
+    """The server asks for signals about a column, and the bank has not agreed to that."""
+
+
 class GroupError(QFraudError):
     """A step of secure aggregation would hide the bank's numbers less well than it demands."""
 
@@ -77,6 +82,7 @@ _FAILURES: dict[Failure, tuple[type[Exception], str]] = {
     Failure.STORAGE: (StorageError, "it cannot write to its disk"),
     Failure.UNREADABLE: (UnreadableError, "it cannot read the request"),
     Failure.IN_THE_CLEAR: (ClearError, "it answers only under masks; see its --allow-clear"),
+    Failure.NOT_SHARED: (SharingError, "it does not share that column; see its --allow-shared"),
     Failure.BAD_GROUP: (GroupError, "it refuses this group; see its --min-group, and its log"),
     Failure.BUDGET_SPENT: (BudgetError, "its privacy budget is spent"),
     Failure.NO_MODEL: (NoModelError, "it has not installed the model"),

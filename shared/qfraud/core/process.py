@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -76,6 +77,27 @@ def sole_use_of(folder: Path) -> Iterator[None]:
             raise InputError(f"another qfraud process is using {folder}") from None
         for left_by_a_crash in folder.glob(".*.????????.partial"):
             left_by_a_crash.unlink()
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def turn_at(path: Path, seconds: float = 60) -> Iterator[None]:
+    """Wait until no other process is changing the file, and keep those out during the block."""
+    deadline = time.monotonic() + seconds
+    try:
+        descriptor = os.open(path.with_name(f".{path.name}.lock"), os.O_CREAT, 0o600)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    try:
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            if time.monotonic() > deadline:
+                raise InputError(f"another qfraud process has been changing {path} for too long")
+            time.sleep(0.02)
         yield
     finally:
         os.close(descriptor)

@@ -11,7 +11,7 @@ from qfraud.core.arrays import Floats
 from qfraud.data import dates
 from qfraud.data.cells import FLAGS, numbers_or_nan, text_cells
 from qfraud.data.names import column_key
-from qfraud.data.schema import WORDS_OR_MISSING, Column, Schema
+from qfraud.data.schema import WORDS_OR_MISSING, Column, Kind, Schema
 from qfraud.data.sources import Source, open_frames
 from qfraud.data.spelling import shown_mark
 from qfraud.data.typed import (
@@ -38,25 +38,31 @@ def read_for_training(
     *,
     categories: Iterable[str] = (),
     time: str | None = None,
+    ids: Collection[str] = (),
 ) -> tuple[pd.DataFrame, Schema]:
-    """The columns with these `names` typed, the others only tidy, and the schema of the former."""
-    coded = {*map(column_key, categories), *data.categorical()} & {*names} - {time}
-    known = Schema(columns=tuple(Column(name=name, kind="category") for name in coded))
+    """The columns with these `names` typed, the others only tidy, and the schema of the former.
+
+    If some of them are `ids`, the spans between the times matter, and not only their order.
+    """
+    coded = {*map(column_key, categories), *data.categorical()} & {*names} - {time, *ids}
+    kinds: dict[str, Kind] = {name: "id" if name in ids else "category" for name in (*coded, *ids)}
+    known = Schema(columns=tuple(Column(name=name, kind=kind) for name, kind in kinds.items()))
     wanted, marks = {*names, *also, *verbatim}, data.decimal_marks()
     frame = data.read(wanted, verbatim, known)
-    if not marks and any(_has_decimal_commas(frame[name]) for name in {*names, *also} - coded):
+    if not marks and any(_has_decimal_commas(frame[name]) for name in {*names, *also} - {*kinds}):
         marks = dict.fromkeys(wanted, ",")  # though the first rows had none
         frame = data.read(wanted, verbatim, known.with_marks(marks))
     found = [
         _category(frame[name]) if name in coded else column_type(frame[name], name == time)
         for name in names
+        if name not in ids
     ]
-    typing = Typing(known.with_columns(found), names, [time] if time else [])
+    typing = Typing(known.with_columns(found), names, [time] if time and not ids else [])
     frame = typing(frame)
     columns = [
         c.changed(
             decimal_mark=marks.get(name),
-            has_text=c.kind != "category" and frame[name].dtype == "str",
+            has_text=c.kind not in ("category", "id") and frame[name].dtype == "str",
         )
         for name, c in typing.columns.items()
     ]

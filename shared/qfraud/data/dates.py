@@ -10,11 +10,11 @@ import pandas as pd
 
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
+from qfraud.data.durations import DAY
 from qfraud.data.schema import Clock
 
 DateOrder = Literal["day", "month"]
 
-DAY = 86_400
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = f"({'|'.join(MONTHS)})[a-z]*"
 # Stricter than what can be parsed, so that a version such as 1.2.10 is no date.

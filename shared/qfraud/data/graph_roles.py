@@ -9,6 +9,7 @@ from qfraud.data.names import column_key, find_column, listed
 from qfraud.data.published import published
 from qfraud.data.roles import (
     ACCOUNTS,
+    AMOUNTS,
     ENDS,
     IDS,
     LABELS,
@@ -21,8 +22,7 @@ from qfraud.data.settings import ColumnSettings
 from qfraud.data.sources import Source
 from qfraud.data.times import find_time
 
-_AMOUNTS = ["(transaction|tx|base)?(amount|amt)", "value|weight"]
-_ANY_ROLE = [*_AMOUNTS, *TIMES, *LABELS, *ACCOUNTS, *ENDS["source"], *ENDS["target"]]
+_ANY_ROLE = [*AMOUNTS, *TIMES, *LABELS, *ACCOUNTS, *ENDS["source"], *ENDS["target"]]
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def find_graph_columns(
     moves = [column for column in transfers.columns if column not in ignored]
     listing = [column for column in listing if column not in ignored]
     ends = [_end(moves, getattr(settings, role), role) for role in ENDS]
-    amount = find_role(moves, settings.amount, _AMOUNTS, "amount")
+    amount = find_role(moves, settings.amount, AMOUNTS, "amount")
     time = find_time(transfers, moves, settings.time)
     taken = [column for column in (*ends, amount, time) if column]
     if len(set(taken)) < len(taken):

@@ -1,5 +1,6 @@
 """The one loader: a table's or a graph's rows, split for training or streamed for scoring."""
 
+import logging
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,8 +26,12 @@ from qfraud.data.shard_file import read_shard
 from qfraud.data.sources import Source, open_files
 from qfraud.data.splits import hold_out_test
 from qfraud.data.table_reader import read_table, read_test_table, require_test_columns
+from qfraud.data.timeline import HistoryRequest
 from qfraud.data.times import DATE_PARTS, with_raw_times_marked
+from qfraud.data.transactions import times_of
 from qfraud.data.typed import Typing
+
+log = logging.getLogger(__name__)
 
 _NO_IDS = pd.Series([])
 
@@ -40,8 +45,8 @@ class TrainingData:
 
     def without_leaks(self) -> Self:
         """A client holds on to them, since a run that is under way may use them already."""
-        unfit = [*self.rows.leaks, *self.rows.schema.raw_times]
-        return replace(self, rows=self.rows.without(unfit), test=self.test.without(unfit))
+        rows, test = (side.without_features(self.rows.unfit) for side in (self.rows, self.test))
+        return replace(self, rows=rows, test=test)
 
 
 def load_for_training(
@@ -55,6 +60,7 @@ def load_for_training(
     takes_shards: bool = False,
     bank: str | None = None,
     categories: Collection[str] = (),
+    history: HistoryRequest | None = None,
 ) -> TrainingData:
     """Read the files, hold out test rows unless `test_paths` has them, and look for leaks."""
     takes_shards = takes_shards and ColumnSettings.pick(settings) == ColumnSettings()
@@ -68,11 +74,20 @@ def load_for_training(
         return _screened(loaded, settings)
     is_shard = (rows := shard(paths)) is not None
     if rows is None:
-        rows = read_table(open_files(paths, settings), settings, needs_labels, bank, categories)
+        data = open_files(paths, settings)
+        rows = read_table(data, settings, needs_labels, bank, categories, history)
+    elif history is None:
+        rows = rows.without_timeline()
+    elif (timeline := rows.schema.timeline) and history.settings.label_delay:
+        timeline = timeline.changed(label_delay=history.settings.label_delay)
+        rows = replace(rows, schema=rows.schema.changed(timeline=timeline))
     if not test_paths:
         held, by_time = hold_out_test(rows, rng)
         time = listed(DATE_PARTS) if rows.time == JOINED_TIME else repr(rows.time)
         how = _in_words(rows, held, by_time) + f" by {time}" * by_time
+        if by_time and rows.schema.timeline:
+            times = times_of(rows, rows.schema.timeline)
+            rows = replace(rows, period=(float(np.nanmin(times)), float(np.nanmin(times[held]))))
         loaded = TrainingData(rows.take(~held), rows.take(held), how)
     elif (test := shard(test_paths)) is not None:
         require_test_columns(rows, test.frame.columns, name := str(test_paths[0]))
@@ -86,7 +101,12 @@ def load_for_training(
 
 
 def _tested_on(rows: Rows, test: Rows, source: str) -> TrainingData:
-    how = f"the {rows.schema.entity}s of {source}"
+    how, timeline = f"the {rows.schema.entity}s of {source}", rows.schema.timeline
+    if timeline and (lacking := [c for c in timeline.needed_columns if c not in test.frame]):
+        log.warning("No history features are built, as %s lacks %s", source, listed(lacking))
+        rows = rows.without_timeline()
+    if rows.schema.timeline is None:
+        test = test.without_timeline()
     if (copies := copies_of_training_rows(rows, test, source)).any():
         return TrainingData(rows, test.take(~copies), f"{how} that are not training rows")
     return TrainingData(rows, test, how)
@@ -98,11 +118,13 @@ def _screened(
     bank: str | None = None,
     categories: Collection[str] = (),
 ) -> TrainingData:
-    rows, banks = data.rows, [column_key(bank)] if bank else []
+    rows = data.rows
+    no_features = [*([column_key(bank)] if bank else []), *rows.schema.history_only]
     if rows.graph is None:
-        rows = with_raw_times_marked(rows, [*map(column_key, (*settings.keep, *categories))])
-    leaks = target_leaks(rows, [*settings.keep, *banks, *rows.schema.raw_times])
-    if leaks and rows.graph is None and {*rows.frame.columns} <= {*leaks, *banks, rows.time}:
+        spared = *settings.keep, *categories, *rows.schema.history_only
+        rows = with_raw_times_marked(rows, [*map(column_key, spared)])
+    leaks = target_leaks(rows, [*settings.keep, *no_features, *rows.schema.raw_times])
+    if leaks and rows.graph is None and {*rows.frame.columns} <= {*leaks, *no_features, rows.time}:
         raise InputError(
             f"no column is left that could be a feature once {listed(leaks)} is left out for "
             "giving the label away; if it is known before the label is, name it with --keep"

@@ -14,6 +14,7 @@ from qfraud.data.limits import MAX_COLUMNS, check_columns
 log = logging.getLogger(__name__)
 
 DERIVED = "graph:"  # begins a derived column's name; the colon keeps it apart from a file's own
+HISTORY = "history:"  # the same for a column that is derived from earlier transactions
 JOINED_TIME = ":time"  # made of several columns
 TRANSFER_AMOUNT = f"{DERIVED}amount"
 

@@ -12,7 +12,9 @@ class Published:
     roles: Mapping[str, str] = field(default_factory=dict)
     leaks: str = ""  # target leakage; dropped from any table, even one that lacks the marks
     personal: str = ""  # a customer's name and address, which a model must not learn
+    card: str = ""  # the columns that name a card together
     labels: Mapping[str, int | None] = field(default_factory=dict)  # for a table of only the marks
+    step_seconds: float | None = None  # of a time that counts from an unknown start
     lacking_header: tuple[str, ...] = ()
 
 
@@ -21,12 +23,14 @@ LAYOUTS = {
     "IEEE-CIS": Published(
         "transactionid transactiondt",
         {"label": "isfraud", "time": "transactiondt", "id": "transactionid"},
+        step_seconds=1,
     ),
     "PaySim": Published(
         "nameorig namedest",
         {"label": "isfraud", "time": "step", "source": "nameorig", "target": "namedest"},
         # The simulator's alarm, and the balances, which show that it cancels its frauds.
         leaks="isflaggedfraud oldbalanceorg newbalanceorig oldbalancedest newbalancedest",
+        step_seconds=3600,
     ),
     "AMLSim accounts": Published(
         "nodeid init_balance", {"label": "isfraud", "id": "nodeid"}, leaks="fraudstep"
@@ -41,7 +45,9 @@ LAYOUTS = {
         | {"source": "orig_acct", "target": "bene_acct"},
     ),
     "Handbook": Published("tx_datetime terminal_id", leaks="tx_fraud_scenario"),
-    "TabFormer": Published("user card use_chip merchant_name", personal="user card"),
+    "TabFormer": Published(
+        "user card use_chip merchant_name", personal="user card", card="user card"
+    ),
     "Sparkov": Published(
         "trans_date_trans_time cc_num merch_lat",
         {"label": "is_fraud", "time": "trans_date_trans_time", "id": "trans_num"},

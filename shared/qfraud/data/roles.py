@@ -25,6 +25,7 @@ IDS = [
     "(transaction|trans|tran|txn|tx)(id|no|num|number)",
     "id|uuid|(row|record)(id|no|num|number)",
 ]
+AMOUNTS = [f"({_EVENT}|base)(amount|amt)", "value|weight"]
 ACCOUNTS = ["(account|acct|node)(id|no|number|name)?", *IDS, "name"]
 _PARTY = "(account|acct|node)?(id|no|number|name)?"
 ENDS = {

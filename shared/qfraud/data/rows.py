@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from qfraud.core.arrays import chunks
 from qfraud.data.graph import TransferGraph
+from qfraud.data.names import HISTORY
 from qfraud.data.schema import Schema
 
 _FEW_VALUES = 32  # in each column
@@ -26,6 +27,8 @@ class Rows:
     schema: Schema = field(default_factory=Schema)
     arrays: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # derived; too wide for frame
     leaks: tuple[str, ...] = ()  # columns that give the label away, whether or not still in frame
+    # Of rows whose successors in time were held out for testing: when these begin, and those do.
+    period: tuple[float, float] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -45,10 +48,32 @@ class Rows:
         first, labels = tables[0], np.concatenate([rows.labels for rows in tables])
         graph = first.graph if all(rows.graph is first.graph for rows in tables) else None
         frame = pd.concat([rows.frame for rows in tables])
-        return cls(frame, labels, first.time, graph, first.schema, leaks=first.leaks)
+        return cls(frame, labels, first.time, graph, first.schema, {}, first.leaks, first.period)
 
     def without(self, columns: Collection[str]) -> Self:
         return replace(self, frame=self.frame.drop(columns=list(columns), errors="ignore"))
+
+    @property
+    def unfit(self) -> list[str]:
+        """The columns that were found to give the label away, or to follow the time."""
+        return [*self.leaks, *self.schema.raw_times]
+
+    def without_features(self, columns: Collection[str]) -> Self:
+        """A history may still need one, such as a year. A leaking amount would leak there too."""
+        if (timeline := self.schema.timeline) is None:
+            return self.without(columns)
+        if timeline.amount in columns:
+            timeline = timeline.changed(amount=None)
+        needed = {*columns} & {*timeline.needed_columns}
+        timeline = timeline.changed(no_features=tuple(sorted({*timeline.no_features, *needed})))
+        rows = self.without({*columns} - needed)
+        return replace(rows, schema=self.schema.changed(timeline=timeline))
+
+    def without_timeline(self) -> Self:
+        if self.schema.timeline is None:
+            return self
+        rows = self.without(self.schema.history_only)
+        return replace(rows, schema=self.schema.changed(timeline=None).only(rows.frame.columns))
 
     def labelled(self) -> Self:
         return self if (self.labels >= 0).all() else self.take(self.labels >= 0)
@@ -60,12 +85,16 @@ class Rows:
     def identities(self) -> NDArray[np.uint64]:
         """The fingerprints; but in a table of only a few values, rows that agree are no copies."""
         prints = self.fingerprints()
-        if 2 * len(pd.unique(prints)) > len(prints) or self.frame.nunique().max() > _FEW_VALUES:
+        if 2 * len(pd.unique(prints)) > len(prints) or self._cells().nunique().max() > _FEW_VALUES:
             return prints
         places = pd.Series(prints).groupby([prints, self.labels]).cumcount().to_numpy()
         return prints ^ np.asarray(pd.util.hash_array(3 * places + self.labels), np.uint64)
 
     def fingerprints(self) -> NDArray[np.uint64]:
-        columns = self.frame[sorted(self.frame.columns)]
-        hashes = pd.util.hash_pandas_object(columns, index=False, categorize=False)
+        hashes = pd.util.hash_pandas_object(self._cells(), index=False, categorize=False)
         return np.asarray(hashes, np.uint64)
+
+    def _cells(self) -> pd.DataFrame:
+        """Those that say which row it is, with or without a history."""
+        names = {*self.frame.columns} - {*self.schema.history_only}
+        return self.frame[sorted([name for name in names if not name.startswith(HISTORY)] or names)]

@@ -6,7 +6,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
+from qfraud.core.errors import InputError
 from qfraud.core.options import Options
+from qfraud.data.durations import Duration, parse_duration
 from qfraud.data.limits import MAX_COLUMNS
 from qfraud.data.names import column_key
 from qfraud.data.settings import ColumnSettings
@@ -16,7 +18,7 @@ Entity = Literal["row", "account", "transfer"]
 
 ROLES = ("label", "time", "id", "source", "target", "amount")
 
-Kind = Literal["number", "flag", "category", "date", "time_of_day", "empty"]
+Kind = Literal["number", "flag", "category", "date", "time_of_day", "empty", "id"]
 DecimalMark = Literal[".", ","]
 Clock = Literal["steps", "seconds", "ms", "us", "ns", "spreadsheet", "yyyymmdd"]
 
@@ -30,6 +32,7 @@ class Column(Options):
 
     Attributes:
         kind: A flag becomes 0 or 1, a date the days since 1970, and a time of day the hours.
+            An id stays as it is, and is no feature.
         decimal_mark: Known only if training's numbers had commas.
         date_order: Known only if training's dates had the year last.
         clock: The unit of a graph's times. "steps" are any numbers that are no dates.
@@ -58,6 +61,72 @@ class Column(Options):
         return cls(name=name, kind="category", literal=MORE_MISSING, codes="float")
 
 
+MAX_ENTITIES = 8
+DEFAULT_LABEL_DELAY = "7d"
+Key = Annotated[tuple[str, ...], Field(min_length=1, max_length=4)]  # columns that name one thing
+
+
+class Timeline(Options):
+    """How a table's rows follow each other, and whose they are.
+
+    Attributes:
+        entities: The keys whose past is followed. The first is the card, or what is most like one.
+        time: The time's column, a date and a time of day, or the parts of a date.
+        clock: The unit of a time that is a number.
+        step_seconds: The length of a step, if the clock is "steps" and that is known.
+        label_time: The column that says when each label became known.
+        label_delay: The bank's own, if it gave one.
+        no_features: The columns that are read for the history alone.
+    """
+
+    entities: tuple[Key, ...] = Field(min_length=1, max_length=MAX_ENTITIES)
+    time: Key
+    clock: Clock | None = None
+    step_seconds: float | None = Field(None, gt=0)
+    amount: str | None = None
+    label_time: str | None = None
+    label_delay: Duration | None = None
+    no_features: ColumnNames = ()
+
+    @property
+    def has_dates(self) -> bool:
+        return self.clock != "steps"
+
+    @property
+    def has_unit(self) -> bool:
+        return self.has_dates or self.step_seconds is not None
+
+    @property
+    def holder(self) -> str:
+        """The column whose rows are all at one bank."""
+        return self.entities[0][0]
+
+    @property
+    def key_columns(self) -> list[str]:
+        return list(dict.fromkeys(column for key in self.entities for column in key))
+
+    @property
+    def needed_columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.time, *self.key_columns, *filter(None, [self.amount])]))
+
+    def as_agreed(self, agreed: "Timeline") -> Self:
+        """A bank's own, with the entities and the amount that all banks have."""
+        return self.changed(entities=agreed.entities, amount=agreed.amount and self.amount)
+
+    def delay(self, of_the_run: str | None) -> float:
+        """The label delay in seconds, or else in steps."""
+        text = self.label_delay or of_the_run or (DEFAULT_LABEL_DELAY if self.has_unit else "0")
+        number, unit = parse_duration(text)
+        if number and unit and not self.has_unit:
+            raise InputError(
+                f"the time {self.time[0]!r} has no known unit, so give --label-delay in its own "
+                f"steps, and not as {text}"
+            )
+        if number and not unit and self.has_dates:
+            raise InputError(f"--label-delay needs a unit, such as {text}d or {text}h")
+        return number * (unit or self.step_seconds or 1)
+
+
 class Schema(Options):
     """The columns' roles and spellings. The model file stores it.
 
@@ -69,6 +138,7 @@ class Schema(Options):
         ignore: A graph's columns that get no role, although their names suggest one.
         titles: Column names as the user spelled them, for messages and explanations.
         columns: How the cells are read, for each column that is not of plain numbers.
+        timeline: For a table that has a time, and cards or the like.
     """
 
     entity: Entity = "row"
@@ -83,6 +153,18 @@ class Schema(Options):
     ignore: ColumnNames = ()
     titles: ColumnNames = ()
     columns: tuple[Column, ...] = Field((), max_length=2 * MAX_COLUMNS)
+    timeline: Timeline | None = None
+
+    @property
+    def history_columns(self) -> list[str]:
+        """All that a history reads, if a file has them."""
+        if (timeline := self.timeline) is None:
+            return []
+        return [*timeline.needed_columns, *filter(None, [timeline.label_time, self.id])]
+
+    @property
+    def history_only(self) -> tuple[str, ...]:
+        return self.timeline.no_features if self.timeline else ()
 
     @property
     def is_graph(self) -> bool:
@@ -116,7 +198,8 @@ class Schema(Options):
         return self.with_columns(c.changed(decimal_mark=marks[c.name]) for c in columns)
 
     def only(self, names: Collection[str]) -> Self:
-        """Without what it says about any other column, but for a graph's time and amount."""
+        """Without what it says about any other column, but for those of a graph or a history."""
+        names = {*names, *self.history_columns}
         kept = {*names, *((self.time, self.amount) if self.is_graph else ())}
         return self.changed(
             titles=tuple(title for title in self.titles if column_key(title) in names),

@@ -6,8 +6,9 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from qfraud.core.errors import InputError
 from qfraud.core.options import Options
+from qfraud.data.durations import Duration
 
-GRAPH_COLUMN_SETTINGS = ("accounts", "source", "target", "amount")
+GRAPH_COLUMN_SETTINGS = ("accounts", "source", "target")
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
 # A DataFrame's label may be a number or a flag, of Python or of numpy.
@@ -31,6 +32,17 @@ class SamplingSettings(Options):
     )
 
 
+class HistorySettings(Options):
+    """A bank's own values hold for its rows. The server's hold where a bank gives none."""
+
+    history: bool | None = Field(
+        None, description="features from a card's and a merchant's past (default: if they exist)"
+    )
+    label_delay: Duration | None = Field(
+        None, description="how long after a transaction its label is known (default: 7d)"
+    )
+
+
 class ColumnSettings(Options):
     """How to read a bank's own table."""
 
@@ -43,12 +55,18 @@ class ColumnSettings(Options):
     id: str | None = Field(None, description="the column that names each row (found by name)")
     ignore: Names = Field((), description="a column to leave out")
     keep: Names = Field((), description="a column to use although it looks like an id or a leak")
+    entity: Names = Field(
+        (), description="a column of cards or merchants, or A+B for a key of two (found by name)"
+    )
+    label_time: str | None = Field(
+        None, description="the column with the time when each label became known (found by name)"
+    )
     accounts: str | None = Field(None, description="a graph's file of accounts, and their labels")
     source: str | None = Field(
         None, description="the column of a transfer's sender (found by name)"
     )
     target: str | None = Field(None, description="the column of its receiver (found by name)")
-    amount: str | None = Field(None, description="the column of its amount (found by name)")
+    amount: str | None = Field(None, description="the column of the amount (found by name)")
     encoding: Annotated[str, AfterValidator(_text_encoding)] | None = Field(
         None, description="the encoding of text files, such as cp1252 or utf-16, if not UTF-8"
     )

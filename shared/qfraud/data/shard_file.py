@@ -46,6 +46,8 @@ def _rows(rows: Rows) -> bytes:
     table = pa.Table.from_pandas(rows.frame, preserve_index=False)
     table = table.append_column(label, pa.array(rows.labels))
     card: dict[str, object] = {"format_version": FORMAT_VERSION, "label": label, "time": rows.time}
+    if rows.period is not None:
+        card["period"] = rows.period
     if rows.graph is not None:
         table = table.append_column(_ENTITY, pa.array(rows.frame.index, pa.int64()))
         card["graph"] = rows.graph.accounts, rows.graph.scores_transfers
@@ -80,7 +82,8 @@ def read_shard(path: Path) -> Rows | None:
             raise InputError(f"the shard {path} does not fit the graph beside it")
         frame.index = pd.Index(entities, name=ENTITY_INDEX)
         schema = schema.changed(entity="transfer" if graph.scores_transfers else "account")
-    return Rows(frame, labels.astype(np.int8), time, graph, schema)
+    period = tuple(card["period"]) if "period" in card else None
+    return Rows(frame, labels.astype(np.int8), time, graph, schema, period=period)
 
 
 def _read_schema(path: Path) -> Schema:

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qfraud.data.dates import DAY, leaves_order_open
+from qfraud.data.dates import leaves_order_open
+from qfraud.data.durations import DAY
 from qfraud.data.frame import Frame
 from qfraud.data.names import column_keys, require_columns
 from qfraud.data.schema import Schema
@@ -101,7 +102,12 @@ def _hashable(cell: object) -> object:
     return cell if isinstance(cell, Hashable) else str(cell)
 
 
+def one_row_table(row: Mapping[Any, Any]) -> pd.DataFrame:
+    return pd.DataFrame({title: pd.Series([cell], index=[1]) for title, cell in row.items()})
+
+
 def _as_table(row: Mapping[Any, Any], schema: Schema, keys: list[str]) -> dict[str, Cell]:
-    table = pd.DataFrame({title: pd.Series([cell], index=[1]) for title, cell in row.items()})
-    frame = Typing(schema, keys)(Frame(table, "the transaction").read(keys, (), schema))
+    frame = Typing(schema, keys)(
+        Frame(one_row_table(row), "the transaction").read(keys, (), schema)
+    )
     return {key: frame[key].tolist()[0] for key in keys}

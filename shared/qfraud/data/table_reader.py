@@ -19,10 +19,13 @@ from qfraud.data.rows import Rows
 from qfraud.data.schema import Schema
 from qfraud.data.settings import ColumnSettings
 from qfraud.data.sources import Source
-from qfraud.data.times import find_time, from_date_parts
+from qfraud.data.timeline import HistoryRequest, history_columns, with_timeline
+from qfraud.data.times import DATE_PARTS, find_time, from_date_parts
 from qfraud.data.typed import Typing
 
 log = logging.getLogger(__name__)
+
+_IGNORED, _LABEL_TIME = "ignored", "the time of the label"
 
 
 def read_table(
@@ -31,8 +34,12 @@ def read_table(
     needs_labels: bool,
     bank: str | None = None,
     categories: Collection[str] = (),
+    history: HistoryRequest | None = None,
 ) -> Rows:
-    """Without ids and known leaks. The `bank` column is read too, as it is written."""
+    """Without ids and known leaks, but for those that a `history` needs.
+
+    The `bank` column is read too, as it is written.
+    """
     if data.transfers is not None:
         log.info("Only a graph model reads transfers, so %s is not used", data.transfers.name)
     roles, usable, left_out = _roles(data, settings, needs_labels, categories)
@@ -40,18 +47,39 @@ def read_table(
     if {roles.label, roles.time} & {*verbatim}:
         raise InputError(f"the bank column {bank!r} cannot also be the label or the time")
     usable, also = [key for key in usable if key not in verbatim], [*filter(None, [roles.label])]
+    others = [c for c in data.columns if c not in (roles.label, roles.time, *verbatim)]
+    others = [column for column in others if left_out.get(column) != _IGNORED]
+    if settings.label_time:
+        left_out[find_column(settings.label_time, others, "label-time")] = _LABEL_TIME
+    has_time = roles.time is not None or {*DATE_PARTS} <= {*others}
+    wanted = history and history_columns(others, roles.time, settings, history)
+    if wanted and not (has_time or wanted.is_demanded):
+        wanted = None
+    if wanted and wanted.label_time:
+        left_out[wanted.label_time] = _LABEL_TIME
+    usable = [key for key in usable if key not in left_out]
+    ids = ({*wanted.keys, roles.id or ""} & {*others}) - {*usable} if wanted else set()
+    extra = sorted({*ids, *(wanted.times if wanted else ())} - {*usable})
     frame, typed = read_for_training(
-        data, usable, also, verbatim, categories=categories, time=roles.time
+        data, [*usable, *extra], also, verbatim, categories=categories, time=roles.time, ids=ids
     )
     spared = {*settings.keep, *categories, roles.time, *typed.of_kind("date", "time_of_day")}
     serial = row_names(frame[usable], spared)
-    log_left_out(left_out | serial, data.titles)
     if not (usable := [key for key in usable if key not in serial]):
+        log_left_out(left_out | serial, data.titles)
         raise InputError(f"{data.name} has no column that could be a feature")
-    typed = typed.only(usable)
+    extra += [key for key in serial if wanted and key in wanted.keys]
+    typed = typed.only([*usable, *extra])
     schema = roles.changed(titles=typed.titles, columns=typed.columns)
-    rows = _labelled(frame, data, [*usable, *verbatim], schema, needs_labels)
-    return _in_time(rows, is_named=settings.time is not None)
+    labels = read_labels(frame, data, schema, both_classes=needs_labels)
+    rows = Rows(frame[[*usable, *extra, *verbatim]], labels, schema.time, schema=schema)
+    rows = _in_time(rows, is_named=settings.time is not None)
+    if wanted:
+        rows = with_timeline(rows, wanted, extra)
+    followed = rows.schema.timeline.needed_columns if rows.schema.timeline else ()
+    unused = {key: why for key, why in (left_out | serial).items() if key not in followed}
+    log_left_out(unused, data.titles)
+    return _labelled(rows, data.name) if needs_labels else rows
 
 
 def _roles(
@@ -73,7 +101,7 @@ def _roles(
     return (
         Schema(label=label, time=time, id=row_id, **meaning),
         [column for column in others if column not in left_out],
-        dict.fromkeys(ignored, "ignored") | left_out,
+        dict.fromkeys(ignored, _IGNORED) | left_out,
     )
 
 
@@ -108,25 +136,25 @@ def read_test_table(data: Source, training: Rows, needs_labels: bool, bank: str 
     usable = [key for key in data.columns if key in training.frame]
     frame = data.read({*usable, schema.label or ""} & {*data.columns}, verbatim, schema)
     typing = Typing(schema, {*usable} - {*verbatim}, [training.time or ""], data.is_shard)
-    return _labelled(typing(frame), data, usable, schema.changed(time=training.time), needs_labels)
+    frame, schema = typing(frame), schema.changed(time=training.time)
+    labels = read_labels(frame, data, schema, both_classes=needs_labels)
+    rows = Rows(frame[usable], labels, schema.time, schema=schema)
+    return _labelled(rows, data.name) if needs_labels else rows
 
 
 def require_test_columns(training: Rows, columns: Collection[str], test_file: str) -> None:
     """Test rows need the training rows' columns, but no time."""
-    if missing := [c for c in training.frame.columns if c not in columns and c != training.time]:
+    optional = {*columns, training.time, *training.schema.history_only}
+    if missing := [column for column in training.frame.columns if column not in optional]:
         raise InputError(f"the test file {test_file} lacks the columns {listed(missing)}")
 
 
-def _labelled(
-    frame: pd.DataFrame, data: Source, wanted: list[str], schema: Schema, needs_labels: bool
-) -> Rows:
-    """Unless it `needs_labels`, any or all of the labels may be missing, and so may a class."""
-    labels = read_labels(frame, data, schema, both_classes=needs_labels)
-    rows = Rows(frame[wanted], labels, schema.time, schema=schema)
-    if needs_labels and (unlabelled := int((labels < 0).sum())):
-        log.warning("%s: %s rows have no label, and are left out", data.name, f"{unlabelled:,}")
-        return rows.labelled()
-    return rows
+def _labelled(rows: Rows, source: str) -> Rows:
+    """A row with no label stays if it is part of its card's history."""
+    if unlabelled := int((rows.labels < 0).sum()):
+        fate = "only count as history" if rows.schema.timeline else "are left out"
+        log.warning("%s: %s rows have no label, and %s", source, f"{unlabelled:,}", fate)
+    return rows if rows.schema.timeline else rows.labelled()
 
 
 def read_labels(

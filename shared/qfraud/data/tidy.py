@@ -42,6 +42,8 @@ def tidy(cells: Any, column: Column, decimal_mark: DecimalMark = ".") -> Any:
             return values
     if (pa.types.is_timestamp(kind) or pa.types.is_date(kind)) and not is_category:
         return cells.cast(_TIMESTAMP, safe=False)
+    if column.kind == "id":  # so many differ that the search for numbers among them would be slow
+        return pc.utf8_lower(pc.utf8_trim_whitespace(as_text(cells, column.name)))
     if is_text(kind):
         return _tidy_text(cells.cast(pa.string()), column, decimal_mark)
     return _tidy_text(as_text(cells, column.name), column, ".")

@@ -12,6 +12,7 @@ from qfraud.core.errors import InputError
 from qfraud.data import dates
 from qfraud.data.cells import numbers, numbers_or_nan
 from qfraud.data.column_types import column_type
+from qfraud.data.durations import DAY
 from qfraud.data.names import JOINED_TIME, find_column, listed, log_left_out
 from qfraud.data.roles import TIMES, candidates
 from qfraud.data.rows import Rows
@@ -63,7 +64,7 @@ def from_date_parts(frame: pd.DataFrame, time_of_day: str | None) -> Floats | No
         by_name = frame["month"].str[:3].map({m: n for n, m in enumerate(dates.MONTHS, 1)})
         parts["month"] = np.fmax(parts["month"], by_name.to_numpy(np.float64))
     whole = np.asarray(parts["year"] * 10_000 + parts["month"] * 100 + parts["day"], np.float64)
-    days = dates.by_clock(whole, "yyyymmdd") / dates.DAY
+    days = dates.by_clock(whole, "yyyymmdd") / DAY
     if np.isnan(days).mean() > 0.01:
         return None
     return days + (np.nan_to_num(numbers(frame[time_of_day])) / 24 if time_of_day else 0)
@@ -122,7 +123,7 @@ def graph_times(cells: pd.Series, stored: Column) -> tuple[Floats, Column]:
     if found.kind == "date":
         found = found.changed(date_order=stored.date_order)
         typing = Typing(Schema(columns=(found,)), [name])
-        moments = np.round(typing(cells.to_frame())[name].to_numpy() * dates.DAY, 6)
+        moments = np.round(typing(cells.to_frame())[name].to_numpy() * DAY, 6)
         return moments, typing.columns[name].changed(clock="seconds")
     values = times(cells)
     if found.kind == "time_of_day":

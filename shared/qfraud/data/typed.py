@@ -13,6 +13,7 @@ from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
 from qfraud.data import dates
 from qfraud.data.cells import FLAGS, numbers_or_nan, text_cells
+from qfraud.data.durations import DAY
 from qfraud.data.schema import MORE_MISSING, WORDS_OR_MISSING, Column, Schema
 from qfraud.data.spelling import settled
 from qfraud.data.tidy import LARGEST_EXACT, tidy_verbatim
@@ -74,10 +75,12 @@ class Typing:
     def _typed(self, cells: pd.Series, column: Column) -> pd.Series | Floats:
         if column.kind == "category":
             return _category(cells, column)
+        if column.kind == "id":
+            return cells.astype("str")
         if cells.dtype == "str":
             cells = cells.mask(cells.isin(NO_NUMBER))
         if column.kind == "date":
-            return self.seconds(cells, column) / dates.DAY
+            return self.seconds(cells, column) / DAY
         if column.kind == "time_of_day":
             return _or_refused(dates.hours(cells), cells, column, "time of day")
         cells = cells.astype("str")
@@ -108,7 +111,7 @@ def as_trained(frame: pd.DataFrame, typed_by: Schema, trained: Schema) -> pd.Dat
         if name in frame and now != (before := trained.column(name)):
             cells = frame[name]
             if now.kind == "date":
-                cells = pd.to_datetime(cells * dates.DAY, unit="s").dt.round("ms")
+                cells = pd.to_datetime(cells * DAY, unit="s").dt.round("ms")
             cells = cells.astype("str").str.replace(_MARKED_CODE, r"\1", regex=True)
             changed[name] = _category(cells, before)
     return frame.assign(**changed)
@@ -120,7 +123,7 @@ def for_people(cell: Any, column: Column) -> Any:
         return re.sub(_MARKED_CODE, r"\1", cell)
     if pd.isna(cell) or column.kind not in ("date", "time_of_day"):
         return cell
-    seconds = round(cell * (dates.DAY if column.kind == "date" else 3600))
+    seconds = round(cell * (DAY if column.kind == "date" else 3600))
     day, _, time = str(np.datetime64(seconds, "s")).partition("T")
     return f"{day} {time}".removesuffix(" 00:00:00") if column.kind == "date" else time
 

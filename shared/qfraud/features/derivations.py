@@ -14,7 +14,10 @@ from qfraud.core.arrays import Floats
 from qfraud.core.options import Options
 from qfraud.data.names import DERIVED, TRANSFER_AMOUNT
 from qfraud.data.schema import Schema
+from qfraud.features.derivation import Derivation
 from qfraud.features.feature import Feature
+from qfraud.features.history.spec import HistorySpec
+from qfraud.features.history.wording import Wording
 
 MAX_SUBGRAPH_ACCOUNTS = 20
 RECEIVER = f"{DERIVED}receiver_"
@@ -37,18 +40,6 @@ EDGE_FEATURES = (
 
 Sampler = Literal["greedy", "random-walk", "spectral"]
 Fraction = Annotated[float, Field(gt=0, le=1)]
-
-
-class Derivation(Options):
-    """Adds columns or arrays to a bank's rows. It reads nothing that is later than the row."""
-
-    def columns(self, schema: Schema) -> tuple[str, ...]:
-        """The names of the columns that it adds, which may then become features."""
-        return ()
-
-    def fixed_settings(self) -> dict[str, Any]:
-        """The settings that a run cannot change when it trains a model further."""
-        return {}
 
 
 class GraphTotals(Derivation):
@@ -91,18 +82,29 @@ class Subgraphs(Derivation):
         return self.model_dump(include={"sampler", "window", "edge_filter"})
 
 
+_AnyDerivation = Annotated[GraphTotals | Subgraphs | HistorySpec, Field(discriminator="kind")]
+
+
 class PipelineSpec(Options):
     """The way from a user's files to a network's inputs: schema, derivations, then encoders."""
 
     data_schema: Schema = Field(default_factory=Schema)
-    derivations: tuple[Annotated[GraphTotals | Subgraphs, Field(discriminator="kind")], ...] = (
-        Field((), max_length=2)
-    )
+    derivations: tuple[_AnyDerivation, ...] = Field((), max_length=3)
     features: tuple[Feature, ...] = Field(min_length=1)
+
+    @property
+    def history(self) -> HistorySpec | None:
+        return next((step for step in self.derivations if isinstance(step, HistorySpec)), None)
+
+    def wordings(self) -> dict[str, Wording]:
+        """For each column that the history gives."""
+        aggregates = self.history.aggregates if self.history else ()
+        return {aggregate.name: Wording(aggregate, self.data_schema) for aggregate in aggregates}
 
     def feature_titles(self) -> dict[str, str]:
         """Each column that becomes a feature, with its name as the user spelled it."""
         titles = self.data_schema.titles_by_key()
+        titles |= {name: wording.title for name, wording in self.wordings().items()}
         return {f.column: titles.get(f.column, f.column) for f in self.features}
 
     def for_bank(self, schema: Schema) -> Self:
@@ -112,13 +114,18 @@ class PipelineSpec(Options):
             names = {usual.time: schema.time}
             features = tuple(f.changed(column=names.get(f.column, f.column)) for f in features)
         names_read = {feature.column for feature in features}
+        if self.history and usual.timeline and schema.timeline:
+            usual = usual.changed(timeline=schema.timeline.as_agreed(usual.timeline))
+            usual = usual.changed(titles=tuple(dict.fromkeys([*usual.titles, *schema.titles])))
+            names_read |= {*self.history.dates, *usual.with_roles_of(schema).history_columns}
         theirs = usual.columns_named(names_read)
         columns = [
             column.changed(kind="category")
             if column.kind == "number" and theirs[name].kind == "category"
             else column
             for name, column in schema.columns_named(names_read).items()
-            if schema.label and column.kind != "empty" and theirs[name].codes != "float"
+            if (schema.label or self.history) and column.kind != "empty"
+            if theirs[name].codes != "float"
         ]
         if schema.is_graph:
             columns += schema.only(()).columns

@@ -6,19 +6,25 @@ from typing import Any
 
 import pandas as pd
 
-from qfraud.core.errors import InputError
+from qfraud.core.errors import InputError, QFraudError
 from qfraud.data.rows import Rows
 from qfraud.data.single_row import RowReader
 from qfraud.data.typed import as_trained
-from qfraud.features.derivations import Batch, Derivation, PipelineSpec, Subgraphs
+from qfraud.features.derivation import Derivation
+from qfraud.features.derivations import Batch, PipelineSpec, Subgraphs
 from qfraud.features.encoder import Encoder
 from qfraud.features.graph.subgraphs import sample_subgraphs
 from qfraud.features.graph.totals import graph_totals
+from qfraud.features.history.spec import HistorySpec
 
 
 def derive(rows: Rows, derivations: Iterable[Derivation]) -> Rows:
     """Columns that the rows have already, as a shard's do, are not derived again."""
     for derivation in derivations:
+        if isinstance(derivation, HistorySpec):  # which takes all of a table's rows, and not some
+            if not {*derivation.columns(rows.schema)} <= {*rows.frame.columns}:
+                raise QFraudError("the rows were read without their history")
+            continue
         if (graph := rows.graph) is None:
             raise InputError("the model needs a graph of transfers, not a table of rows")
         index, columns = rows.frame.index, list(derivation.columns(rows.schema))

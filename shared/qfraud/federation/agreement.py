@@ -10,7 +10,7 @@ from qfraud.core.failures import ColumnsError
 from qfraud.data.cells import numbers
 from qfraud.data.names import DERIVED, JOINED_TIME, column_key, listed
 from qfraud.data.rows import Rows
-from qfraud.data.schema import Column
+from qfraud.data.schema import Column, Timeline
 from qfraud.statistics.queries import Columns
 
 log = logging.getLogger(__name__)
@@ -20,6 +20,7 @@ def offer(rows: Rows) -> Columns:
     """Text that has no type, as in a shard of format 1, is a category."""
     forms, schema = rows.frame.dtypes, rows.schema
     names = sorted(name for name in forms.index if not name.startswith((DERIVED, JOINED_TIME)))
+    names = [name for name in names if name not in schema.history_only]
     text = schema.columns_named(n for n in names if forms[n].kind != "f" and n != rows.time)
     untyped = [name for name, c in text.items() if c.kind == "number" and not c.has_text]
     return Columns(
@@ -35,7 +36,9 @@ def as_agreed(rows: Rows, agreed: Columns, categories: Collection[str]) -> Rows:
 
     Columns that the run does not use should not decide which rows validate, either.
     """
-    rows = rows.without({*offer(rows).names} - {*agreed.names, rows.time})
+    derived = agreed.history.columns(rows.schema) if agreed.history else ()
+    unused = {*offer(rows).names, *rows.schema.history_only} - {*agreed.names, *derived, rows.time}
+    rows = rows.without(unused)
     _require_numbers(rows, agreed, categories)
     if agreed.time is None or agreed.time in rows.frame or agreed.time == rows.time:
         return rows
@@ -51,6 +54,22 @@ def _require_numbers(rows: Rows, agreed: Columns, categories: Collection[str]) -
             numbers(rows.frame[name])
 
 
+def agreed_timeline(rows: Rows, agreed: Columns) -> Timeline:
+    """This bank's, for the run's history."""
+    theirs, mine = agreed.data_schema.timeline, rows.schema.timeline
+    assert theirs is not None
+    if mine is None or not {*theirs.entities} <= {*mine.entities}:
+        entities = " ".join(f"--entity {'+'.join(key)}" for key in theirs.entities)
+        raise ColumnsError(
+            f"the run builds history features; give this client a time and {entities}"
+        )
+    if (mine.has_dates, mine.has_unit) != (theirs.has_dates, theirs.has_unit):
+        raise ColumnsError("this bank's time and the others' differ in being dates or steps")
+    if theirs.amount and not mine.amount:
+        raise ColumnsError(f"the run follows amounts; give this client --amount {theirs.amount}")
+    return mine.as_agreed(theirs)
+
+
 def check_fit(rows: Rows, agreed: Columns) -> None:
     offered = offer(rows)
     if agreed.data_schema.entity not in ("row", offered.data_schema.entity):
@@ -64,6 +83,8 @@ def check_fit(rows: Rows, agreed: Columns) -> None:
     if missing:
         instead = f", and has {listed(spare)}, which they lack" if spare else ""
         raise ColumnsError(f"the data lacks the other banks' columns {listed(missing)}{instead}")
+    if agreed.history:
+        agreed_timeline(rows, agreed)
     if lacking := [name for name in spare if name not in agreed.leaks]:
         log.warning("The other banks lack the columns %s, so they are not used", listed(lacking))
     if unseen := [name for name in spare if name in agreed.leaks and name not in offered.leaks]:

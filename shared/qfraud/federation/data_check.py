@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from qfraud.core.arrays import Flags, Floats, Integers
-from qfraud.data.names import DERIVED, listed
+from qfraud.data.names import DERIVED, HISTORY, listed
 from qfraud.data.rows import Rows
 from qfraud.statistics.answers import Blur
 from qfraud.statistics.binning import bin_counts, bins_of, profile_counts, some_of
@@ -62,7 +62,8 @@ def check_rows(
     """
     found, titles = Findings(), rows.schema.titles_by_key()
     profile = profile and profile.only(rows.frame.columns)
-    columns = [c for c in rows.frame.columns if c != rows.time and not c.startswith(DERIVED)]
+    columns = [c for c in rows.frame.columns if c not in (rows.time, *rows.schema.history_only)]
+    columns = [column for column in columns if not column.startswith((DERIVED, HISTORY))]
     empty = [column for column in columns if rows.frame[column].isna().all()]
     if empty and empty == columns and len(rows) >= FEWEST_ROWS and rows.graph is None:
         found.problems.append("every column that could be a feature is empty")

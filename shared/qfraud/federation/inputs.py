@@ -12,11 +12,14 @@ from qfraud.features.pipeline import Pipeline
 from qfraud.model_api.network import Inputs, Network
 
 MOST_SUBGRAPHS_HELD = 4096
+_MOST_ROWS_HELD = 100_000  # with history features
 _ACCOUNTS_FOR_A_ROW = 128  # a chunk costs a pass over all accounts, so it grows with the graph
 
 
 class _OnDemand:
-    """A subgraph takes about 3 kB, so a large graph's are made when they are asked for."""
+    """Inputs that are made when they are asked for: a subgraph takes about 3 kB, and a row's
+    history several times the memory of the row.
+    """
 
     def __init__(self, rows: Rows, prepare: Callable[[Rows], Floats]) -> None:
         self._rows, self._prepare = rows, prepare
@@ -28,9 +31,9 @@ class _OnDemand:
         return self._prepare(self._rows.take(chosen))
 
     def scores(self, score: Callable[[Floats], Floats]) -> Floats:
-        assert self._rows.graph is not None
-        places = np.arange(len(self))
-        size = max(MOST_SUBGRAPHS_HELD, self._rows.graph.accounts // _ACCOUNTS_FOR_A_ROW)
+        places, size = np.arange(len(self)), _MOST_ROWS_HELD
+        if (graph := self._rows.graph) is not None:
+            size = max(MOST_SUBGRAPHS_HELD, graph.accounts // _ACCOUNTS_FOR_A_ROW)
         return np.concatenate([score(self[places[chunk]]) for chunk in chunks(len(self), size)])
 
     def rough_scores(self, score: Callable[[Floats], Floats]) -> Floats:
@@ -52,7 +55,8 @@ class _OnDemand:
 def inputs_of(rows: Rows, network: Network) -> Inputs:
     pipeline, plan = Pipeline(network.plan), network.plan
     require_columns(pipeline.columns, rows.frame.columns, "the data", plan.feature_titles())
-    if plan.data_schema.is_graph and len(rows) > MOST_SUBGRAPHS_HELD:
+    most = MOST_SUBGRAPHS_HELD if plan.data_schema.is_graph else _MOST_ROWS_HELD
+    if len(rows) > most and (plan.data_schema.is_graph or plan.history):
         return _OnDemand(rows, lambda some: network.prepare(pipeline(some)))
     return network.prepare(pipeline(rows))
 

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from qfraud.core.errors import InputError
 
-VERSION = "3"
+VERSION = "4"
 DEFAULT_PORT = 9092
 MEGABYTE = 1 << 20
 DEFAULT_MESSAGE_MEGABYTES = 64

@@ -11,6 +11,7 @@ from pydantic import Field
 from qfraud.backends.ibm.status import DeviceJob
 from qfraud.core.arrays import Floats
 from qfraud.core.options import Options
+from qfraud.features.history.spec import HistorySpec
 from qfraud.model_api.plan import Plan
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.model_api.spec import model_spec
@@ -114,6 +115,12 @@ class Federation(Protocol):
     """The banks, as whoever coordinates a run sees them."""
 
     def columns(self) -> Columns: ...
+
+    def use_history(self, history: HistorySpec) -> None:
+        """Have the banks derive these features from now on."""
+
+    def share_signals(self, settings: TrainingSettings) -> None:
+        """Have the banks pool their counts for the history's shared columns."""
 
     def statuses(self) -> list[ClientStatus]: ...
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections.abc import Sequence
 from functools import cached_property
 from typing import assert_never
 
@@ -12,7 +13,9 @@ from qfraud.backends.program import Backend
 from qfraud.core.arrays import Floats, Integers
 from qfraud.core.errors import InputError, QFraudError
 from qfraud.core.seeds import stream
+from qfraud.data.keys import key_numbers, keys_of
 from qfraud.data.rows import Rows
+from qfraud.data.schema import Timeline
 from qfraud.data.splits import (
     TEST_FRACTION,
     banks_test_stream,
@@ -20,12 +23,17 @@ from qfraud.data.splits import (
     hold_out_test,
 )
 from qfraud.data.times import times
+from qfraud.data.transactions import Transactions
+from qfraud.features.history.columns import transactions_of, with_history
+from qfraud.features.history.signals import Signal, Signals, signal_of
+from qfraud.features.history.spec import HistorySpec
 from qfraud.features.pipeline import derive
-from qfraud.federation.agreement import as_agreed, check_fit, offer
+from qfraud.federation.agreement import agreed_timeline, as_agreed, check_fit, offer
+from qfraud.federation.history_plan import planned_history
 from qfraud.federation.inputs import inputs_of, scores_of
 from qfraud.federation.messages import ClientStatus, RunConfig, Update
 from qfraud.federation.private_training import noisy_answer, noisy_round
-from qfraud.federation.splits import train_and_validation
+from qfraud.federation.splits import known_before_the_test, train_and_validation, warn_of_no_gap
 from qfraud.federation.trainer import Trainer
 from qfraud.metrics.histogram import COARSE_BINS, ScoreHistogram
 from qfraud.model_api.network import Inputs, Network
@@ -59,15 +67,56 @@ class Participant:
         self.chose_its_test_rows = False  # from among all its rows, so that one can move another
         self.secret: bytes | None = None  # of its resamples, at a bank on its own machine
         self.exact_run: str | None = None  # the digest of a run that it began before it resampled
+        self.past: Transactions | None = None  # that its rows go on from
+        self._signals = Signals()
         self._resampler: Resampler | None = None
         self._rows, self._test = rows, test
         self._agreed = offer(rows).changed(test_rows_by_hash=True)
+        self._history: HistorySpec | None = None  # as a federation of one
         self._settings: TrainingSettings | None = None
         self._splits: dict[Split, Rows] = {}
         self._work: _Work | None = None
 
     def columns(self) -> Columns:
-        return offer(self._rows)
+        return offer(self._rows).changed(history=self._history)
+
+    @property
+    def has_history(self) -> bool:
+        return self._agreed.history is not None
+
+    def use_history(self, history: HistorySpec) -> None:
+        if history != self._history:
+            self._history = history
+            self.accept(self._agreed.changed(history=history))
+
+    def share_signals(self, settings: TrainingSettings) -> None:
+        """In a federation of one, its own counts are the pooled ones."""
+
+    def take_signals(self, signals: Signals) -> None:
+        self._signals, self._settings = signals, None
+
+    def timeline(self) -> Timeline:
+        """Of the run's history."""
+        return agreed_timeline(self._rows, self._agreed)
+
+    def transactions(self, timeline: Timeline) -> Transactions:
+        """All that it has, with those that neither train nor test."""
+        return transactions_of([self._rows, self._test], timeline, self.past)
+
+    def test_cards(self) -> Integers | None:
+        """A number for each test row, which the rows of one card share."""
+        if (timeline := self._rows.schema.timeline) is None or not self.has_history:
+            return None
+        frame = self._test.labelled().frame
+        cards, count = key_numbers(*(keys_of(frame[column]) for column in timeline.entities[0]))
+        return np.where(cards < 0, count + np.arange(len(cards)), cards)
+
+    def signal(self, column: str) -> Signal:
+        """Its part of the run's signal for a shared column."""
+        assert self._agreed.history
+        timeline = self.timeline()
+        delay = timeline.delay(self._agreed.history.label_delay)
+        return signal_of(self.transactions(timeline), column, delay)
 
     def accept(self, agreed: Columns) -> None:
         """Take up the run's columns, or raise if this bank's do not fit them."""
@@ -87,9 +136,8 @@ class Participant:
         """The bank's rows in each split, with the model's derived columns."""
         if settings != self._settings:
             derivations = model_spec(settings.model).derivations(settings)
-            sides = (
-                as_agreed(side, self._agreed, settings.category) for side in self._rows_and_test()
-            )
+            self._splits, self._work, self._resampler = {}, None, None  # to make room
+            sides = (as_agreed(side, self._agreed, settings.category) for side in self._in_time())
             rows, test = (derive(side, derivations) for side in sides)
             if settings.epsilon and self.chose_its_test_rows:
                 whole = Rows.stack([rows, test])
@@ -97,20 +145,35 @@ class Participant:
                 rows, test = whole.take(~held), whole.take(held)
             train, validation = train_and_validation(self.name, rows, settings)
             self._splits = {"train": train, "validation": validation, "test": test.labelled()}
-            self._settings, self._work, self._resampler = settings, None, None
+            self._settings = settings
         return self._splits
 
     def on_its_own(self, settings: TrainingSettings) -> tuple["Participant", TrainingSettings]:
         """This bank with the same test rows, and settings for a run with nothing of the others."""
+        rows, test = self._rows_and_test()
         if settings.epsilon:
             splits = self.splits(settings)
-            rows, test = Rows.stack([splits["train"], splits["validation"]]), splits["test"]
-        else:
-            rows, test = self._rows_and_test()
+            rows = Rows.stack([splits["train"], splits["validation"]]).without_timeline()
+            test = splits["test"].without_timeline()
+        rows, test = (side.without_features(rows.unfit) for side in (rows, test))
         alone = Participant(self.name, rows, test, make_backend())
-        alone.accept(self._agreed)
-        unset = {*PrivacySettings.model_fields, "start_from"}
-        return alone, TrainingSettings.parse(settings.model_dump(exclude=unset))
+        alone.past, unset = self.past, {*PrivacySettings.model_fields, "start_from", "shared"}
+        settings = TrainingSettings.parse(settings.model_dump(exclude=unset))
+        if history := planned_history(settings, alone.columns()):
+            alone.use_history(history)
+        return alone, settings
+
+    def _in_time(self) -> Sequence[Rows]:
+        """With their history. A row whose label would come after the test begins cannot train."""
+        if (history := self._agreed.history) is None:
+            return self._rows_and_test()
+        timeline = self.timeline()
+        rows, test = with_history(
+            self._rows_and_test(), history, timeline, self._signals, self.past
+        )
+        if self.chose_its_test_rows:
+            warn_of_no_gap(rows, timeline, history)
+        return known_before_the_test(rows, timeline, history), test
 
     def _rows_and_test(self) -> tuple[Rows, Rows]:
         by_hash = self._agreed.test_rows_by_hash

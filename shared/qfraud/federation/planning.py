@@ -9,7 +9,8 @@ from pathlib import Path
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
 from qfraud.core.seeds import stream
-from qfraud.data.names import DERIVED, column_key, listed, require_columns
+from qfraud.data.names import DERIVED, HISTORY, column_key, listed, require_columns
+from qfraud.federation.history_plan import describe_history, planned_history
 from qfraud.federation.messages import Federation, RunConfig
 from qfraud.federation.progress import Best, Progress
 from qfraud.metrics.histogram import legitimate_weight
@@ -24,6 +25,7 @@ from qfraud.statistics.queries import ClassCounts, Columns, ProfileCounts, Query
 
 log = logging.getLogger(__name__)
 
+_HARDLY_ANY = 2  # columns
 _RATE_FACTOR = 0.3  # of the preset's learning rate, so that a start model is adjusted, not undone
 # Every bank adds the same noise whatever its rows, so the plain mean of their steps is the step
 # on all rows. Weighting by rows would also give their number away.
@@ -47,7 +49,8 @@ def pooled_profile(federation: Federation, settings: TrainingSettings) -> Profil
     """The time has none, since it is each bank's own affair."""
     columns = _usable_columns(federation, settings)
     names = [name for name in columns.names if name != columns.time]
-    if not (names := sorted(n for n in names if not n.startswith(DERIVED) or n in AMOUNTS)):
+    names = sorted(n for n in names if not n.startswith((DERIVED, HISTORY)) or n in AMOUNTS)
+    if not names:
         return None
     categories = {*map(column_key, settings.category), *columns.data_schema.of_kind("category")}
     codes = sorted(categories & {*names})
@@ -63,8 +66,14 @@ def agree_on_a_plan(
 ) -> Progress:
     """The `survey` comes first, so that a bank which it turns away is in no other statistic."""
     spec, start = model_spec(settings.model), start or start_model(settings)
+    if history := planned_history(
+        settings, federation.columns(), start.card.plan if start else None
+    ):
+        federation.use_history(history)
     columns = _usable_columns(federation, settings)
     profile = survey(settings) if survey else pooled_profile(federation, settings)
+    if history and history.shared:
+        federation.share_signals(settings)
     counts = ask(federation, RunConfig(settings), ClassCounts())
     if settings.learning == "unsupervised":
         counts[:2, 1] = 0  # which noise would hide
@@ -81,7 +90,20 @@ def agree_on_a_plan(
         statistics = federated_statistics(federation, settings, counts[0])
         plan = _private_if_asked(spec.plan(settings, statistics), settings, counts[0])
         weights = spec.initial_weights(plan, statistics, stream(settings.seed, "start"))
+    _describe_features(plan, columns, settings)
     return Progress(plan, counts, evaluated_on, weights, Best(0, weights), [], profile)
+
+
+def _describe_features(plan: Plan, columns: Columns, settings: TrainingSettings) -> None:
+    for line in describe_history(plan.history, plan.data_schema) if plan.history else ():
+        log.info("History: %s", line)
+    titles, offered = plan.feature_titles(), {*columns.names} - {columns.time}
+    if len(titles) <= _HARDLY_ANY and len(offered) <= _HARDLY_ANY and not settings.reads_graph:
+        remedy = "history features, which need a --time and an --entity such as the card"
+        log.warning(
+            "Hardly any feature is left: only %s. Raw transactions say little without %s",
+            *(listed(titles.values()), remedy),
+        )
 
 
 def federated_statistics(
@@ -114,8 +136,11 @@ def _usable_columns(federation: Federation, settings: TrainingSettings) -> Colum
                 f"the clients read their data with --graph, which {model} does not use"
             )
         schema = schema.changed(entity="row", time=None, source=None, target=None, amount=None)
-    derived = (n for step in model_spec(model).derivations(settings) for n in step.columns(schema))
-    return columns.changed(names=(*columns.names, *derived), data_schema=schema)
+    steps, names = model_spec(model).derivations(settings), columns.names
+    if history := columns.history:
+        steps, names = (history, *steps), tuple(n for n in names if n not in history.dates)
+    derived = (name for step in steps for name in step.columns(schema))
+    return columns.changed(names=(*names, *derived), data_schema=schema)
 
 
 def _split_to_evaluate_on(counts: Floats) -> Split:
@@ -166,7 +191,15 @@ def _plan_after(before: Plan, settings: TrainingSettings, counts: Floats, column
         raise InputError(f"the start model scores {schema.entity}s, and this data does not")
     chosen = model_spec(before.model).hyperparameters_after(before, settings, counts)
     chosen = chosen.changed(rate_factor=1.0 if settings.learning_rate else _RATE_FACTOR)
-    schema = columns.data_schema.after(schema).only(titles)
+    schema = columns.data_schema.after(schema)
+    if history := columns.history:
+        steps = (history if step == before.history else step for step in before.derivations)
+        before, schema = (
+            before.changed(derivations=(*steps,)),
+            schema.only({*titles, *history.dates}),
+        )
+    else:
+        schema = schema.changed(timeline=None).only(titles)
     plan = before.changed(hyperparameters=chosen.overridden_by(settings), data_schema=schema)
     return _private_if_asked(plan, settings, counts)
 

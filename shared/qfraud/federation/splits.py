@@ -1,5 +1,6 @@
 """Which of a bank's rows train, and which validate."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -7,11 +8,52 @@ import numpy as np
 from qfraud.core.errors import InputError
 from qfraud.core.seeds import stream
 from qfraud.data.rows import Rows
+from qfraud.data.schema import Timeline
 from qfraud.data.splits import hold_out_at_random, hold_out_by_hash, hold_out_independently
+from qfraud.data.transactions import Transactions
 from qfraud.features.derivations import GraphTotals
+from qfraud.features.history.spec import HistorySpec
 from qfraud.features.pipeline import derive
 from qfraud.model_api.registry import models_that
 from qfraud.model_api.settings import TrainingSettings
+
+log = logging.getLogger(__name__)
+
+_LEAST_OF_THE_PERIOD = 0.25  # that the label delay has to leave for training
+
+
+def gap_before_the_test(rows: Rows, timeline: Timeline, history: HistorySpec) -> float | None:
+    """The label delay, if test rows were held out by time and the features use labels.
+
+    It is 0 if the period is too short for a delay that nobody asked for.
+    """
+    if rows.period is None or not history.uses_labels:
+        return None
+    (first, test), delay = rows.period, timeline.delay(history.label_delay)
+    if test - delay - first >= _LEAST_OF_THE_PERIOD * (test - first):
+        return delay
+    if given := timeline.label_delay or history.label_delay:
+        raise InputError(
+            f"a label delay of {given} would leave hardly any rows to train on before the test "
+            "rows; bring a longer period, or give a shorter --label-delay"
+        )
+    return 0
+
+
+def known_before_the_test(rows: Rows, timeline: Timeline, history: HistorySpec) -> Rows:
+    """Those whose labels would be known when the held-out test rows begin."""
+    delay = gap_before_the_test(rows, timeline, history)
+    if rows.period is None or delay is None or not (delay or timeline.label_time):
+        return rows
+    return rows.take(~(Transactions.of(rows, timeline).known_at(delay) > rows.period[1]))
+
+
+def warn_of_no_gap(rows: Rows, timeline: Timeline, history: HistorySpec) -> None:
+    if gap_before_the_test(rows, timeline, history) == 0 and timeline.delay(history.label_delay):
+        log.warning(
+            "The data covers too short a time to leave a label delay before the test rows, so the "
+            "test metrics assume that labels come at once"
+        )
 
 
 def train_and_validation(name: str, rows: Rows, settings: TrainingSettings) -> tuple[Rows, Rows]:

@@ -21,7 +21,8 @@ from qfraud.federation.messages import ClientStatus, Pool, RunConfig, Update
 from qfraud.model_api.plan import Plan
 from qfraud.model_api.registry import load_model
 from qfraud.model_api.settings import TrainingSettings
-from qfraud.privacy.secure_aggregation.steps import Step
+from qfraud.privacy.secure_aggregation.steps import Padded, Step
+from qfraud.privacy.signals import SignalStep
 from qfraud.statistics.queries import Columns, Query
 
 # Flower's strategies know these keys.
@@ -31,11 +32,14 @@ METRICS = "metrics"
 AGGREGATION_WEIGHT = "num-examples"
 ROUND = "server-round"
 
-VALUES, STEP, MASKED = "values", "step", "masked"
+VALUES, STEP, MASKED, SIGNAL = "values", "step", "masked", "signal"
 
-QUERY_ACTIONS = ("columns", "status", "sum", "model", "check", "greet", "deal", "unmask")
+QUERY_ACTIONS = (
+    *("columns", "status", "sum", "model", "check"),
+    *("greet", "deal", "unmask", "signal", "pooled"),
+)
 COLUMNS_ACTION, STATUS_ACTION, SUM_ACTION, MODEL_ACTION, CHECK_ACTION = QUERY_ACTIONS[:5]
-GREET_ACTION, DEAL_ACTION, UNMASK_ACTION = QUERY_ACTIONS[5:]
+GREET_ACTION, DEAL_ACTION, UNMASK_ACTION, SIGNAL_ACTION, POOLED_ACTION = QUERY_ACTIONS[5:]
 
 _NPY_START = 10  # the magic string, the version and the header's length
 
@@ -192,6 +196,25 @@ def unpack_step(content: RecordDict, kind: type[AnyStep]) -> AnyStep:
 
 def pack_masked(vector: bytes) -> RecordDict:
     return RecordDict({MASKED: ConfigRecord({MASKED: vector})})
+
+
+def pack_signal_step(
+    config: ConfigRecord, step: SignalStep, total: Padded | None = None
+) -> RecordDict:
+    """The request for a bank's part of that sum, or else the one that brings it the `total`."""
+    content = RecordDict({CONFIG: config, SIGNAL: ConfigRecord({SIGNAL: step.model_dump_json()})})
+    if total is None:
+        return content
+    return pack_step(total.changed(total=b""), RecordDict({**content, **pack_masked(total.total)}))
+
+
+def unpack_signal_step(content: RecordDict) -> SignalStep:
+    with _reading("step of the exchange of signals"):
+        return SignalStep.model_validate_json(str(_record(content, SIGNAL, ConfigRecord)[SIGNAL]))
+
+
+def unpack_padded(content: RecordDict) -> Padded:
+    return unpack_step(content, Padded).changed(total=unpack_masked(content))
 
 
 def is_masked(content: RecordDict) -> bool:

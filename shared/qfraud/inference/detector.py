@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from qfraud.backends import make_backend
 from qfraud.backends.choice import BackendChoice
@@ -17,12 +18,17 @@ from qfraud.core.threads import Spread, threaded_map
 from qfraud.data.loader import load_for_scoring
 from qfraud.data.rows import Rows
 from qfraud.data.settings import ColumnSettings, SamplingSettings
+from qfraud.data.single_row import one_row_table
 from qfraud.data.sources import Source, open_frames
 from qfraud.features.derivations import Batch
+from qfraud.features.history.columns import Block, with_block
+from qfraud.features.history.spec import HistorySpec
 from qfraud.features.pipeline import Pipeline
 from qfraud.inference.column_explainer import ColumnExplainer
 from qfraud.inference.drift import Batches, DriftCheck
 from qfraud.inference.explanation import Explainer, Explanation
+from qfraud.inference.history import History, card_metrics
+from qfraud.inference.history_store import HISTORY_FILE_NAME
 from qfraud.metrics.chance import beats_chance, verdict
 from qfraud.metrics.histogram import ScoreHistogram
 from qfraud.model_api.model_file import Model, model_path, read_model
@@ -42,9 +48,18 @@ class Detector:
     Args:
         model: The contents of a model file.
         backend: What runs the circuits: a name such as "lightning.qubit", or a `BackendChoice`.
+        history: The file of the history store, if the model has history features.
+        allow_gap: Score rows whose past is missing, which would raise `HistoryError`.
     """
 
-    def __init__(self, model: Model, backend: BackendChoice | str = "exact") -> None:
+    def __init__(
+        self,
+        model: Model,
+        backend: BackendChoice | str = "exact",
+        *,
+        history: Path | None = None,
+        allow_gap: bool = False,
+    ) -> None:
         if isinstance(backend, BackendChoice) and backend.has_ibm_role:
             raise InputError("to score on a device, give the backend ibm with ibm_device")
         self.model, self.backend, plan = model, make_backend(backend), model.card.plan
@@ -52,6 +67,14 @@ class Detector:
         self.schema = plan.data_schema
         self.pipeline = Pipeline(plan)
         self.network = self.spec.network(plan, self.backend)
+        self._history = History(plan, history, allow_gap) if plan.history else None
+
+    @property
+    def history(self) -> History:
+        """The past that the model's features read. Only a model with such features has one."""
+        if self._history is None:
+            raise InputError("this model has no history features, so it keeps no history")
+        return self._history
 
     @property
     def threshold(self) -> float:
@@ -74,19 +97,30 @@ class Detector:
         accounts: pd.DataFrame | None = None,
         *,
         allow_drift: bool = False,
+        update: bool = False,
         **columns: Any,
     ) -> Floats:
-        """A number from 0 to 1 for each row, or each account; higher is more suspicious."""
-        is_plain = accounts is None and not (columns or self.schema.is_graph)
+        """A number from 0 to 1 for each row, or each account; higher is more suspicious.
+
+        With `update`, the rows are then added to the `history`.
+        """
+        history = self.history if update else None
+        is_plain = accounts is None and not (columns or self.schema.is_graph or self._history)
         is_one_row = isinstance(table, pd.DataFrame) and len(table) == 1
         if is_plain and is_one_row and table.columns.is_unique:
             row = zip(table.columns.tolist(), table.to_numpy(object)[0], strict=True)
             return np.array([self.score_one(dict(row))])
-        ((_, rows),) = self.read_checked(*self._open(table, accounts, columns), allow_drift)
-        return self.score_rows(rows)
+        data, settings = self._open(table, accounts, columns)
+        ((_, rows),) = self.read_checked(data, settings, allow_drift)
+        scores = self.score_rows(rows)
+        if history:
+            history.add_from(data, settings)
+        return scores
 
-    def score_one(self, transaction: Mapping[Any, Any]) -> float:
+    def score_one(self, transaction: Mapping[Any, Any], *, update: bool = False) -> float:
         """The score of one transaction, from a dict or a Series with a cell for each column."""
+        if self._history or update:
+            return float(self.score(one_row_table(dict(transaction)), update=update)[0])
         return float(self._scores(self.pipeline.one(dict(transaction)))[0])
 
     def predict(
@@ -132,10 +166,21 @@ class Detector:
     def read(
         self, data: Source, settings: ColumnSettings, **wanted: bool
     ) -> Iterator[tuple[pd.Series, Rows]]:
-        """As `load_for_scoring`."""
+        """As `load_for_scoring`, and with the history's columns.
+
+        Those take a pass of their own, since any row may be the earliest.
+        """
         if not self.schema.is_graph:
             settings.refuse_graph_options(self.model.card.plan.model)
-        return load_for_scoring(data, self.schema, self.pipeline.columns, settings, **wanted)
+            if settings.amount:
+                raise InputError("a table's amount needs the name that it had in training")
+        if self._history is None:
+            return load_for_scoring(data, self.schema, self.pipeline.columns, settings, **wanted)
+        assert self.schema.timeline
+        block = self._history.features(*self._history.read(data, settings))
+        columns = self.pipeline.columns or [self.schema.timeline.holder]  # one counts the rows
+        batches = load_for_scoring(data, self.schema, columns, settings, **wanted)
+        return _beside(batches, self._history.spec, block)
 
     def read_checked(
         self, data: Source, settings: ColumnSettings, allow_drift: bool, **wanted: bool
@@ -151,11 +196,18 @@ class Detector:
         return np.concatenate([np.empty(0), *scores])
 
     def metrics(self, batches: Iterable[Rows], fraud_rate: float | None) -> dict[str, Any]:
-        def sums(rows: Rows) -> Floats:
-            return ScoreHistogram.of(self.score_rows(rows), rows.labels).sums
+        return self._metrics(self._scored(batches), fraud_rate)
 
+    def _scored(self, batches: Iterable[Rows]) -> Iterator[tuple[Floats, NDArray[np.int8]]]:
+        """The scores and the labels of the labelled rows."""
+        labelled = map(Rows.labelled, batches)
+        return self.spread(lambda rows: (self.score_rows(rows), rows.labels), labelled)
+
+    def _metrics(
+        self, scored: Iterable[tuple[Floats, NDArray[np.int8]]], fraud_rate: float | None
+    ) -> dict[str, Any]:
         fraud_rate = SamplingSettings.parse({"fraud_rate": fraud_rate}).fraud_rate
-        total = sum(self.spread(sums, map(Rows.labelled, batches)), np.zeros(1))
+        total = sum((ScoreHistogram.of(*batch).sums for batch in scored), np.zeros(1))
         scores = ScoreHistogram(total, fraud_rate)
         return scores.metrics(self.threshold) | verdict(beats_chance(scores, self.threshold))
 
@@ -167,7 +219,13 @@ class Detector:
         allow_drift: bool = False,
     ) -> dict[str, Any]:
         batches = self.read_checked(data, settings, allow_drift, with_labels=True)
-        return self.metrics((rows for _, rows in batches), fraud_rate)
+        scored = self._scored(rows for _, rows in batches)
+        if self._history is None or self.schema.timeline is None:
+            return self._metrics(scored, fraud_rate)
+        scores, labels = map(np.concatenate, zip(*scored, strict=True))
+        rows = self._history.read(data, settings)[0]
+        by_card = card_metrics(scores, rows.take(rows.labels >= 0), self.schema.timeline)
+        return self._metrics([(scores, labels)], fraud_rate) | by_card
 
     def explain_in(self, data: Source, settings: ColumnSettings, row: object) -> Explanation:
         """The data is read to its end, since an id that stands twice names no row."""
@@ -213,6 +271,24 @@ class Detector:
         return data, ColumnSettings.parse(columns)
 
 
-def load(path: str | Path, backend: BackendChoice | str = "exact") -> Detector:
-    """The detector in a model file, or in a run's folder. `backend` runs its circuits."""
-    return Detector(read_model(model_path(Path(path))), backend)
+def _beside(batches: Batches, spec: HistorySpec, block: Block) -> Iterator[tuple[pd.Series, Rows]]:
+    done = 0
+    for ids, rows in batches:
+        yield ids, with_block(rows, spec, block[:, done : (done := done + len(rows))])
+
+
+def load(
+    path: str | Path,
+    backend: BackendChoice | str = "exact",
+    *,
+    history: str | Path | None = None,
+    allow_gap: bool = False,
+) -> Detector:
+    """The detector in a model file, or in a run's folder. `backend` runs its circuits.
+
+    Its history is the one in the same folder, unless `history` names another file or folder.
+    """
+    file = model_path(Path(path))
+    store = file.parent if history is None else Path(history)
+    store = store / HISTORY_FILE_NAME if store.is_dir() else store
+    return Detector(read_model(file), backend, history=store.absolute(), allow_gap=allow_gap)

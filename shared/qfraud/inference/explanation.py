@@ -32,7 +32,8 @@ class Explanation(ABC):
     Attributes:
         row: The row's id.
         score, threshold, alert: The model's verdict on it.
-        columns: A DataFrame of each `column`, its `value` in this row, and its `effect`.
+        columns: A DataFrame of each `column`, its `value` in this row, and its `effect`. With
+            history features, a `note` says each in words.
     """
 
     row: str
@@ -51,7 +52,7 @@ class Explanation(ABC):
 
     def tables(self) -> dict[str, Table]:
         """The strongest effects, by title."""
-        return {"Columns": effect_table(self.columns)}
+        return {"Columns": effect_table(self.columns, ["note"] if "note" in self.columns else None)}
 
     @property
     def verdict(self) -> str:
@@ -96,11 +97,20 @@ class ExplainedColumns:
         usual = [(1.0 if f.kind == "level" else np.nan) if f.sparse else 0.0 for f in plan.features]
         self.reference = np.array(usual)
         self._columns = list(plan.data_schema.columns_named(self.keys).values())
+        self._wordings = plan.wordings()
 
     def table(self, cells: pd.Series, effects: Floats) -> pd.DataFrame:
         values = [v.item() if isinstance(v, np.floating) else v for v in cells[self.keys]]
         values = list(map(for_people, values, self._columns))
-        return ranked(pd.DataFrame({"column": self.titles, "value": values, "effect": effects}))
+        table = pd.DataFrame({"column": self.titles, "value": values, "effect": effects})
+        if self._wordings:
+            table.insert(2, "note", [*map(self._note, range(len(values)), cells[self.keys])])
+        return ranked(table)
+
+    def _note(self, place: int, cell: Any) -> str:
+        if wording := self._wordings.get(self.keys[place]):
+            return wording.sentence(float(cell))
+        return f"{self.titles[place]} = {cell_text(for_people(cell, self._columns[place]))}"
 
     def reasons(
         self,
@@ -120,8 +130,7 @@ class ExplainedColumns:
 
         def reason(row: int, cause: int) -> str:
             if cause < columns:
-                cell = for_people(cells[row, cause], self._columns[cause])
-                name = f"{self.titles[cause]} = {cell_text(cell)}"
+                name = self._note(cause, cells[row, cause])
             else:
                 name = name_other(row, cause - columns)
             return f"{name} ({effects[row, cause]:+.3g})"
@@ -153,7 +162,10 @@ def cell_text(value: Any) -> str:
 def effect_table(table: pd.DataFrame, shown: Sequence[str] | None = None) -> Table:
     names = list(shown or table.columns[:-1])
     rows = [
-        [*(cell_text(row[name]) for name in names), f"{row['effect']:+z.3g}"]
+        [
+            *(row[name] if name == "note" else cell_text(row[name]) for name in names),
+            f"{row['effect']:+z.3g}",
+        ]
         for row in strongest(table).to_dict("records")
     ]
     return Table([name.capitalize() for name in (*names, "effect")], rows)
@@ -161,7 +173,8 @@ def effect_table(table: pd.DataFrame, shown: Sequence[str] | None = None) -> Tab
 
 def effect_bars(columns: pd.DataFrame, title: str, unit: str) -> style.Figure:
     shown = strongest(columns)
-    labels = [f"{name} = {cell_text(value)}" for name, value, _ in shown.to_numpy()]
+    labels = [f"{name} = {cell_text(value)}" for name, value, *_ in shown.to_numpy()]
+    labels = shown.note.tolist() if "note" in shown else labels
     effects = shown.effect.tolist()
     if (others := len(columns) - len(shown)) > 0:
         labels.append(f"{others} others together")

@@ -96,6 +96,8 @@ class Plan(PipelineSpec):
         tags = load_model(self.model).tags
         if tags.needs_graph != self.data_schema.is_graph:
             raise ValueError(f"{self.model} does not score {self.data_schema.entity}s")
+        if self.history and not self.data_schema.timeline:
+            raise ValueError("its history has no timeline")
         if self.architecture.qubits > tags.max_qubits:
             raise ValueError(f"{self.model} takes up to {tags.max_qubits} qubits")
         return self

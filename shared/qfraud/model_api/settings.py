@@ -5,9 +5,11 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
+from qfraud.core.errors import InputError
 from qfraud.core.options import unknown_setting
-from qfraud.data.settings import Names, SamplingSettings
+from qfraud.data.settings import HistorySettings, Names, SamplingSettings
 from qfraud.model_api.registry import default_model, load_model, models_that
+from qfraud.privacy.secure_aggregation import MAX_SHARING_BANKS, SMALLEST_GROUP
 from qfraud.privacy.settings import PrivacySettings
 
 MAX_QUBITS = 20
@@ -17,7 +19,7 @@ Learning = Literal["hybrid", "supervised", "unsupervised"]
 Weighting = Literal["classes", "rows", "equal"]
 
 
-class CommonSettings(SamplingSettings):
+class CommonSettings(HistorySettings, SamplingSettings):
     """The settings of every model. The preset fills in whatever is left at None."""
 
     model: str = Field(default_factory=default_model, description="the model")
@@ -47,6 +49,9 @@ class CommonSettings(SamplingSettings):
         None, description="a model file or run folder to train further, with its features"
     )
     category: Names = Field((), description="a column whose numbers are codes, not amounts")
+    shared: Names = Field(
+        (), description="a column of merchants or the like, whose frauds the banks count together"
+    )
 
 
 class TrainingSettings(PrivacySettings, CommonSettings):
@@ -61,6 +66,21 @@ class TrainingSettings(PrivacySettings, CommonSettings):
     @property
     def needs_labels(self) -> bool:
         return load_model(self.model).tags.needs_labels and self.learning != "unsupervised"
+
+    @property
+    def wants_history(self) -> bool:
+        """A published setting goes without, unless it is asked for or a start model has it."""
+        if self.history is not None:
+            return self.history
+        suits = load_model(self.model).tags.uses_history and not self.epsilon
+        return bool(suits and (self.preset != "paper" or self.shared or self.start_from))
+
+    def require_a_group_to_share(self, clients: int) -> None:
+        if self.shared and not (self.masks_sums(clients) and clients <= MAX_SHARING_BANKS):
+            raise InputError(
+                f"shared signals need secure aggregation among {SMALLEST_GROUP} to {MAX_SHARING_BANKS} "
+                "banks, or a bank could tell where a fraud happened"
+            )
 
     @model_validator(mode="after")
     def _suits_the_model(self) -> Self:
@@ -95,6 +115,16 @@ class TrainingSettings(PrivacySettings, CommonSettings):
                 ": one transfer is in the subgraphs of many accounts, so clipping each account's "
                 "gradient would not bound what it gives away"
             )
+        asked = "shared" if self.shared else "history" if self.history else None
+        if asked and not tags.uses_history:
+            yield f"{self.model} uses no history, and has no use for {asked}"
+        if asked and self.epsilon:
+            yield (
+                f"{asked} does not go with epsilon: one transaction changes the features of many "
+                "later rows, so clipping each row's gradient would not bound what it gives away"
+            )
+        if self.shared and (self.history is False or self.learning == "unsupervised"):
+            yield "shared signals need the history, and labels"
         if self.epsilon and self.batch_size:
             yield "with epsilon, a batch is a Poisson sample; set sampling_rate instead"
         if self.epsilon and self.weighting not in (None, "equal"):

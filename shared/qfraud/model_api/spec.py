@@ -12,7 +12,7 @@ from qfraud.circuits.gates import Circuit
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError, QFraudError
 from qfraud.core.options import Options, option_for
-from qfraud.features.derivations import Derivation
+from qfraud.features.derivation import Derivation
 from qfraud.features.feature import Feature
 from qfraud.metrics.calibration import Calibration
 from qfraud.model_api.network import Blocks, Network
@@ -29,6 +29,7 @@ class Tags:
     needs_labels: bool = True
     needs_graph: bool = False
     supports_dp: bool = False  # its network has `clipped_gradient`
+    uses_history: bool = False  # features from the past of a table's cards and merchants
     max_qubits: int = 12
     presets: tuple[Preset, ...] = ("default",)
     learning: tuple[Learning, ...] = ()  # what `--learning` may be
@@ -136,11 +137,16 @@ class ModelSpec(ABC):
         """The user's settings override the fields of the same names. `derivations` give arrays."""
         if (kind := type(architecture)) is not self.Architecture:
             raise QFraudError(f"the spec of {settings.model} lacks Architecture = {kind.__name__}")
+        columns, schema = {feature.column for feature in features}, statistics.schema
+        if statistics.history and (history := statistics.history.only(columns)).aggregates:
+            derivations, columns = (history, *derivations), {*columns, *history.dates}
+        else:
+            schema = schema.changed(timeline=None)
         return Plan.model_validate(
             {
                 "model": settings.model,
                 "preset": settings.preset,
-                "data_schema": statistics.schema.only({feature.column for feature in features}),
+                "data_schema": schema.only(columns),
                 "derivations": (*self.derivations(settings), *derivations),
                 "features": features,
                 "architecture": architecture.overridden_by(settings),

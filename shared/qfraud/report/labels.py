@@ -36,8 +36,14 @@ def rounded(value: float | None) -> str:
     return f"{value:.{3 + sum(distance < 10**-zeros for zeros in range(2, 7))}f}"
 
 
+def metric_names(metrics: Mapping[str, Any]) -> dict[str, str]:
+    by_card = {"card_precision": "Card precision in the top 100 a day"}
+    return METRIC_NAMES | {key: name for key, name in by_card.items() if key in metrics}
+
+
 def metric_rows(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
-    return [(name.format(**metrics), rounded(metrics[key])) for key, name in METRIC_NAMES.items()]
+    names = metric_names(metrics).items()
+    return [(name.format(**metrics), rounded(metrics[key])) for key, name in names]
 
 
 def describe_rows(metrics: Mapping[str, Any]) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from qfraud.backends import BackendChoice
 from qfraud.data.names import column_key
+from qfraud.federation.history_plan import describe_history
 from qfraud.metrics.bootstrap import RESAMPLES
 from qfraud.model_api.spec import model_spec
 from qfraud.privacy.statement import privacy_rows
@@ -22,6 +23,7 @@ from qfraud.report.labels import (
     describe_rows,
     describe_setting,
     describe_whole_graph,
+    metric_names,
     metric_rows,
     rounded,
     why_no_metrics,
@@ -114,7 +116,7 @@ def _cautions(results: Results) -> Iterator[str]:
 def _detection(summary: Mapping[str, Any], intervals: Intervals) -> list[Block]:
     rows = [
         (*row, _span(intervals, key))
-        for key, row in zip(METRIC_NAMES, metric_rows(summary), strict=True)
+        for key, row in zip(metric_names(summary), metric_rows(summary), strict=True)
     ]
     method = (
         f"An interval holds the middle 95% of {RESAMPLES:,} bootstrap resamples of the test rows. "
@@ -130,10 +132,13 @@ def _data(results: Results) -> list[Block]:
         (part.capitalize(), f"{good:,.0f}", f"{bad:,.0f}", f"{bad / max(good + bad, 1):.3%}")
         for part, (good, bad) in zip(SPLITS, results.class_counts, strict=True)
     ]
-    columns = list(results.card.plan.feature_titles().values())
+    plan = results.card.plan
+    columns, history = list(plan.feature_titles().values()), plan.history
+    built = describe_history(history, plan.data_schema) if history else []
     return [
         Table(("Rows", "Legitimate", "Fraud", "Fraud rate"), rows),
-        f"The model reads {counted(len(columns), 'column')}: {', '.join(columns)}.",
+        f"The model reads {counted(len(columns), 'column')}: {('; ' if built else ', ').join(columns)}.",
+        *([f"History: {'; '.join(built)}."] if built else []),
         Table(("Backend", "Used by"), backends.backend_rows(results.summary)),
     ]
 
@@ -168,7 +173,7 @@ def _settings(results: Results) -> dict[str, Any]:
     plan = results.card.plan
     settings = dict(results.card.settings)
     for chosen in (plan.architecture, plan.hyperparameters, *plan.derivations):
-        settings |= chosen.model_dump(exclude={"kind", "scales"}, exclude_none=True)
+        settings |= chosen.model_dump(exclude={"kind", "scales", "aggregates"}, exclude_none=True)
     # The table of backends says who ran on what; of these settings, only changed ones are news.
     for name, field in BackendChoice.model_fields.items():
         if settings.get(name) == field.default:

@@ -9,7 +9,7 @@ import numpy as np
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
 from qfraud.data.limits import CATEGORY_BUCKETS
-from qfraud.data.names import find_column, log_left_out
+from qfraud.data.names import HISTORY, find_column, log_left_out
 from qfraud.features.feature import Feature
 from qfraud.metrics.histogram import legitimate_weight
 from qfraud.statistics.coarse import coarse, coarse_quantiles
@@ -159,6 +159,7 @@ class FederatedStatistics:
         legitimate_weight: How many real rows a legitimate one stands for, in down-sampled data.
         noisy: Whether the sums carry the noise of differential privacy.
         schema: The schema that most banks have.
+        history: The derivation of those columns that come from the rows' past.
     """
 
     def __init__(
@@ -173,7 +174,7 @@ class FederatedStatistics:
     ) -> None:
         self._ask = ask
         self._time = columns.time
-        self.schema = columns.data_schema
+        self.schema, self.history = columns.data_schema, columns.history
         self.noisy = noisy
         self.legitimate, self.frauds = map(coarse, class_counts)
         self.legitimate_weight = legitimate_weight(self.legitimate, self.frauds, fraud_rate)
@@ -192,7 +193,7 @@ class FederatedStatistics:
             hint = "A client leaves out what looks like an id, unless it is named with --keep"
             raise InputError(f"{error}. {hint}") from None
         self._classify(names, coded)
-        log_left_out(self._left_out)
+        log_left_out({c: why for c, why in self._left_out.items() if not c.startswith(HISTORY)})
 
     def categories(self) -> list[Category]:
         return self._categories
@@ -207,7 +208,7 @@ class FederatedStatistics:
         for name, quantiles in self._quantiles.items():
             filled, _, whole, distinct = self._cells[name]
             long_tail, low = _has_long_tail(quantiles), at_level(quantiles, 0.05)
-            if name == self._time:
+            if name == self._time or name.startswith(HISTORY):
                 continue
             if whole < filled:
                 amounts += [name] * (long_tail and low > 0)
@@ -240,6 +241,7 @@ class FederatedStatistics:
         return [
             replace(candidate, quantiles=coarse_quantiles(quantiles[name]), whole=whole[name])
             for candidate, name in zip(measured, quantiles, strict=True)
+            if candidate.varies or not name.startswith(HISTORY)
         ]
 
     def measured(self, features: Sequence[Feature], limit: float) -> list[Candidate]:
@@ -289,7 +291,7 @@ class FederatedStatistics:
             slack = 0.05 * filled * self.noisy
             counts_rows = whole + slack >= filled >= 100 and distinct + slack >= 0.995 * filled
             dense = 0.5 * filled < quantiles[-1] - quantiles[0] < 3 * filled
-            if counts_rows and dense and name != self._time:
+            if counts_rows and dense and name != self._time and not name.startswith(HISTORY):
                 self._left_out[name] = "it numbers the rows"
             elif self.noisy and quantiles[0] == quantiles[-1]:
                 self._left_out[name] = "noise hides how it varies"

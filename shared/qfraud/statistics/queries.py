@@ -11,6 +11,7 @@ from qfraud.core.options import Options
 from qfraud.data.limits import CATEGORY_BUCKETS, MAX_COLUMNS
 from qfraud.data.schema import ColumnNames, Schema
 from qfraud.features.feature import Feature
+from qfraud.features.history.spec import HistorySpec
 from qfraud.metrics.histogram import FINE_BINS, ScoreHistogram
 from qfraud.statistics.profile import BINS
 
@@ -133,6 +134,7 @@ class Columns(Options):
     # Set by the server. The stored columns of a run that 0.1.0 began lack it, and its banks go on
     # with the test rows that 0.1.0 drew.
     test_rows_by_hash: bool = False
+    history: HistorySpec | None = None  # set by the server: what each bank is to derive
 
     @property
     def is_typed(self) -> bool:

@@ -53,6 +53,7 @@ class Qae(ModelSpec):
     tags = Tags(
         needs_labels=False,
         supports_dp=True,
+        uses_history=True,
         presets=("default", "paper"),
         learning=("unsupervised",),
     )

@@ -66,7 +66,7 @@ _PRIVATE_ANGLE, _PRIVATE_READOUT = 1.0, 6.0
 
 class Qfnn(ModelSpec):
     title = "QFNN-FFD"
-    tags = Tags(supports_dp=True, presets=("default", "paper"))
+    tags = Tags(supports_dp=True, uses_history=True, presets=("default", "paper"))
     Settings, Architecture = QfnnSettings, QfnnArchitecture
 
     def check(self, settings: TrainingSettings, start: Plan | None = None) -> None:

@@ -13,10 +13,10 @@ from qfraud.circuits import Circuit
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
 from qfraud.data.names import DERIVED
+from qfraud.features.derivation import Derivation
 from qfraud.features.derivations import (
     EDGE_FEATURES,
     NODE_FEATURES,
-    Derivation,
     GraphTotals,
     Scales,
     Subgraphs,

@@ -11,8 +11,14 @@ The protocol is that of "Practical Secure Aggregation for Privacy-Preserving Mac
 
 Unlike in the papers, nobody holds shares of a mask key. So a sum opens over its whole circle or
 not at all, and a member knows whom it is summed with before it works out its vector.
+
+A padded sum is for the members alone. Each deals a secret with its shares, and from all of those
+comes a pad that one member adds. The server unmasks the sum, and only the members can take off
+the pad.
 """
 
 SMALLEST_GROUP = 3  # in a group of two, each could subtract its own vector from the sum
 MAX_MEMBERS = 1024
+MAX_NEIGHBOURS = 64
+MAX_SHARING_BANKS = MAX_NEIGHBOURS + 1  # in a padded sum, each gets an envelope from every other
 NUMBER_BYTES = 16

@@ -5,9 +5,8 @@ from collections.abc import Collection, Sequence
 from functools import cache
 
 from qfraud.core.failures import UnreadableError
-from qfraud.privacy.secure_aggregation import MAX_MEMBERS
+from qfraud.privacy.secure_aggregation import MAX_MEMBERS, MAX_NEIGHBOURS
 
-MAX_NEIGHBOURS = 64
 _BAD_LUCK = 1e-6  # the chance that a third of the members, leaving at random, spoil a sum
 
 

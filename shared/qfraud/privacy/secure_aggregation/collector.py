@@ -5,10 +5,9 @@ from collections.abc import Collection, Mapping
 
 from pydantic import ConfigDict
 
-from qfraud.core.arrays import Floats
 from qfraud.core.failures import NumbersError, UnreadableError
-from qfraud.privacy.secure_aggregation import shamir, steps
-from qfraud.privacy.secure_aggregation.circle import MAX_NEIGHBOURS, Circle
+from qfraud.privacy.secure_aggregation import MAX_NEIGHBOURS, shamir, steps
+from qfraud.privacy.secure_aggregation.circle import Circle
 from qfraud.privacy.secure_aggregation.fixed_point import FixedPoint
 
 
@@ -85,7 +84,7 @@ class Sealed(steps.Step):
     def can_open(self, holders: Collection[str]) -> bool:
         return Circle(self.circle, self.neighbours).can_recover(self.circle, holders)
 
-    def open(self, revealed: Mapping[str, steps.Revealed]) -> Floats:
+    def open(self, revealed: Mapping[str, steps.Revealed]) -> FixedPoint:
         circle, seeds = Circle(self.circle, self.neighbours), []
         for owner in self.circle:
             holders = [h for h in circle.holders(owner) if h in revealed][: circle.threshold]
@@ -93,7 +92,6 @@ class Sealed(steps.Step):
             seeds.append(shamir.combine(shares))
         total = FixedPoint.from_bytes(self.total, self.size + 1)
         total.mask(subtract=seeds)
-        values = total.values()
-        if values[-1] != len(self.circle):
+        if FixedPoint(total.words[:, -1:]).values()[0] != len(self.circle):
             raise NumbersError("the masks do not cancel, so a bank sent a wrong share or mask")
-        return values[:-1]
+        return FixedPoint(total.words[:, :-1])

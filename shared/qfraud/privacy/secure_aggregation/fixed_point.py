@@ -48,6 +48,9 @@ class FixedPoint:
             raise UnreadableError(f"{len(data)} bytes are not {size} masked numbers")
         return cls(np.frombuffer(data, "<u8").reshape(2, size).copy())
 
+    def joined(self, other: "FixedPoint") -> Self:
+        return type(self)(np.hstack([self.words, other.words]))
+
     def to_bytes(self) -> bytes:
         return self.words.tobytes()
 

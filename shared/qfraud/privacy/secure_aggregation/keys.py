@@ -14,6 +14,10 @@ KEY_BYTES = 32
 _NONCE_BYTES = 12
 
 
+def derived_key(secret: bytes, purpose: bytes) -> bytes:
+    return HKDF(SHA256(), KEY_BYTES, None, purpose).derive(secret)
+
+
 class KeyPair:
     """An X25519 key pair, made from a 32-byte secret."""
 
@@ -26,7 +30,7 @@ class KeyPair:
             point = self._private.exchange(X25519PublicKey.from_public_bytes(public))
         except ValueError:
             raise UnreadableError("a public key is not valid") from None
-        return HKDF(SHA256(), KEY_BYTES, None, b"qfraud secure sum").derive(point)
+        return derived_key(point, b"qfraud secure sum")
 
 
 class Channel:

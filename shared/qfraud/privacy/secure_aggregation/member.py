@@ -12,12 +12,13 @@ from pydantic import ConfigDict, Field, field_validator
 
 from qfraud.core.arrays import Floats
 from qfraud.core.failures import GroupError, UnreadableError
-from qfraud.privacy.secure_aggregation import SMALLEST_GROUP, shamir, steps
-from qfraud.privacy.secure_aggregation.circle import MAX_NEIGHBOURS, Circle
-from qfraud.privacy.secure_aggregation.fixed_point import FixedPoint
-from qfraud.privacy.secure_aggregation.keys import Channel, KeyPair
+from qfraud.privacy.secure_aggregation import MAX_NEIGHBOURS, SMALLEST_GROUP, shamir, steps
+from qfraud.privacy.secure_aggregation.circle import Circle
+from qfraud.privacy.secure_aggregation.fixed_point import FixedPoint, Words
+from qfraud.privacy.secure_aggregation.keys import Channel, KeyPair, derived_key
 
-_LAYOUT = struct.Struct("<32s32s2s")
+_ONE = FixedPoint.of(np.ones(1))
+_LAYOUT = struct.Struct("<32s32s2s32s")
 _HELD_IN_FORMAT_1 = struct.Struct("<64x32s2x")  # a whole envelope, with the seed's share in it
 
 
@@ -27,6 +28,7 @@ class _Contents(NamedTuple):
     mask_key: bytes
     seed_share: bytes
     size_classes: bytes
+    pad_secret: bytes
 
 
 class _Session(steps.Step):
@@ -39,6 +41,8 @@ class _Session(steps.Step):
     masked: bytes | None = None  # a digest of the one vector that these masks have hidden
     topic: str | None = None
     survivors: list[str] | None = None
+    pad_secret: bytes = b""
+    pad: bytes | None = None  # the key of a padded sum's pad
 
     @field_validator("held")
     @classmethod
@@ -106,12 +110,13 @@ class Member:
         shares = dict(zip(holders, shamir.split(seed, points, circle.threshold), strict=True))
         held, invitation = {name: shares.pop(name)}, invitation.changed(signatures={})
         session = _Session(invitation=invitation, mask_secret=mask_secret, seed=seed, held=held)
+        session.pad_secret = shamir.new_secret()
         self._secrets.session = session
         self._keep(self._secrets)
         address = _addresses(invitation)
         envelopes = {}
         for peer, share in shares.items():
-            content = _LAYOUT.pack(mask_key, share, size_classes)
+            content = _LAYOUT.pack(mask_key, share, size_classes, session.pad_secret)
             envelopes[peer] = self._channel(invitation.keys[peer]).seal(
                 content, address(name, peer)
             )
@@ -124,10 +129,36 @@ class Member:
 
     def mask(self, delivery: steps.Delivery, values: Floats, topic: str | None = None) -> bytes:
         """Two sums in a row with the same `topic` are unmasked only over the same survivors."""
+        return self._masked(delivery, FixedPoint.of(values), topic)
+
+    def mask_and_pad(self, delivery: steps.Delivery, words: Words) -> bytes:
+        """For a sum of whole numbers, two to each of its numbers. No word's sum may overflow."""
+        session = self._session_of(delivery)
+        opened, circle = self._opened(session.invitation, delivery), session.invitation.circle
+        secrets = {peer: got.pad_secret for peer, got in opened.items()}
+        secrets[self._name] = session.pad_secret
+        if secrets.keys() != {*circle}:
+            raise GroupError("a padded sum needs an envelope from each of its banks")
+        session.pad = derived_key(b"".join(secrets[name] for name in circle), b"qfraud pad")
+        vector = FixedPoint(words.reshape(2, -1).copy())
+        vector.mask(add=[session.pad] * (self._name == circle[0]))
+        return self._masked(delivery, vector, None)
+
+    def without_pad(self, padded: steps.Padded, size: int) -> Words:
+        session = self._secrets.session
+        if session is None or session.invitation.sum_id != padded.sum_id or not session.pad:
+            raise GroupError("this bank has no pad for that sum")
+        total = FixedPoint.from_bytes(padded.total, size)
+        total.mask(subtract=[session.pad])
+        session.pad = None  # a server that could try altered sums would learn from the replies
+        self._keep(self._secrets)
+        return total.words.ravel()
+
+    def _masked(self, delivery: steps.Delivery, vector: FixedPoint, topic: str | None) -> bytes:
         session, name = self._session_of(delivery), self._name
         opened = self._opened(session.invitation, delivery)
         # The 1 at the end adds up to the number of members, unless the unmasking went wrong.
-        vector = FixedPoint.of(np.append(values, 1.0))
+        vector = vector.joined(_ONE)
         digest = hashlib.sha256(json.dumps(topic).encode())
         for peer in sorted(opened):
             digest.update(opened[peer].mask_key)

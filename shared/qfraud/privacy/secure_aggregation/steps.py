@@ -52,3 +52,10 @@ class Revealed(Step):
     """A member's shares of its own seed and of its neighbours'."""
 
     shares: dict[str, bytes]  # none, if the member does not know the sum
+
+
+class Padded(Step):
+    """A sum that the server has unmasked, and whose pad only the members can take off."""
+
+    sum_id: str
+    total: bytes = b""  # on the wire it goes beside the step, and not as base64
