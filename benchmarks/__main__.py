@@ -16,6 +16,7 @@ NOT_BENCHMARKS = {
     "measure",
     "oversized_files",
     "paysim_like",
+    "sharing_banks",
 }
 
 

@@ -57,7 +57,7 @@ def join(root, data, stop_in_round=None, new_run=False, **options):
         raise Crash
 
     errors, settings = [], BankSettings(allow_clear="all", **options)
-    client = bank_app("bank", [root / data], [], root / "out", settings, errors.append)
+    client, _ = bank_app("bank", [root / data], [], root / "out", settings, errors.append)
     with closing(RunStore(root, SETTINGS, new_run)) as store, suppress(Crash, QFraudError):
         run([tampering(client, stops, crash)], ALONE, store=store)
     return errors

@@ -65,7 +65,7 @@ def test_every_command_takes_the_files(capsys, tmp_path, layout, model, id_title
     assert sum(bank["test_rows"] for bank in banks.values()) == summary["rows"]
     rows, test = bank_rows(paths, [], BankSettings())
     assert (rows.graph is not None, len(test.labelled())) == (model == "qtgnn", summary["rows"])
-    assert set(rows.frame) - {rows.time} == columns
+    assert set(rows.frame) - {rows.time, *rows.schema.history_only} == columns
 
 
 def test_ieee_cis_test_files_get_the_scores_of_the_same_training_rows(capsys, tmp_path):

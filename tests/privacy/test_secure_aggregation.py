@@ -111,7 +111,7 @@ def sum_with_dropouts(group, gone):
     sealed, stayed = group.deal().seal(), [name for name in group.names if name not in gone]
     assert sealed.can_open(stayed)
     revealed = group.reveal(sealed, stayed)
-    group.assert_sum(sealed.open(revealed), group.names)
+    group.assert_sum(sealed.open(revealed).values(), group.names)
     return revealed
 
 

@@ -93,7 +93,7 @@ class Server(Hub):
         sealed = collector.seal()
         revealed = {name: peer.reveal(sealed.closing) for name, peer in peers.items()}
         shares = self.call(wire.UNMASK_ACTION, wire.pack_step(sealed.closing))
-        return sealed.open(revealed | {"a": wire.unpack_step(shares, Revealed)})
+        return sealed.open(revealed | {"a": wire.unpack_step(shares, Revealed)}).values()
 
     def audit(self):
         return [json.loads(line) for line in (self.out / "audit.jsonl").read_text().splitlines()]

@@ -96,7 +96,7 @@ def test_a_stored_sum_of_format_1_opens_with_the_stored_secrets():
         stored = Secrets.model_validate_json(json.dumps(secrets[name]))
         reply = Member(name, 3, stored, kept.append).reveal(sealed.closing)
         revealed[name] = sealed.checked(name, reply)
-    assert sealed.open(revealed).tolist() == [1.5, -2.0]
+    assert sealed.open(revealed).values().tolist() == [1.5, -2.0]
     assert {secrets.format_version for secrets in kept} == {2}
 
 

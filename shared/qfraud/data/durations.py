@@ -26,8 +26,7 @@ Duration = Annotated[str, BeforeValidator(str), AfterValidator(_checked)]
 
 
 def span_in_words(seconds: float) -> str:
-    for unit, size in (("day", DAY), ("hour", HOUR), ("minute", 60), ("second", 1)):
-        if seconds >= size or size == 1:
-            count = round(seconds / size, 1 if seconds < 10 * size else 0)
-            return f"{count:,g} {unit}{'s' * (count != 1)}"
-    raise AssertionError
+    units = ("day", DAY), ("hour", HOUR), ("minute", 60)
+    unit, size = next((unit for unit in units if seconds >= unit[1]), ("second", 1))
+    count = round(float(seconds) / size, 1 if seconds < 10 * size else 0)
+    return f"{count:,g} {unit}{'s' * (count != 1)}"

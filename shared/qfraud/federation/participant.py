@@ -68,7 +68,7 @@ class Participant:
         self.secret: bytes | None = None  # of its resamples, at a bank on its own machine
         self.exact_run: str | None = None  # the digest of a run that it began before it resampled
         self.past: Transactions | None = None  # that its rows go on from
-        self._signals = Signals()
+        self.signals = Signals()
         self._resampler: Resampler | None = None
         self._rows, self._test = rows, test
         self._agreed = offer(rows).changed(test_rows_by_hash=True)
@@ -93,7 +93,7 @@ class Participant:
         """In a federation of one, its own counts are the pooled ones."""
 
     def take_signals(self, signals: Signals) -> None:
-        self._signals, self._settings = signals, None
+        self.signals, self._settings = signals, None
 
     def timeline(self) -> Timeline:
         """Of the run's history."""
@@ -168,9 +168,7 @@ class Participant:
         if (history := self._agreed.history) is None:
             return self._rows_and_test()
         timeline = self.timeline()
-        rows, test = with_history(
-            self._rows_and_test(), history, timeline, self._signals, self.past
-        )
+        rows, test = with_history(self._rows_and_test(), history, timeline, self.signals, self.past)
         if self.chose_its_test_rows:
             warn_of_no_gap(rows, timeline, history)
         return known_before_the_test(rows, timeline, history), test

@@ -124,8 +124,9 @@ class HistoryStore:
 
     def needed_for(self, new: Transactions, reach: float) -> tuple[Transactions, Signals]:
         """The past that the `new` transactions can see, if nothing lasts longer than `reach`."""
-        times = new.times[~np.isnan(new.times)]
-        past = self._since(times.min(initial=np.inf) - reach, times.max(initial=-np.inf))
+        if not len(times := new.times[~np.isnan(new.times)]):
+            return self.transactions.take(slice(0)), Signals()
+        past = self._since(times.min() - reach, times.max())
         if len(new) > _FEW_ROWS:
             return past, self.signals
         is_related = np.zeros(len(past), bool)

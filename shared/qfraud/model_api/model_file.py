@@ -86,12 +86,14 @@ def parse_model(content: bytes, source: Path | str) -> Model:
     with _errors_named(source):
         arrays = safetensors.numpy.load(content)
         header = content[_LENGTH_BYTES:][: int.from_bytes(content[:_LENGTH_BYTES], "little")]
-        fields = json.loads(json.loads(header)["__metadata__"][_CARD_KEY])
+        fields = json.loads(text := json.loads(header)["__metadata__"][_CARD_KEY])
+        is_as_written = fields["format_version"] == 1 or text == _compact(fields)
         _check_version(source, fields["format_version"])
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise InputError(f"the model file {source} is damaged: its weights are not finite")
         checksum = fields.pop(_CHECKSUM_KEY, None)
-        if (checksum or fields["format_version"] != 1) and checksum != _checksum(fields, arrays):
+        is_checked = checksum or fields["format_version"] != 1
+        if is_checked and not (is_as_written and checksum == _checksum(fields, arrays)):
             raise InputError(f"the model file {source} is damaged: its checksum does not match")
         card = _read_card(source, fields)
     blocks = model_spec(card.plan.model).blocks(card.plan)

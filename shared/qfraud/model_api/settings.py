@@ -78,8 +78,8 @@ class TrainingSettings(PrivacySettings, CommonSettings):
     def require_a_group_to_share(self, clients: int) -> None:
         if self.shared and not (self.masks_sums(clients) and clients <= MAX_SHARING_BANKS):
             raise InputError(
-                f"shared signals need secure aggregation among {SMALLEST_GROUP} to {MAX_SHARING_BANKS} "
-                "banks, or a bank could tell where a fraud happened"
+                f"shared signals need secure aggregation, among {SMALLEST_GROUP} to "
+                f"{MAX_SHARING_BANKS} banks: of two, each could tell the other's frauds"
             )
 
     @model_validator(mode="after")

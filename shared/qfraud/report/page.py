@@ -134,10 +134,11 @@ def _data(results: Results) -> list[Block]:
     ]
     plan = results.card.plan
     columns, history = list(plan.feature_titles().values()), plan.history
+    names = ("; " if history else ", ").join(columns)
     built = describe_history(history, plan.data_schema) if history else []
     return [
         Table(("Rows", "Legitimate", "Fraud", "Fraud rate"), rows),
-        f"The model reads {counted(len(columns), 'column')}: {('; ' if built else ', ').join(columns)}.",
+        f"The model reads {counted(len(columns), 'column')}: {names}.",
         *([f"History: {'; '.join(built)}."] if built else []),
         Table(("Backend", "Used by"), backends.backend_rows(results.summary)),
     ]
