@@ -76,7 +76,7 @@ def _beside_the_peers(table: pd.DataFrame) -> float:
         for name in SUMS.columns(rows.schema):
             column = np.ma.filled(np.ma.asarray(theirs[name], float), np.nan)
             np.testing.assert_allclose(ours[name], column, rtol=1e-4)
-    seconds = best_seconds(rivals, turns=3)
+    seconds = best_seconds(rivals, turns=3, turn_seconds=1.5)
     each = ", ".join(f"{name} {took:.2f} s" for name, took in seconds.items())
     say(f"{len(SUMS.aggregates)} windows over {len(table):,} rows: {each}")
     return min(seconds["Polars"], seconds["DuckDB"]) / seconds["qfraud"]

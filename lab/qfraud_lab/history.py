@@ -40,10 +40,13 @@ def write_history(folder: Path, shards: Sequence[Shard], model: Model, column: s
     if (timeline := model.card.plan.data_schema.timeline) is None:
         return
     parts = _at_their_banks(shards, timeline)
-    store = HistoryStore.of(timeline, Transactions.stack(parts))
+    homes, whole = _homes(parts, timeline), Transactions.stack(parts)
+    del parts  # a large run's peak of memory is here
+    store = HistoryStore.of(timeline, whole)
+    del whole
     card = store.card.changed(banks=tuple(shard.name for shard in shards), bank_column=column)
     with turn_at(path := folder / HISTORY_FILE_NAME):
-        replace(store, card=card, homes=_homes(parts, timeline)).write(path)
+        replace(store, card=card, homes=homes).write(path)
 
 
 def with_their_past(shards: list[Shard], start_from: str | None) -> list[Shard]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
+import pyarrow as pa
 
 from qfraud.core.arrays import Floats
 from qfraud.core.seeds import stream
@@ -87,8 +88,11 @@ def load_banks(
     if (timeline := data.rows.schema.timeline) and not column:
         title = data.rows.schema.titles_by_key().get(timeline.holder, timeline.holder)
         log.info("All rows of a %r are at one bank", title)
+    test_rows = data.test_rows + describe_gap(data, settings)
+    del data
+    pa.default_memory_pool().release_unused()  # Arrow would keep what the whole table took
     shards = with_their_past(shards, settings.start_from)
-    return Banks(shards, shards, data.test_rows + describe_gap(data, settings))
+    return Banks(shards, shards, test_rows)
 
 
 def _history_request(settings: SimulationSettings) -> HistoryRequest | None:

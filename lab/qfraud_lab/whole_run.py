@@ -1,5 +1,6 @@
 """A simulation from its banks to its folder, as `simulate` and `demo` run it."""
 
+import gc
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -47,7 +48,9 @@ def whole_run(
         if gains:
             log.info("Training each bank's own models")
             summary["bank_gains"] = {p.name: bank_gain(p, training, model) for p in participants}
-        del participants  # which hold most of the memory
+        del participants
+        if model.card.plan.history:
+            gc.collect()  # they hold most of the memory, and their apps refer to themselves
         summary |= more()
         if folder:
             write_history(folder, banks.shards, model, settings.bank and column_key(settings.bank))

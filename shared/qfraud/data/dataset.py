@@ -198,7 +198,7 @@ def _whole(
     forms, mixed = pd.DataFrame([frame.dtypes for frame in frames]), []
     for key in forms.columns[forms.nunique() > 1]:
         filled = {frame[key].dtype for frame in frames if frame[key].count()}
-        if len(filled) > 1:
+        if len(filled) > 1 and schema.column(key).kind != "id":  # for which 7.0 is 7
             mixed.append(key)
         for frame in frames:
             frame[key] = frame[key].astype(next(iter(filled)) if len(filled) == 1 else "str")

@@ -42,8 +42,8 @@ def tidy(cells: Any, column: Column, decimal_mark: DecimalMark = ".") -> Any:
             return values
     if (pa.types.is_timestamp(kind) or pa.types.is_date(kind)) and not is_category:
         return cells.cast(_TIMESTAMP, safe=False)
-    if column.kind == "id":  # so many differ that the search for numbers among them would be slow
-        return pc.utf8_lower(pc.utf8_trim_whitespace(as_text(cells, column.name)))
+    if column.kind == "id":
+        return _tidy_ids(as_text(cells, column.name))
     if is_text(kind):
         return _tidy_text(cells.cast(pa.string()), column, decimal_mark)
     return _tidy_text(as_text(cells, column.name), column, ".")
@@ -68,6 +68,13 @@ def as_text(cells: Any, name: str) -> Any:
     if _is_number(kind) or is_text(kind):
         return cells.cast(pa.string())
     return pa.array(cells.to_pandas().astype("str"), pa.string())
+
+
+def _tidy_ids(text: Any) -> Any:
+    """So many differ that the search for numbers in other spellings would be slow."""
+    if pc.all(pc.ascii_is_decimal(text)).as_py() and _are_exact(values := text.cast(pa.float64())):
+        return values
+    return pc.utf8_lower(pc.utf8_trim_whitespace(text))
 
 
 def tidy_verbatim(cells: pd.Series, column: Column) -> Any:

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from qfraud.core.arrays import Flags, Floats, Integers
+from qfraud.core.arrays import Floats, Integers
 from qfraud.core.errors import InputError
 from qfraud.data import dates
 from qfraud.data.cells import numbers
@@ -19,6 +20,7 @@ from qfraud.data.schema import Timeline
 from qfraud.data.times import from_date_parts
 
 ID, BANK = ":id", ":bank"  # among the keys, if the rows have ids, or are those of several banks
+_ROWS_AT_ONCE = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -115,27 +117,37 @@ class Transactions:
 
     def _copies(self) -> tuple[Integers, Integers]:
         """Of rows in order of time: those that repeat an earlier one, and that one."""
-        same_time = self.times[1:] == self.times[:-1]
-        tied = np.flatnonzero(np.append(same_time, False) | np.append(False, same_time))
-        sieves: list[NDArray[Any]] = [self.amounts.view(np.int32), *self._entity_keys()]
-        for column in sieves:
-            if not len(tied := tied[self._repeats(tied, column)]):
-                return tied, tied
-        cells: list[NDArray[Any]] = [self.times, self.amounts, *self._entity_keys()]
-        table = pd.DataFrame({place: column[tied] for place, column in enumerate(cells)})
-        alike = table.groupby(list(table), dropna=False, sort=False).ngroup().to_numpy()
-        ids = pd.Series(self.key(ID)[tied], dtype="Int64").mask(lambda ids: ids == NO_KEY)
-        ids = ids.fillna(ids.groupby(alike).transform("first")).fillna(NO_KEY)
-        firsts = pd.Series(tied).groupby([alike, ids], sort=False).transform("first").to_numpy()
-        return tied[firsts != tied], firsts[firsts != tied]
+        starts = np.unique(self.times.searchsorted(self.times[::_ROWS_AT_ONCE])).tolist()
+        found = [np.zeros((2, 0), np.int64)]
+        for start, stop in pairwise([*starts, len(self)]):
+            same_time = self.times[start + 1 : stop] == self.times[start : stop - 1]
+            if same_time.any():
+                tied = start + np.flatnonzero(np.append(same_time, 0) | np.append(0, same_time))
+                firsts = tied[self.take(tied)._firsts()]
+                found.append(np.stack([tied, firsts])[:, firsts != tied])
+        copies, firsts = np.hstack(found)
+        return copies, firsts
 
-    def _repeats(self, rows: Integers, column: NDArray[Any]) -> Flags:
-        """A quick sieve: every row that shares its time and this cell with another gets through."""
-        mixed = pd.util.hash_array(self.times[rows] + 0.0) ^ column[rows].astype(np.uint64)
-        return np.asarray(pd.Index(mixed).duplicated(keep=False))
+    def _firsts(self) -> Integers:
+        """For each row, the first one that is the same transaction."""
+        hashes = pd.util.hash_array(self.times + 0.0)
+        entities = (keys for name, keys in self.keys.items() if name not in (ID, BANK))
+        for column in (self.amounts.view(np.int32), *entities):
+            hashes = pd.util.hash_array(hashes ^ np.asarray(column, np.int64).view(np.uint64))
+        firsts = _first_with(hashes)
+        if ID not in self.keys:
+            return firsts
+        ids, usual = self.keys[ID], np.full(len(self), NO_KEY)
+        named = np.flatnonzero(ids != NO_KEY)[::-1]
+        usual[firsts[named]] = ids[named]
+        return _first_with(hashes ^ np.where(ids == NO_KEY, usual[firsts], ids).view(np.uint64))
 
-    def _entity_keys(self) -> list[Integers]:
-        return [keys for name, keys in self.keys.items() if name not in (ID, BANK)]
+
+def _first_with(hashes: NDArray[np.uint64]) -> Integers:
+    numbers, distinct = pd.factorize(hashes)
+    firsts = np.empty(len(distinct), np.int64)
+    firsts[numbers[::-1]] = np.arange(len(hashes))[::-1]
+    return np.asarray(firsts[numbers])
 
 
 def just_after(times: Floats) -> Floats:

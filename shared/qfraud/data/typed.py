@@ -76,7 +76,7 @@ class Typing:
         if column.kind == "category":
             return _category(cells, column)
         if column.kind == "id":
-            return cells.astype("str")
+            return cells
         if cells.dtype == "str":
             cells = cells.mask(cells.isin(NO_NUMBER))
         if column.kind == "date":

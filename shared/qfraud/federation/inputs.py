@@ -12,7 +12,7 @@ from qfraud.features.pipeline import Pipeline
 from qfraud.model_api.network import Inputs, Network
 
 MOST_SUBGRAPHS_HELD = 4096
-_MOST_ROWS_HELD = 100_000  # with history features
+_MOST_ROWS_HELD = 1 << 16  # with history features
 _ACCOUNTS_FOR_A_ROW = 128  # a chunk costs a pass over all accounts, so it grows with the graph
 
 
@@ -44,9 +44,10 @@ class _OnDemand:
     @cached_property
     def _sample(self) -> tuple[Floats, Integers]:
         stand_ins = np.arange(len(self))
+        most = MOST_SUBGRAPHS_HELD if self._rows.graph else _MOST_ROWS_HELD // 4
         for label in np.unique(self._rows.labels):
             members = np.flatnonzero(self._rows.labels == label)
-            stride = -(-len(members) // MOST_SUBGRAPHS_HELD)
+            stride = -(-len(members) // most)
             stand_ins[members] = members[::stride].repeat(stride)[: len(members)]
         chosen, stand_ins = np.unique(stand_ins, return_inverse=True)
         return self[chosen], stand_ins

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import assert_never
 
@@ -171,7 +172,10 @@ class Participant:
         rows, test = with_history(self._rows_and_test(), history, timeline, self.signals, self.past)
         if self.chose_its_test_rows:
             warn_of_no_gap(rows, timeline, history)
-        return known_before_the_test(rows, timeline, history), test
+        # A copy, or the test rows would keep the features of all the others in memory twice.
+        return known_before_the_test(rows, timeline, history), replace(
+            test, frame=test.frame.copy()
+        )
 
     def _rows_and_test(self) -> tuple[Rows, Rows]:
         by_hash = self._agreed.test_rows_by_hash

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qfraud.core.arrays import Floats, Integers
+from qfraud.core.arrays import Floats, Integers, chunks
 from qfraud.data.cells import numbers, numbers_or_nan, text_cells
 from qfraud.data.limits import CATEGORY_BUCKETS
 from qfraud.data.rows import Rows
@@ -15,6 +15,7 @@ from qfraud.statistics.queries import CategoryCounts, CellCounts, CountsBelow, M
 
 _TRIMMED, _CELLS_FOR_ONE_TRIMMED = 3, 20  # at each end of a histogram
 _ROWS_TO_CALL_ONE_RARE = 100
+_CELLS_AT_ONCE = 1 << 21
 _MOVED = 2  # a sum and a sum of squares can be solved for two cells
 
 
@@ -74,6 +75,9 @@ def category_counts(rows: Rows, query: CategoryCounts, blur: Blur | None = None)
 
 
 def moments(rows: Rows, query: Moments, blur: Blur | None = None) -> Floats:
+    if len(groups := chunks(len(query.features), max(_CELLS_AT_ONCE // (len(rows) or 1), 1))) > 1:
+        parts = (query.changed(features=query.features[group]) for group in groups)
+        return np.concatenate([moments(rows, part, blur) for part in parts], axis=2)
     values = Encoder(query.features)(rows.frame).clip(-query.limit, query.limit)
     classes = (rows.labels == np.arange(2)[:, None]).astype(np.float64)
     if blur is not None:

@@ -4,15 +4,17 @@ A row sees only transactions that are strictly earlier. So rows with equal times
 other, and neither the order of a file nor its division into batches makes a difference.
 """
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from threading import current_thread, main_thread
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qfraud.core.arrays import Floats, Integers
+from qfraud.core.threads import Spread, threaded_map
 from qfraud.data.durations import DAY
 from qfraud.data.keys import key_numbers
 from qfraud.data.transactions import BANK, Transactions, just_after
@@ -23,6 +25,7 @@ from qfraud.features.history.windows import Events, latest, window_sums
 _AMOUNT_STEP, _LARGEST_AMOUNT = 1e-4, 1e11  # as whole numbers, amounts add up exactly
 _LOG_STEP = 1e-4
 _LEAST_LOG_DEVIATION = 0.1  # a card that always pays the same has a z-score too
+_ROWS_FOR_THREADS = 100_000
 _NO_SIGNAL = Signal(DailyCounts.none(), DailyCounts.none())
 
 
@@ -58,10 +61,10 @@ def window_features(
     for line, aggregate in zip(out, aggregates, strict=True):
         if aggregate.window:
             lines[aggregate.by, aggregate.shared].append((line, aggregate))
-    for (key, shared), wanted in lines.items():
-        signal = signals.columns.get(key[0], _NO_SIGNAL) if shared else None
-        entity = _Entity(stream, key, signal)
-        for line, aggregate in wanted:
+
+    def fill(key: tuple[str, ...], shared: bool) -> None:
+        entity = _Entity(stream, key, signals.columns.get(key[0], _NO_SIGNAL) if shared else None)
+        for line, aggregate in lines[key, shared]:
             # The last place is for the rows that have no time.
             sorted_line = line if in_order else np.full(stream.asked_count + 1, np.nan, np.float32)
             with np.errstate(divide="ignore", invalid="ignore"):
@@ -69,7 +72,12 @@ def window_features(
             sorted_line[: len(values)] = values
             sorted_line[entity.missing] = np.nan
             if not in_order:
-                sorted_line.take(places, out=line)
+                sorted_line.take(places, out=line, mode="clip")
+
+    # A simulation's banks have a thread each already.
+    is_worth_it = len(distinct) >= _ROWS_FOR_THREADS and current_thread() is main_thread()
+    spread: Spread = threaded_map if is_worth_it else map
+    deque(spread(lambda entity: fill(*entity), lines), 0)
 
 
 class _Stream:
@@ -101,11 +109,11 @@ class _Stream:
     def logs(self) -> Integers:
         return (np.log1p(self.sizes) / _LOG_STEP + 0.5).astype(np.int64)
 
-    def of_asked(self, values: Integers) -> Floats:
+    def filled(self, values: Integers, rows: Integers | slice) -> Floats:
         """NaN for a row with no amount."""
-        found = values[self.asked].astype(np.float64)
+        found = values[rows].astype(np.float64)
         if self.has_amount is not None:
-            found[self.has_amount[self.asked] == 0] = np.nan
+            found[self.has_amount[rows] == 0] = np.nan
         return found
 
 
@@ -129,29 +137,31 @@ class _Entity:
         self._numbers, self._of_signal = numbers[:rows], numbers[rows:]
         self.missing = np.flatnonzero(self._numbers[stream.asked] < 0)
         self._asked = Events(stream.times[stream.asked], self._numbers[stream.asked])
-        self._unsort: Integers | None = None
+        self._rows, self._unsort = stream.asked, None  # the asked rows, in the order of its clock
         if not stream.timing.has_unit:
             self._asked, order = self._on_the_clock(*self._asked)
-            self._unsort = np.argsort(order)
+            self._rows, self._unsort = np.arange(rows)[stream.asked][order], np.argsort(order)
         self._known: dict[tuple[str, float], Integers] = {}
 
-    def measure(self, aggregate: Aggregate) -> Floats | Integers:
+    def measure(self, aggregate: Aggregate) -> NDArray[Any]:
+        values = (self._of_labels if aggregate.measure in OF_LABELS else self._of_rows)(aggregate)
+        return values if self._unsort is None else values[self._unsort]
+
+    def _of_rows(self, aggregate: Aggregate) -> NDArray[Any]:
         stream, window = self._stream, aggregate.window
-        if aggregate.measure in OF_LABELS:
-            return self._of_labels(aggregate)
         if aggregate.measure == "count":
             return self._sum("count", window)
         if aggregate.measure == "idle":
             events, order = self._activity
-            last = self._latest(events, stream.times[order], window)
-            return np.asarray(stream.times[stream.asked] - last)
+            last = latest(events, stream.times[order], self._asked, self._count, window)
+            return np.asarray(stream.times[self._rows] - last)
         rows = self._sum("count" if stream.has_amount is None else "has_amount", window)
         if aggregate.measure == "amount_z":
             mean = self._sum("logs", window) / rows
             variance = np.maximum(self._sum("squares", window) / rows - mean**2, 0)
             deviation = np.sqrt(variance + (_LEAST_LOG_DEVIATION / _LOG_STEP) ** 2)
-            return np.asarray((stream.of_asked(stream.logs) - mean) / deviation)
-        amount = stream.of_asked(stream.amounts)
+            return np.asarray((stream.filled(stream.logs, self._rows) - mean) / deviation)
+        amount = stream.filled(stream.amounts, self._rows)
         if aggregate.measure == "mean_ratio":
             amount = (amount + self._sum("amounts", window)) / (rows + 1)
             window = aggregate.baseline
@@ -159,28 +169,35 @@ class _Entity:
         total = self._sum("amounts", window)
         return np.where(total > 0, amount * rows / total, np.nan)
 
-    def _of_labels(self, aggregate: Aggregate) -> Floats | Integers:
-        frauds, window = self._frauds, aggregate.window
+    def _of_labels(self, aggregate: Aggregate) -> NDArray[Any]:
+        frauds, window = self._frauds.events, aggregate.window
         if aggregate.measure == "frauds":
             return self._sum("frauds", window)
+        # Few rows have a recent fraud, and only those are asked about.
+        rows = np.flatnonzero(self._sum("frauds", window) > 0)
+        asked = self._asked.take(rows)
+        found = np.full(len(self._asked.times), np.nan, np.float32)
         if aggregate.measure == "fraud_share":
-            found = self._sum("frauds", window)
-            return found / np.maximum(np.maximum(self._sum("due", window), found), 1)
-        if aggregate.measure == "since_fraud":
-            now = self._in_order(self._asked.times)
-            return now - self._latest(frauds.events, frauds.events.times, window)
-        by_then = window_sums(*self._due, frauds.events, self._count, np.inf).astype(np.float64)
-        return self._sum("due", np.inf) - self._latest(frauds.events, by_then, window)
+            counts, found[:] = self._sum("frauds", window)[rows], 0
+            due = window_sums(*self._due, asked, self._count, window)
+            found[rows] = counts / np.maximum(due, counts)
+        elif aggregate.measure == "since_fraud":
+            found[rows] = asked.times - latest(frauds, frauds.times, asked, self._count, window)
+        else:
+            by_then = window_sums(*self._due, frauds, self._count, np.inf).astype(np.float64)
+            by_now = window_sums(*self._due, asked, self._count, np.inf)
+            found[rows] = by_now - latest(frauds, by_then, asked, self._count, window)
+        return found
 
     def _sum(self, what: str, window: float) -> Integers:
         if (what, window) not in self._known:
             sums = window_sums(*self._summed(what), self._asked, self._count, window)
-            self._known[what, window] = sums if self._unsort is None else sums[self._unsort]
+            self._known[what, window] = sums
         return self._known[what, window]
 
     def _summed(self, what: str) -> _Weighted:
-        if what in ("frauds", "due"):
-            return self._frauds if what == "frauds" else self._due
+        if what == "frauds":
+            return self._frauds
         stream, (events, order) = self._stream, self._activity
         sources: dict[str, Callable[[], Integers | None]] = {
             "count": lambda: None,
@@ -191,12 +208,6 @@ class _Entity:
         }
         values = sources[what]()
         return _Weighted(events, None if values is None else values[order])
-
-    def _latest(self, events: Events, values: Floats, window: float) -> Floats:
-        return self._in_order(latest(events, values, self._asked, self._count, window))
-
-    def _in_order(self, values: Floats) -> Floats:
-        return values if self._unsort is None else values[self._unsort]
 
     @cached_property
     def _activity(self) -> tuple[Events, Integers | slice]:

@@ -30,13 +30,16 @@ def window_sums(
 
     With no `values`, each event counts 1.
     """
-    ones = np.ones(1, np.int64)
-    return _sums(*events, ones if values is None else values, *asked, entities, float(window))
+    values, sums = np.ones(1, np.int64) if values is None else values, np.empty_like(asked.entities)
+    _sums(*events, values, *asked, entities, float(window), sums)
+    return sums
 
 
 def latest(events: Events, values: Floats, asked: Events, entities: int, window: float) -> Floats:
     """For each one `asked`, the value of its entity's last event in the window, or else NaN."""
-    return _latest(*events, values, *asked, entities, float(window))
+    found = np.empty_like(asked.times)
+    _latest(*events, values, *asked, entities, float(window), found)
+    return found
 
 
 @kernel
@@ -48,18 +51,20 @@ def _sums(
     askers: Integers,
     entities: int,
     window: float,
-) -> Integers:
-    totals, sums = np.zeros(entities + 1, np.int64), np.empty(len(moments), np.int64)
-    step, added, removed = int(len(values) == len(times)), 0, 0
+    sums: Integers,
+) -> None:
+    """The indices are unsigned, which spares the check for negative ones."""
+    totals, step = np.zeros(entities + 1, np.int64), np.uint64(len(values) == len(times))
+    added, removed, one, count = np.uint64(0), np.uint64(0), np.uint64(1), np.uint64(len(times))
     for place in range(len(moments)):
-        while added < len(times) and times[added] <= moments[place]:
-            totals[owners[added] + 1] += values[added * step]
-            added += 1
-        while removed < added and times[removed] <= moments[place] - window:
-            totals[owners[removed] + 1] -= values[removed * step]
-            removed += 1
-        sums[place] = totals[askers[place] + 1]
-    return sums
+        now = moments[place]
+        while added < count and times[added] <= now:
+            totals[np.uint64(owners[added] + 1)] += values[added * step]
+            added += one
+        while removed < added and times[removed] <= now - window:
+            totals[np.uint64(owners[removed] + 1)] -= values[removed * step]
+            removed += one
+        sums[place] = totals[np.uint64(askers[place] + 1)]
 
 
 @kernel
@@ -71,9 +76,9 @@ def _latest(
     askers: Integers,
     entities: int,
     window: float,
-) -> Floats:
-    last, found = np.full((entities + 1, 2), -np.inf), np.empty(len(moments))
-    added = 0
+    found: Floats,
+) -> None:
+    last, added = np.full((entities + 1, 2), -np.inf), 0
     for place in range(len(moments)):
         while added < len(times) and times[added] <= moments[place]:
             last[owners[added] + 1, 0] = times[added]
@@ -81,4 +86,3 @@ def _latest(
             added += 1
         is_recent = last[askers[place] + 1, 0] > moments[place] - window
         found[place] = last[askers[place] + 1, 1] if is_recent else np.nan
-    return found
