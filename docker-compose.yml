@@ -29,7 +29,8 @@ x-bank: &bank
   pull_policy: never
   mem_limit: "${QFRAUD_CLIENT_MEMORY:-1536m}"
   entrypoint: [qfraud, client, /shard/data.parquet, --test, /shard/test.parquet,
-               --kit, /kit, --out, /out, --server, "server:9092", --patience, "300",
+               --config, /shard/client.toml, --kit, /kit, --out, /out,
+               --server, "server:9092", --patience, "300",
                --allow-clear, "${QFRAUD_ALLOW_CLEAR:-nothing}"]
   command: --backend lightning.qubit
   environment: *no-proxy
@@ -62,7 +63,8 @@ services:
       folders: {condition: service_completed_successfully}
     working_dir: /work
     entrypoint: [sh, /opt/qfraud/prepare.sh]
-    environment: [QFRAUD_FILE, QFRAUD_ACCOUNTS, QFRAUD_MODEL, QFRAUD_ROUNDS, QFRAUD_SHARD_OPTIONS]
+    environment: [QFRAUD_SAMPLE, QFRAUD_FILE, QFRAUD_ACCOUNTS, QFRAUD_MODEL, QFRAUD_ROUNDS,
+                  QFRAUD_SHARD_OPTIONS]
     volumes:
       - "${QFRAUD_OUT:-./runs/compose}:/work"
       # Files keep their names, whose endings tell their format. LICENSE fills an unused mount.

@@ -21,6 +21,7 @@ from benchmarks.deployment.processes import free_port
 from benchmarks.paysim_like import write_paysim_like
 from qfraud_lab.sample import SAMPLE_PATH
 from tests.support import published_files
+from tests.support.cards import small_town
 from tests.support.manual import PAGES, ROOT, WALKTHROUGHS, blocks, commands, name_of
 from tests.support.tables import run_command, run_json
 
@@ -50,6 +51,9 @@ def files(tmp_path_factory):
     for path, name in zip(published_files.amlsim(folder), ("transactions", "nodes"), strict=True):
         pd.read_csv(path).to_csv(folder / f"{name}.csv.gz", index=False)
     write_paysim_like(folder / "paysim.csv", 12_000)
+    town = small_town()
+    town[:-70].to_csv(folder / "cards.csv", index=False)
+    town[-70:].to_csv(folder / "today.csv", index=False)
     return folder
 
 

@@ -8,8 +8,15 @@ import pandas as pd
 import pytest
 
 import qfraud
+from qfraud.backends import make_backend
+from qfraud.federation.history_plan import planned_history
+from qfraud.federation.participant import Participant
 from qfraud.inference.history_store import HISTORY_FILE_NAME
 from qfraud_cli.main import main
+from qfraud_client.bank import bank_rows
+from qfraud_client.settings import BankSettings
+from qfraud_lab.settings import SimulationSettings
+from qfraud_lab.simulation import load_banks
 from tests.support.cards import small_town
 
 TOWN = small_town(days=130)
@@ -188,3 +195,25 @@ def test_a_model_that_is_trained_further_goes_on_from_the_old_history(capsys, tr
     assert command(capsys, "history", run)["transactions"] == len(TOWN)
     again = qfraud.load(run).evaluate(NEW.tail(summary["rows"]))
     assert again["log_loss"] == pytest.approx(summary["log_loss"], rel=1e-9)
+
+
+@pytest.mark.lengthy
+def test_the_demo_on_made_up_cards_shows_a_gain(capsys, tmp_path):
+    summary = command(capsys, "demo", "--data", "cards", "--out", tmp_path / "run")
+    assert summary["synthetic"] and summary["test_rows"].startswith("made-up")
+    alone = summary["baselines"]["one_bank_alone"]["average_precision"]
+    assert (summary["average_precision"] > alone + 0.1, len(summary["bank_gains"])) == (True, 15)
+
+
+def test_shards_and_studies_have_the_history_of_a_simulation(capsys, tmp_path):
+    old = saved(OLD, tmp_path / "old.csv")
+    command(capsys, "shard", old, "--out", tmp_path, "--clients", 3, "--shared", "merchant_id")
+    assert 'shared = ["merchant_id"]' in (tmp_path / "server.toml").read_text()
+    settings = SimulationSettings(clients=3)
+    banks = load_banks([old], [], settings)
+    files = ([tmp_path / "bank-01" / name] for name in ("data.parquet", "test.parquet"))
+    bank = Participant("bank-01", *bank_rows(*files, BankSettings()), make_backend())
+    bank.use_history(planned_history(settings, bank.columns()))
+    splits, plain = bank.splits(settings), banks.with_plain_history(settings).shards[0]
+    assert len(splits["train"]) + len(splits["validation"]) == len(plain.rows)
+    np.testing.assert_array_equal(splits["test"].frame, plain.test.frame)
