@@ -17,7 +17,6 @@ from sklearn.metrics import average_precision_score
 
 from benchmarks.commands import qfraud_cost
 from benchmarks.measure import say, shared_data
-from benchmarks.peers.boosting import tuned_xgboost_scores
 from qfraud.core.arrays import Flags, Floats
 from qfraud.data.rows import Rows
 from qfraud.metrics.cards import card_precision
@@ -69,6 +68,8 @@ class Protocol:
         return scores
 
     def xgboost(self, seed: int, bank: int | None = None) -> Floats:
+        from benchmarks.peers.boosting import tuned_xgboost_scores  # which the tests lack
+
         at_bank = np.full(len(self.table), True) if bank is None else self.banks == bank
         rows = Rows(
             handbook_features(self.table[at_bank]), self.table[LABEL][at_bank].to_numpy(), TIME

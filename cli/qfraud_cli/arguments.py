@@ -111,6 +111,12 @@ def add_run_folder(parser: argparse.ArgumentParser, *, required: bool) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace a run that is in DIR")
 
 
+def add_optional_data(parser: argparse.ArgumentParser, text: str) -> None:
+    """With nargs="*", argparse would refuse files that come after an option."""
+    data = parser.add_argument("data", nargs="+", default=[], type=Path, metavar="DATA", help=text)
+    data.required = False
+
+
 def add_test_files(parser: argparse.ArgumentParser, purpose: str) -> None:
     text = f"{purpose} (may be repeated)"
     parser.add_argument("--test", action="append", default=[], type=Path, metavar="FILE", help=text)

@@ -23,7 +23,7 @@ def stored_past(folder: Path, participant: Participant, timeline: Timeline) -> T
 
 
 def keep_history(folder: Path, participant: Participant, model: Model, signals: Signals) -> None:
-    """The transactions that were added after the training data's end stay."""
+    """The labels that were added to the store stay, and so do its later transactions."""
     plan, path = model.card.plan, folder / HISTORY_FILE_NAME
     timeline, mine = plan.data_schema.timeline, participant.columns().data_schema.timeline
     if not (plan.history and timeline and mine and {*timeline.entities} <= {*mine.entities}):
@@ -32,7 +32,9 @@ def keep_history(folder: Path, participant: Participant, model: Model, signals: 
     shared = {c: signal for c, signal in signals.columns.items() if c in plan.history.shared}
     with writing_to(folder), turn_at(path):
         if held := stored_transactions(folder, timeline):
-            later = held.take(held.times > np.nanmax(transactions.times, initial=-np.inf))
-            transactions = Transactions.stack([transactions, later])
+            _, trained, stored = transactions.places_among(held)
+            is_later = held.times > np.nanmax(transactions.times, initial=-np.inf)
+            kept = held.take(is_later | np.isin(stored, trained))
+            transactions = Transactions.stack([transactions, kept])
         store = HistoryStore.of(timeline, transactions)
         replace(store, signals=Signals(shared, signals.through if shared else None)).write(path)

@@ -46,6 +46,12 @@ def preview(
     if rows.time == names.JOINED_TIME:
         roles["time"] = ", ".join(titles[part] for part in DATE_PARTS)
     columns = {titles.get(key, key): {"type": kind} for key, kind in kinds.items()}
+    if timeline := rows.schema.timeline:
+        roles["entities"] = ", ".join(
+            "+".join(map(titles.__getitem__, k)) for k in timeline.entities
+        )
+        roles |= timeline.model_dump(include={"amount", "label_time"}, exclude_none=True)
+        columns |= {titles[key]: {"type": "for the history"} for key in timeline.no_features}
     for name, reason in left_out.items():
         if not name.startswith(names.DERIVED):
             columns.setdefault(titles.get(name, name), {"left_out": reason})

@@ -9,12 +9,14 @@ import numpy as np
 
 from qfraud.core.process import turn_at
 from qfraud.data.durations import span_in_words
+from qfraud.data.entities import holder_of
 from qfraud.data.keys import NO_KEY
 from qfraud.data.loader import TrainingData
 from qfraud.data.rows import Rows
 from qfraud.data.schema import Timeline
 from qfraud.data.transactions import Transactions, times_of
 from qfraud.features.history.columns import transactions_of, with_history
+from qfraud.features.history.homes import Homes
 from qfraud.features.history.signals import Signals
 from qfraud.federation.agreement import offer
 from qfraud.federation.history_plan import planned_history
@@ -22,7 +24,6 @@ from qfraud.federation.splits import gap_before_the_test, known_before_the_test,
 from qfraud.inference.history_store import (
     HISTORY_FILE_NAME,
     HistoryStore,
-    Homes,
     stored_transactions,
 )
 from qfraud.model_api.model_file import Model, model_path
@@ -38,6 +39,7 @@ def write_history(folder: Path, shards: Sequence[Shard], model: Model, column: s
     `column` is the one that named the banks, if there was one.
     """
     if (timeline := model.card.plan.data_schema.timeline) is None:
+        (folder / HISTORY_FILE_NAME).unlink(missing_ok=True)  # of the run that this one replaces
         return
     parts = _at_their_banks(shards, timeline)
     homes, whole = _homes(parts, timeline), Transactions.stack(parts)
@@ -68,7 +70,7 @@ def _at_their_banks(shards: Sequence[Shard], timeline: Timeline) -> list[Transac
 
 
 def _homes(parts: Sequence[Transactions], timeline: Timeline) -> Homes:
-    held = [np.setdiff1d(part.keys[timeline.holder], [NO_KEY]) for part in parts]
+    held = [np.setdiff1d(part.key(holder_of(timeline) or ""), [NO_KEY]) for part in parts]
     cards, firsts = np.unique(np.concatenate(held), return_index=True)
     return Homes(cards, np.arange(len(held)).repeat([len(some) for some in held])[firsts])
 

@@ -12,15 +12,16 @@ import pandas as pd
 from qfraud.core.arrays import Integers
 from qfraud.core.errors import InputError
 from qfraud.data.cells import ENTITY_INDEX, category_name
+from qfraud.data.entities import holder_of
 from qfraud.data.graph import TransferGraph
 from qfraud.data.keys import NO_KEY
 from qfraud.data.loader import TrainingData
 from qfraud.data.rows import Rows
 from qfraud.data.schema import Timeline
 from qfraud.data.transactions import Transactions
+from qfraud.features.history.homes import Homes
 from qfraud.features.pipeline import derive
 from qfraud.federation.kits import MAX_NAME_BYTES
-from qfraud.inference.history_store import Homes
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.model_api.spec import model_spec
 from qfraud_lab.settings import MAX_CLIENTS, SERVER_CONFIG, ShardingSettings
@@ -52,7 +53,7 @@ def partition(
         if settings.clients > len(rows):
             raise InputError(f"{settings.clients} clients cannot share {len(rows)} training rows")
         fractions = _fractions(settings, rng)
-        if timeline := rows.schema.timeline:
+        if (timeline := rows.schema.timeline) and holder_of(timeline):
             banks, test_banks = _by_card([rows, test], timeline, fractions, rng)
         else:  # copies of a row go to one bank, where they stay on one side of the validation split
             banks, test_banks = (
@@ -82,7 +83,7 @@ def _by_card(
 ) -> list[Integers]:
     """All of a card's rows go to one bank. For a skew, a card counts as fraud if it has one."""
     parts = [Transactions.of(side, timeline) for side in sides]
-    keys = [part.keys[timeline.holder] for part in parts]
+    keys = [part.keys[timeline.key_columns[0]] for part in parts]
     cards = np.setdiff1d(np.concatenate([pd.unique(some) for some in keys]), [NO_KEY])
     has_fraud = np.isin(cards, keys[0][sides[0].labels == 1]).astype(np.int8)
     homes = Homes(cards, _by_fractions(np.arange(len(cards)), has_fraud, fractions, rng))

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from qfraud.core.arrays import Floats
 from qfraud.core.seeds import stream
+from qfraud.data.entities import holder_of
 from qfraud.data.loader import load_for_training
 from qfraud.data.names import column_key
 from qfraud.data.rows import Rows
@@ -85,8 +86,8 @@ def load_banks(
         return Banks(shards, pooled, f"{data.test_rows}, each as its own bank sees it")
     column = settings.bank and column_key(settings.bank)
     shards = partition(data.rows, data.test, settings, column, rng)
-    if (timeline := data.rows.schema.timeline) and not column:
-        title = data.rows.schema.titles_by_key().get(timeline.holder, timeline.holder)
+    if (timeline := data.rows.schema.timeline) and (holder := holder_of(timeline)) and not column:
+        title = data.rows.schema.titles_by_key().get(holder, holder)
         log.info("All rows of a %r are at one bank", title)
     test_rows = data.test_rows + describe_gap(data, settings)
     del data

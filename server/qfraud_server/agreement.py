@@ -43,7 +43,10 @@ def agreed_columns(offers: dict[str, Columns]) -> Columns:
         elif spare := sorted({*_kind(offer)[0]} - {*agreed.names}):
             log.warning("%s has columns that the run will not use: %s", name, listed(spare))
     schema = agreed.data_schema.with_columns(_usual_types(agreed.names, offers.values()))
-    schema = schema.with_columns(Column(name=name, follows_time=True) for name in raw_times)
+    marked = (
+        column.changed(follows_time=True) for column in schema.columns_named(raw_times).values()
+    )
+    schema = schema.with_columns(marked)
     takers = {name: offer for name, offer in offers.items() if {*kind[0]} <= {*offer.names}}
     schema = schema.changed(timeline=_common_timeline(schema.timeline, takers, unfit))
     return agreed.changed(leaks=leaks, data_schema=schema, test_rows_by_hash=True, history=None)
@@ -68,7 +71,11 @@ def _common_timeline(
         log.warning("Only some banks follow %s, so the run does not; see --entity", listed(rare))
     entities = tuple(key for key in usual.entities if offered[key] == len(found))
     has_amount = all(line.amount and line.amount not in unfit for line in found.values())
-    timeline = usual.changed(entities=entities, amount=usual.amount if has_amount else None)
+    dates = tuple(
+        name for name in usual.dates if all(name in line.dates for line in found.values())
+    )
+    amount = usual.amount if has_amount else None
+    timeline = usual.changed(entities=entities, amount=amount, dates=dates)
     return timeline if entities else None
 
 

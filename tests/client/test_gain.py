@@ -91,9 +91,8 @@ def test_a_private_run_spends_no_more_budget():
     participant = bank(as_rows(transactions(4000)))
     model = coordinate(participant, settings).model
     spent = participant.ledger.spent
-    gain = bank_gain(participant, settings, model, groups=np.arange(400) // 2)
+    gain = bank_gain(participant, settings, model)
     assert participant.ledger.spent == spent
-    assert gain["groups"] == 200
     assert all(rival["interval"] for rival in gain["rivals"].values())
 
 

@@ -117,6 +117,7 @@ def test_steps_of_no_known_unit_use_labels_only_with_a_delay(rows):
     [
         (TOWN, {"entity": "crad_id"}, "did you mean 'card_id'"),
         (TOWN.drop(columns="timestamp"), {"entity": "card_id"}, "name its column with --time"),
+        (TOWN, {"shared": "card_id"}, "a bank's own cards"),
         (TOWN, {"label_delay": "soon"}, "like 7d"),
         (TOWN, {"label_delay": "7"}, "needs a unit"),
         (TOWN, {"label_delay": "70d"}, "hardly any rows to train on"),
@@ -142,3 +143,18 @@ def test_a_run_follows_only_what_every_bank_follows(rows, caplog):
     assert agreed_columns({"a": both, "b": both, "c": none}).data_schema.timeline is None
     assert "c has no time or no --entity" in caplog.text
     assert np.isin(["card_id", "merchant_id", "transaction_id"], agreed.names).sum() == 0
+
+
+def test_a_date_that_follows_the_time_is_an_age_unless_it_lies_ahead_or_leaks(banks):
+    hours = pd.to_timedelta(TOWN.index % 40 + 1, "h")
+    dates = {"login": TOWN.timestamp - hours, "settled": TOWN.timestamp + hours}
+    dates["touched"] = TOWN.timestamp - hours / 50 - pd.Timedelta("2h") * TOWN.is_fraud
+    titles = simulate(*banks(TOWN.assign(**dates))).model.card.plan.feature_titles().values()
+    assert [title for title in titles if any(name in title for name in dates)] == [
+        "days since login"
+    ]
+
+
+def test_without_cards_a_merchant_is_at_all_banks(banks):
+    shards, _ = banks(TOWN.drop(columns="card_id"), clients=3)
+    assert {*shards[0].rows.frame.merchant_id} & {*shards[1].rows.frame.merchant_id}

@@ -9,11 +9,13 @@ import pytest
 
 import qfraud
 from qfraud.backends import make_backend
+from qfraud.features.history.signals import Signals
 from qfraud.federation.history_plan import planned_history
 from qfraud.federation.participant import Participant
 from qfraud.inference.history_store import HISTORY_FILE_NAME
 from qfraud_cli.main import main
 from qfraud_client.bank import bank_rows
+from qfraud_client.history import keep_history
 from qfraud_client.settings import BankSettings
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.simulation import load_banks
@@ -80,10 +82,9 @@ def test_scores_go_on_from_the_store_which_only_an_update_changes(capsys, run, t
 
 def test_the_store_lets_go_of_what_no_window_needs(run):
     detector = qfraud.load(run)
-    detector.score(NEW, update=True)
-    assert pd.Timestamp(detector.history.describe()["first"]) > OLD.timestamp.min() + pd.Timedelta(
-        "20D"
-    )
+    for part in (NEW[:700], NEW[700:]):
+        detector.score(part, update=True)
+    assert pd.Timestamp(detector.history.describe()["first"]) > TOWN.timestamp[DAYS == 20].min()
     with pytest.raises(qfraud.HistoryError, match="has let go of the time before"):
         detector.score(TOWN[DAYS.between(20, 25)])
 
@@ -143,7 +144,13 @@ def test_an_erased_card_leaves_no_trace(capsys, tmp_path):
     [
         (NEW.assign(timestamp=NEW.timestamp + pd.Timedelta("40D")), "no transaction for 40 days"),
         (NEW.assign(card_id="c" + NEW.card_id.astype("str")), "knows no 'card_id' of these rows"),
-        (NEW.assign(merchant_id=np.nan), "no row has a 'merchant_id'"),
+        (NEW.assign(merchant_id=np.nan), "hardly any row has a 'merchant_id'"),
+        (
+            NEW.assign(
+                timestamp=NEW.timestamp + pd.to_timedelta(200 * (NEW.index > NEW.index[0]), "D")
+            ),
+            "200 days",
+        ),
     ],
 )
 def test_rows_without_their_past_are_refused_with_the_remedy(trained, table, problem):
@@ -217,3 +224,40 @@ def test_shards_and_studies_have_the_history_of_a_simulation(capsys, tmp_path):
     splits, plain = bank.splits(settings), banks.with_plain_history(settings).shards[0]
     assert len(splits["train"]) + len(splits["validation"]) == len(plain.rows)
     np.testing.assert_array_equal(splits["test"].frame, plain.test.frame)
+
+
+def test_rows_with_a_wrong_year_cannot_empty_the_store(run):
+    history = qfraud.load(run).history
+    for days in range(9000, 9005):
+        history.add(NEW[:50].assign(timestamp=NEW.timestamp + pd.Timedelta(days=days)))
+    assert history.describe()["transactions"] > (DAYS[OLD.index] > 40).sum()
+
+
+def test_a_placeholder_label_is_scored_and_takes_no_fraud_away(run, caplog):
+    detector = qfraud.load(run)
+    bare, frauds = detector.score(NEW.drop(columns="is_fraud")), OLD.is_fraud.sum()
+    assert detector.score(NEW.assign(is_fraud="pending")).tolist() == bare.tolist()
+    assert "'pending' counts as no label" in caplog.text
+    assert detector.score(NEW.drop(columns="is_fraud").assign(flag=1)).tolist() == bare.tolist()
+    detector.score(OLD.assign(is_fraud=0), update=True)
+    assert detector.history.describe()["frauds"] == frauds
+    detector.history.add(OLD.assign(is_fraud=0))  # as a correction
+    assert detector.history.describe()["frauds"] == 0
+
+
+def test_a_run_without_a_history_leaves_no_old_store_behind(capsys, trained, run):
+    old = trained.parent / "old.csv"
+    command(capsys, "simulate", old, "--out", run, "--overwrite", "--no-history", *QUICK[:3], 1)
+    assert not (run / HISTORY_FILE_NAME).exists()
+
+
+def test_a_clients_new_run_keeps_the_rows_and_labels_that_were_added(trained, run):
+    detector, unaware = qfraud.load(run), OLD.assign(is_fraud=OLD.is_fraud * (DAYS[OLD.index] < 80))
+    detector.history.add(NEW[:10])
+    rows = bank_rows([saved(unaware, run / "unaware.csv")], [], BankSettings())
+    keep_history(run, Participant("bank", *rows, make_backend()), detector.model, Signals())
+    found = detector.history.describe()
+    assert (found["transactions"], found["frauds"]) == (
+        len(OLD) + 10,
+        TOWN[: len(OLD) + 10].is_fraud.sum(),
+    )

@@ -28,11 +28,15 @@ def as_dict(counts):
     return {(key, day): count for key, day, count in np.stack(counts).T.tolist()}
 
 
-def rows_at(shop, days, label=1, card=0):
+def rows_at(shop, days, label=1):
     times = (np.array(days, float) - 7.5) * DAY  # so that the labels are known on these days
-    cards = card + np.arange(len(days))
-    cells = {"time": times, "card": cards, "shop": shop, "amount": 1.0, "known": np.nan}
+    cells = {"time": times, "card": range(len(days)), "shop": shop, "amount": 1.0, "known": np.nan}
     return pd.DataFrame(cells | {"label": label})
+
+
+def bank_with(name, table, *more, period=(0, 99), **options):
+    """It has transactions from the first day of the `period` to the last."""
+    return sharing_bank(name, pd.concat([table, rows_at(-1, period, label=0)]), *more, **options)
 
 
 entries = st.dictionaries(
@@ -55,7 +59,7 @@ def test_summed_lookup_tables_give_the_summed_counts(banks):
 def test_a_table_that_is_too_full_is_asked_for_again_and_larger(monkeypatch):
     monkeypatch.setattr(lookup_table, "CELLS_FOR_AN_ENTRY", 0.7)
     tables = [rows_at(np.arange(400) + 1000 * n, [20] * 400) for n in range(3)]
-    banks, apps = zip(*(sharing_bank(f"b{n}", t) for n, t in enumerate(tables)), strict=True)
+    banks, apps = zip(*(bank_with(f"b{n}", t) for n, t in enumerate(tables)), strict=True)
     exchange(apps)
     assert banks[0].signals.columns["shop"].frauds.counts.tolist() == [1] * 1200
 
@@ -63,11 +67,10 @@ def test_a_table_that_is_too_full_is_asked_for_again_and_larger(monkeypatch):
 @settings(max_examples=15)
 @given(ledgers(least=10, most=40), st.data())
 def test_each_bank_gets_the_features_of_the_pooled_rows(table, data):
-    table = table[~(table.known > table.time.max())]  # a day is shared once its labels are due
     homes = np.array(
         data.draw(st.lists(st.integers(0, 2), min_size=len(table), max_size=len(table)))
     )
-    banks, apps = zip(*(sharing_bank(f"b{n}", table[homes == n]) for n in range(3)), strict=True)
+    banks, apps = zip(*(bank_with(f"b{n}", table[homes == n]) for n in range(3)), strict=True)
     exchange(apps)
     pooled = fast_features(table, SPEC)[:, SHARED]
     for number, bank in enumerate(banks):
@@ -81,7 +84,7 @@ def three_banks(folder=None):
         "b": pd.concat([rows_at(SHOP, [40] * 222), rows_at(SHOP, [5, 39] * 4321, label=0)]),
         "c": rows_at(6, [50, 60]),
     }
-    return {name: sharing_bank(name, table, folder) for name, table in tables.items()}
+    return {name: bank_with(name, table, folder) for name, table in tables.items()}
 
 
 def test_banks_learn_the_counts_near_a_fraud_and_no_others():
@@ -147,7 +150,10 @@ def test_a_bank_that_has_not_agreed_sends_nothing_about_the_column():
 def test_a_day_is_not_summed_again_over_other_banks(tmp_path):
     def frauds_among(names, days, later=()):
         tables = {n: rows_at(ord(n), [*days, *later]) for n in names}
-        banks = [sharing_bank(name, table, tmp_path) for name, table in tables.items()]
+        banks = [
+            bank_with(name, table, tmp_path, period=(0, max(later, default=10)))
+            for name, table in tables.items()
+        ]
         exchange([app for _, app in banks])
         (found,) = {repr([*map(as_dict, bank.signals.columns["shop"])]) for bank, _ in banks}
         return as_dict(banks[0][0].signals.columns["shop"].frauds), found
@@ -176,6 +182,16 @@ def test_a_bank_that_leaves_half_way_does_not_show_in_a_difference():
     exchange([*(app for _, app in banks.values()), tampering(leaving, has_left, failing)], quorum=3)
     frauds, transactions = map(as_dict, banks["a"][0].signals.columns["shop"])
     assert (gone[:1], frauds[9, 30], transactions[SHOP, 39]) == ([1], 1, 4321)
+
+
+def test_no_day_is_shared_that_fewer_than_three_banks_have():
+    periods = {"a": (0, 9000), "b": (10, 50), "c": (10, 50), "d": (20, 40)}
+    frauds = {"a": [5, 30, 60], "b": [], "c": [], "d": []}
+    banks = [bank_with(name, rows_at(SHOP, frauds[name]), period=periods[name]) for name in periods]
+    exchange([app for _, app in banks])
+    signals = banks[1][0].signals
+    assert [*map(as_dict, signals.columns["shop"])] == [{(SHOP, 30): 1}] * 2
+    assert signals.through == 50
 
 
 def test_two_banks_never_share():

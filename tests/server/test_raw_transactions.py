@@ -51,6 +51,7 @@ def test_banks_share_signals_keep_a_history_and_learn_what_they_gain(tmp_path):
         )
         again = detector.evaluate(table.tail(gain["rows"]))["average_precision"]
         assert gain["average_precision"] == pytest.approx(again, abs=0.005)
+        assert gain["groups"] == table.tail(gain["rows"]).card_id.nunique()
         assert gain["rivals"]["boosting"]["interval"]
         assert detector.history.describe()["label_delay"] == "5 days"
     assert not any(b"shop-" in path.read_bytes() for path in (tmp_path / "run").iterdir())

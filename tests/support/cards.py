@@ -93,6 +93,12 @@ def _slow(table, row, aggregate, delay, in_steps):
             return (
                 (sizes.sum() + size) / (len(sizes) + 1) / usual.mean() if usual.sum() else math.nan
             )
+        case "peak_ratio":
+            usual = within(aggregate.baseline).amount.abs().dropna()
+            return math.sqrt((sizes**2).mean()) / usual.mean() if usual.sum() else math.nan
+        case "earlier_ratio":
+            usual = within(aggregate.baseline).drop(recent.index).amount.abs().dropna()
+            return size / usual.mean() if usual.sum() else math.nan
         case "amount_z":
             logs = np.log1p(sizes)
             return (math.log1p(size) - logs.mean()) / math.hypot(logs.std(ddof=0), 0.1)
@@ -113,6 +119,8 @@ def _slow(table, row, aggregate, delay, in_steps):
             return len(frauds)
         case "fraud_share":
             return len(frauds) / max((due > tick - aggregate.window).sum(), len(frauds), 1)
+        case "fraud_age":
+            return tick - np.floor(frauds).mean()
         case "since_fraud":
             return tick - frauds.max()
     return (due > frauds.max()).sum() if len(frauds) else math.nan
@@ -124,4 +132,4 @@ def small_town(rows=6000, days=90):
     hit = (table.merchant_id % 8 == table.timestamp.dt.day_of_year // 30 % 8) & (
         table.index % 3 > 0
     )
-    return table.assign(is_fraud=table.is_fraud | hit)
+    return table.assign(is_fraud=(table.is_fraud | hit).astype(int))

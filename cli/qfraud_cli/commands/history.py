@@ -15,7 +15,7 @@ _COLUMNS = "id", "time", "label", "positive", "unlabelled", "label_time", "encod
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model_path", type=Path, metavar="MODEL", help="a model file or run folder")
     text = "transactions to add, with or without labels; or a file of ids and labels"
-    parser.add_argument("data", nargs="*", type=Path, metavar="DATA", help=text)
+    arguments.add_optional_data(parser, text)
     parser.add_argument("--erase", metavar="ID", help="forget this card and its transactions")
     text = "the column that --erase goes by, if not the card's"
     parser.add_argument("--entity", dest="erase_by", metavar="COLUMN", help=text)

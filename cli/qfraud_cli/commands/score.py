@@ -56,7 +56,7 @@ def run(given: argparse.Namespace) -> None:
     device.warn_of_other_noise(detector)
     rows, alerts = write_scores(detector, data, columns, given.out, reasons, given.allow_drift)
     if history:
-        added = history.add_from(data, columns)["transactions"]
+        added = history.add_from(data, columns, corrects=False)["transactions"]
         console.log.info(f"Added {added:,} transactions to {history.path}")
     if given.json:
         result = {"rows": rows, "alerts": alerts, "threshold": detector.threshold}

@@ -20,9 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "A study may have defaults of its own; --json shows those that it used."
     parser.add_argument("study", metavar="NAME", help="one of the studies above")
     text = "labelled transactions; with none, the embedded sample or a made-up graph"
-    # With nargs="*", argparse would refuse files that come after an option.
-    data = parser.add_argument("data", nargs="+", default=[], type=Path, metavar="DATA", help=text)
-    data.required = False
+    arguments.add_optional_data(parser, text)
     text = "the folder for NAME.csv and NAME.html (default: study-NAME)"
     parser.add_argument("--out", type=Path, metavar="DIR", help=text)
     parser.add_argument("--overwrite", action="store_true", help="write in a DIR that has files")

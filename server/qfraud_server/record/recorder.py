@@ -52,7 +52,7 @@ class Recorder:
     ) -> None:
         now = time.time()
         self._folder, self._lock, self._writing = folder, threading.RLock(), threading.RLock()
-        self._settings, privacy = settings, privacy_in_force(settings, clients)
+        self._settings, privacy = settings, privacy_in_force(settings, settings.shared, clients)
         self._live = Live(run, settings.model, settings.preset, now, now, clients, quorum, privacy)
         self._previous = PreviousRecord(folder)
         self._roll: Roll = dict
@@ -201,7 +201,9 @@ class Recorder:
         if epsilon is not None:
             live = self._live
             live.epsilon_spent = max(epsilon, live.epsilon_spent or 0)
-            live.privacy = privacy_in_force(self._settings, live.expected, live.epsilon_spent)
+            live.privacy = privacy_in_force(
+                self._settings, self._settings.shared, live.expected, live.epsilon_spent
+            )
 
     def _client(self, name: str) -> Client:
         return self._live.clients.setdefault(name, Client())

@@ -7,7 +7,7 @@ from qfraud.core.errors import InputError
 from qfraud.data.names import column_key, find_column
 from qfraud.data.published import published
 from qfraud.data.roles import candidates
-from qfraud.data.schema import MAX_ENTITIES, Key
+from qfraud.data.schema import MAX_ENTITIES, Key, Timeline
 
 _ID = "(id|no|num|number|hash|token|key)"
 _OF_A_PARTY = f"((account|acct){_ID}?|{_ID})"
@@ -60,6 +60,21 @@ def holders_first(keys: Collection[Key]) -> tuple[Key, ...]:
     if len(distinct := dict.fromkeys(keys)) > MAX_ENTITIES:
         raise InputError(f"there are {len(distinct)} entities; the limit is {MAX_ENTITIES}")
     return tuple(sorted(distinct, key=lambda key: noun_for(key) not in (*_HOLDERS, None)))
+
+
+def holder_of(timeline: Timeline) -> str | None:
+    """The column whose rows are all at one bank. A merchant's are not."""
+    first = timeline.entities[0]
+    return first[0] if noun_for(first) in (*_HOLDERS, None) else None
+
+
+def refuse_to_share_customers(columns: Collection[str]) -> None:
+    for column in columns:
+        if (noun := noun_for((column,))) in _HOLDERS:
+            raise InputError(
+                f"{column!r} names a bank's own {noun}s, whose ids the other banks would learn; "
+                "share a column of merchants, terminals or payees"
+            )
 
 
 def noun_for(key: Key) -> str | None:

@@ -77,6 +77,7 @@ class LabelReader:
         self._positive = None if meaning.positive is None else _class_name(meaning.positive)
         self._none = _no_label_names(meaning.unlabelled) - {self._positive}
         self._classes: dict[str, tuple[str, object]] = {}  # how and where each first stands
+        self.unknown: set[str] = set()
 
     def read(self, frame: pd.DataFrame) -> NDArray[np.int8]:
         codes, distinct = pd.factorize(frame[self._column])
@@ -93,6 +94,18 @@ class LabelReader:
                 )
         fraud = "1" if self._positive is None else self._positive
         labels = (-1 if name in self._none else name == fraud for name in names)
+        return np.array([*labels, -1], np.int8)[codes]
+
+    def read_known(self, frame: pd.DataFrame) -> NDArray[np.int8]:
+        """For rows that are scored, whose labels may be placeholders. Those go to `unknown`."""
+        codes, distinct = pd.factorize(frame[self._column])
+        labels = []
+        for name in map(_class_name, distinct.tolist()):
+            if self._positive is not None:
+                labels.append(-1 if name in self._none else int(name == self._positive))
+            else:
+                labels.append({"0": 0, "1": 1}.get(name, -1))
+                self.unknown |= {name[:40]} - {"0", "1", *self._none}
         return np.array([*labels, -1], np.int8)[codes]
 
     def check(self, *, both_classes: bool = True) -> None:

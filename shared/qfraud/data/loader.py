@@ -26,8 +26,8 @@ from qfraud.data.shard_file import read_shard
 from qfraud.data.sources import Source, open_files
 from qfraud.data.splits import hold_out_test
 from qfraud.data.table_reader import read_table, read_test_table, require_test_columns
-from qfraud.data.timeline import HistoryRequest
-from qfraud.data.times import DATE_PARTS, with_raw_times_marked
+from qfraud.data.timeline import HistoryRequest, with_ages
+from qfraud.data.times import DATE_PARTS, log_raw_times, with_raw_times_marked
 from qfraud.data.transactions import times_of
 from qfraud.data.typed import Typing
 
@@ -45,7 +45,10 @@ class TrainingData:
 
     def without_leaks(self) -> Self:
         """A client holds on to them, since a run that is under way may use them already."""
-        rows, test = (side.without_features(self.rows.unfit) for side in (self.rows, self.test))
+        test = replace(
+            self.test, schema=self.test.schema.changed(timeline=self.rows.schema.timeline)
+        )
+        rows, test = (side.without_features(self.rows.unfit) for side in (self.rows, test))
         return replace(self, rows=rows, test=test)
 
 
@@ -123,7 +126,16 @@ def _screened(
     if rows.graph is None:
         spared = *settings.keep, *categories, *rows.schema.history_only
         rows = with_raw_times_marked(rows, [*map(column_key, spared)])
-    leaks = target_leaks(rows, [*settings.keep, *no_features, *rows.schema.raw_times])
+    rows, aged = with_ages(rows)
+    timeline = rows.schema.timeline
+    raw_times = {*rows.schema.raw_times} - {*(timeline.dates if timeline else ())}
+    log_raw_times(rows, sorted(raw_times))
+    leaks = target_leaks(aged, [*settings.keep, *no_features, *raw_times])
+    if timeline:
+        timeline = timeline.changed(
+            dates=tuple(name for name in timeline.dates if name not in leaks)
+        )
+        rows = replace(rows, schema=rows.schema.changed(timeline=timeline))
     if leaks and rows.graph is None and {*rows.frame.columns} <= {*leaks, *no_features, rows.time}:
         raise InputError(
             f"no column is left that could be a feature once {listed(leaks)} is left out for "

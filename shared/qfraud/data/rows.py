@@ -64,7 +64,7 @@ class Rows:
             return self.without(columns)
         if timeline.amount in columns:
             timeline = timeline.changed(amount=None)
-        needed = {*columns} & {*timeline.needed_columns}
+        needed = {*columns} & {*timeline.needed_columns, *timeline.dates}
         timeline = timeline.changed(no_features=tuple(sorted({*timeline.no_features, *needed})))
         rows = self.without({*columns} - needed)
         return replace(rows, schema=self.schema.changed(timeline=timeline))

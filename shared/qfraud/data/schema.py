@@ -76,6 +76,7 @@ class Timeline(Options):
         step_seconds: The length of a step, if the clock is "steps" and that is known.
         label_time: The column that says when each label became known.
         label_delay: The bank's own, if it gave one.
+        dates: Those that follow the time, and so are features only as ages.
         no_features: The columns that are read for the history alone.
     """
 
@@ -86,6 +87,7 @@ class Timeline(Options):
     amount: str | None = None
     label_time: str | None = None
     label_delay: Duration | None = None
+    dates: ColumnNames = ()
     no_features: ColumnNames = ()
 
     @property
@@ -97,11 +99,6 @@ class Timeline(Options):
         return self.has_dates or self.step_seconds is not None
 
     @property
-    def holder(self) -> str:
-        """The column whose rows are all at one bank."""
-        return self.entities[0][0]
-
-    @property
     def key_columns(self) -> list[str]:
         return list(dict.fromkeys(column for key in self.entities for column in key))
 
@@ -111,7 +108,8 @@ class Timeline(Options):
 
     def as_agreed(self, agreed: "Timeline") -> Self:
         """A bank's own, with the entities and the amount that all banks have."""
-        return self.changed(entities=agreed.entities, amount=agreed.amount and self.amount)
+        amount = agreed.amount and self.amount
+        return self.changed(entities=agreed.entities, amount=amount, dates=agreed.dates)
 
     def delay(self, of_the_run: str | None) -> float:
         """The label delay in seconds, or else in steps."""
@@ -160,7 +158,11 @@ class Schema(Options):
         """All that a history reads, if a file has them."""
         if (timeline := self.timeline) is None:
             return []
-        return [*timeline.needed_columns, *filter(None, [timeline.label_time, self.id])]
+        return [
+            *timeline.needed_columns,
+            *timeline.dates,
+            *filter(None, [timeline.label_time, self.id]),
+        ]
 
     @property
     def history_only(self) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ from qfraud.data.entities import (
     found_entities,
     holders_first,
     named_entities,
+    refuse_to_share_customers,
 )
 from qfraud.data.keys import key_numbers, keys_of
 from qfraud.data.names import JOINED_TIME, find_column, listed
@@ -25,7 +26,7 @@ from qfraud.data.rows import Rows
 from qfraud.data.schema import Key, Timeline
 from qfraud.data.settings import ColumnSettings, HistorySettings
 from qfraud.data.times import DATE_PARTS
-from qfraud.data.transactions import Transactions
+from qfraud.data.transactions import Transactions, times_of
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ _LABEL_TIMES = ["label(time|date|timestamp|known(at|time|date)?)|labell?edat"]
 _STEPS = {"sec(ond)?s": 1, "min(ute)?s": 60, "hours": HOUR, "days": DAY}  # by the name's end
 _FEWEST_VALUES = 20  # of a column whose name could be a category's
 _LEAST_REPEATS = 0.01  # of the rows
+_FEW_LATER = 0.05  # of a date's cells
 _ROWS_LOOKED_AT = 1 << 20
 
 
@@ -74,6 +76,7 @@ def history_columns(
 ) -> HistoryColumns | None:
     """`columns` are all but the label, the time and those that are ignored."""
     shared = [(find_column(title, columns, "shared"),) for title in request.shared]
+    refuse_to_share_customers([column for (column,) in shared])
     named = named_entities(settings.entity, columns) + shared
     found = [] if settings.entity else found_entities(columns)
     if not (named or found):
@@ -111,6 +114,33 @@ def with_timeline(rows: Rows, wanted: HistoryColumns, no_features: Collection[st
         timeline = timeline.changed(no_features=tuple(sorted({*no_features} & {*used})))
     rows = rows.without({*no_features} - {*used})
     return replace(rows, schema=rows.schema.changed(timeline=timeline).only(rows.frame.columns))
+
+
+def with_ages(rows: Rows) -> tuple[Rows, Rows]:
+    """The rows with the dates that are of use only as ages, and the same with ages for dates.
+
+    A date that follows the time counts only if it lies in the past, as a last login does.
+    """
+    schema, timeline = rows.schema, rows.schema.timeline
+    if timeline is None or not timeline.has_dates:
+        return rows, rows
+    others = {*rows.frame.columns} - {*timeline.time, *timeline.no_features}
+    if not (names := [name for name in schema.of_kind("date") if name in others]):
+        return rows, rows
+    days = times_of(rows, timeline) / DAY
+    ages, past = {name: days - numbers(rows.frame[name]) for name in names}, []
+    for name, values in ages.items():
+        later = (values < -1 / DAY).sum() / max(np.count_nonzero(~np.isnan(values)), 1)
+        if name in schema.raw_times and later <= _FEW_LATER:
+            past.append(name)
+        elif name not in schema.raw_times and later > _FEW_LATER:
+            log.warning(
+                "%r often lies after its transaction. Unless it is known by then, as an expiry "
+                "date is, it gives the label away; name it with --ignore",
+                schema.titles_by_key().get(name, name),
+            )
+    rows = replace(rows, schema=schema.changed(timeline=timeline.changed(dates=tuple(past))))
+    return rows, replace(rows, frame=rows.frame.assign(**ages))
 
 
 def _timeline(rows: Rows, wanted: HistoryColumns) -> Timeline | None:

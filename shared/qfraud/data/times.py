@@ -74,10 +74,13 @@ def with_raw_times_marked(rows: Rows, spared: Collection[str]) -> Rows:
     names = _following_the_time(rows, spared)
     if rows.time == JOINED_TIME and "year" not in spared:
         names = sorted({*names, "year"})
-    why = "it follows the time" if rows.time else "the file is sorted by it; is it the --time?"
-    log_left_out(dict.fromkeys(names, why), rows.schema.titles_by_key())
     marked = (c.changed(follows_time=True) for c in rows.schema.columns_named(names).values())
     return replace(rows, schema=rows.schema.with_columns(marked))
+
+
+def log_raw_times(rows: Rows, names: Collection[str]) -> None:
+    why = "it follows the time" if rows.time else "the file is sorted by it; is it the --time?"
+    log_left_out(dict.fromkeys(names, why), rows.schema.titles_by_key())
 
 
 def _following_the_time(rows: Rows, spared: Collection[str | None]) -> list[str]:

@@ -1,6 +1,7 @@
 """What a history knows of each transaction, as plain arrays."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self
@@ -38,7 +39,8 @@ class Transactions:
         frame, row_id = rows.frame, rows.schema.id
         keys = {column: keys_of(frame[column]) for column in timeline.key_columns}
         if with_ids and row_id is not None and row_id in frame:
-            keys[ID] = keys_of(frame[row_id])
+            with suppress(InputError):  # ids that have lost their digits tell no rows apart
+                keys[ID] = keys_of(frame[row_id])
         amounts = numbers(frame[timeline.amount]) if timeline.amount else np.full(len(rows), np.nan)
         with np.errstate(over="ignore"):
             single = amounts.astype(np.float32)  # which any file of the same rows agrees on
@@ -75,6 +77,11 @@ class Transactions:
         times, amounts, labels = self.times[chosen], self.amounts[chosen], self.labels[chosen]
         return type(self)(times, amounts, labels, keys, known)
 
+    def places_among(self, others: Self) -> tuple[Self, Integers, Integers]:
+        """The distinct transactions of both, and the places of these rows and of the `others`."""
+        both, places = self.stack([self, others]).distinct()
+        return both, places[: len(self)], places[len(self) :]
+
     def at_banks(self, banks: Integers) -> Self:
         return replace(self, keys={**self.keys, BANK: banks})
 
@@ -91,7 +98,8 @@ class Transactions:
         """Each transaction once, in order of time, and each row's place among those.
 
         Rows are copies if they agree in time, amount and entities, and do not differ in their ids.
-        The last label among copies holds. A row with no time gets the place -1.
+        A fraud among copies holds, since a later export may not know of it yet. A row with no time
+        gets the place -1.
         """
         if (self.times[1:] >= self.times[:-1]).all() and not np.isnan(self.times[:1]).any():
             ordered, places = self, np.arange(len(self))
@@ -106,10 +114,11 @@ class Transactions:
         kept[copies] = False
         numbers = np.append(np.cumsum(kept) - 1, -1)
         numbers[copies] = numbers[firsts]
-        once, labelled = ordered.take(kept), copies[ordered.labels[copies] >= 0]
-        once.labels[numbers[labelled]] = ordered.labels[labelled]
+        once, frauds = ordered.take(kept), copies[ordered.labels[copies] == 1]
         if once.label_times is not None:
-            once.label_times[numbers[labelled]] = ordered.label_times_or_nan()[labelled]
+            once.label_times[numbers[frauds[once.labels[numbers[frauds]] != 1]]] = np.nan
+            np.fmin.at(once.label_times, numbers[frauds], ordered.label_times_or_nan()[frauds])
+        np.maximum.at(once.labels, numbers[copies], ordered.labels[copies])
         if ID in once.keys:
             named = copies[ordered.keys[ID][copies] != NO_KEY]
             once.keys[ID][numbers[named]] = ordered.keys[ID][named]

@@ -65,6 +65,8 @@ def agreed_timeline(rows: Rows, agreed: Columns) -> Timeline:
         )
     if (mine.has_dates, mine.has_unit) != (theirs.has_dates, theirs.has_unit):
         raise ColumnsError("this bank's time and the others' differ in being dates or steps")
+    if lacking := [name for name in theirs.dates if name not in rows.frame]:
+        raise ColumnsError(f"the data lacks the other banks' columns {listed(lacking)}")
     if theirs.amount and not mine.amount:
         raise ColumnsError(f"the run follows amounts; give this client --amount {theirs.amount}")
     return mine.as_agreed(theirs)

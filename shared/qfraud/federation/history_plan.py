@@ -4,6 +4,7 @@ import logging
 
 from qfraud.core.errors import InputError
 from qfraud.data.durations import span_in_words
+from qfraud.data.entities import refuse_to_share_customers
 from qfraud.data.names import column_key, listed
 from qfraud.data.schema import Key, Schema, Timeline
 from qfraud.features.history.spec import HistorySpec, usual_aggregates
@@ -20,6 +21,7 @@ def planned_history(
     settings: TrainingSettings, columns: Columns, start: Plan | None = None
 ) -> HistorySpec | None:
     timeline, shared = columns.data_schema.timeline, sorted({*map(column_key, settings.shared)})
+    refuse_to_share_customers(shared)
     if start is not None:
         return _after(start.history, settings, timeline, shared)
     if not settings.wants_history:
@@ -43,7 +45,9 @@ def planned_history(
     is_timed = (
         timeline.has_unit or settings.label_delay or timeline.label_delay or timeline.label_time
     )
-    dates = {*columns.data_schema.of_kind("date")} & {*columns.names} - {*timeline.time}
+    dates = {*columns.data_schema.of_kind("date")} & {*columns.names, *timeline.dates} - {
+        *timeline.time
+    }
     labels = bool(is_timed) and settings.learning != "unsupervised"
     aggregates = tuple(usual_aggregates(timeline, sorted(dates), shared, labels=labels))
     return HistorySpec(aggregates=aggregates, label_delay=settings.label_delay)

@@ -11,7 +11,7 @@ import numpy as np
 
 from qfraud.backends import make_backend
 from qfraud.backends.program import Backend
-from qfraud.core.arrays import Floats, Integers
+from qfraud.core.arrays import Flags, Floats, Integers
 from qfraud.core.errors import InputError, QFraudError
 from qfraud.core.seeds import stream
 from qfraud.data.keys import key_numbers, keys_of
@@ -142,7 +142,7 @@ class Participant:
             rows, test = (derive(side, derivations) for side in sides)
             if settings.epsilon and self.chose_its_test_rows:
                 whole = Rows.stack([rows, test])
-                held = hold_out_independently(whole, TEST_FRACTION, _TEST_SEED)
+                held = _tested_privately(whole)
                 rows, test = whole.take(~held), whole.take(held)
             train, validation = train_and_validation(self.name, rows, settings)
             self._splits = {"train": train, "validation": validation, "test": test.labelled()}
@@ -152,10 +152,10 @@ class Participant:
     def on_its_own(self, settings: TrainingSettings) -> tuple["Participant", TrainingSettings]:
         """This bank with the same test rows, and settings for a run with nothing of the others."""
         rows, test = self._rows_and_test()
-        if settings.epsilon:
-            splits = self.splits(settings)
-            rows = Rows.stack([splits["train"], splits["validation"]]).without_timeline()
-            test = splits["test"].without_timeline()
+        if settings.epsilon and self.chose_its_test_rows:
+            whole = replace(Rows.stack([rows, test]), period=None)
+            held = _tested_privately(as_agreed(whole, self._agreed, settings.category))
+            rows, test = whole.take(~held), whole.take(held)
         rows, test = (side.without_features(rows.unfit) for side in (rows, test))
         alone = Participant(self.name, rows, test, make_backend())
         alone.past, unset = self.past, {*PrivacySettings.model_fields, "start_from", "shared"}
@@ -314,6 +314,10 @@ class _Work:
         if _given(weights).shape != (self.network.blocks.size,):
             raise QFraudError("the request's weights do not fit its plan")
         return _given(weights)
+
+
+def _tested_privately(rows: Rows) -> Flags:
+    return hold_out_independently(rows, TEST_FRACTION, _TEST_SEED)
 
 
 def _given(array: Floats | None) -> Floats:

@@ -99,11 +99,9 @@ def _describe_features(plan: Plan, columns: Columns, settings: TrainingSettings)
         log.info("History: %s", line)
     titles, offered = plan.feature_titles(), {*columns.names} - {columns.time}
     if len(titles) <= _HARDLY_ANY and len(offered) <= _HARDLY_ANY and not settings.reads_graph:
-        remedy = "history features, which need a --time and an --entity such as the card"
-        log.warning(
-            "Hardly any feature is left: only %s. Raw transactions say little without %s",
-            *(listed(titles.values()), remedy),
-        )
+        remedy = ". History features need a --time, and an --entity such as the card"
+        remedy *= settings.wants_history and not settings.start_from
+        log.warning("Hardly any feature is left: only %s%s", listed(titles.values()), remedy)
 
 
 def federated_statistics(

@@ -15,6 +15,7 @@ from qfraud.circuits.gates import Circuit
 from qfraud.core.arrays import Flags, Floats
 from qfraud.core.errors import InputError
 from qfraud.core.threads import Spread, threaded_map
+from qfraud.data.labels import find_label
 from qfraud.data.loader import load_for_scoring
 from qfraud.data.rows import Rows
 from qfraud.data.settings import ColumnSettings, SamplingSettings
@@ -114,7 +115,7 @@ class Detector:
         ((_, rows),) = self.read_checked(data, settings, allow_drift)
         scores = self.score_rows(rows)
         if history:
-            history.add_from(data, settings)
+            history.add_from(data, settings, corrects=False)
         return scores
 
     def score_one(self, transaction: Mapping[Any, Any], *, update: bool = False) -> float:
@@ -178,7 +179,9 @@ class Detector:
             return load_for_scoring(data, self.schema, self.pipeline.columns, settings, **wanted)
         assert self.schema.timeline
         block = self._history.features(*self._history.read(data, settings))
-        columns = self.pipeline.columns or [self.schema.timeline.holder]  # one counts the rows
+        columns = (
+            self.pipeline.columns or self.schema.timeline.key_columns[:1]
+        )  # one counts the rows
         batches = load_for_scoring(data, self.schema, columns, settings, **wanted)
         return _beside(batches, self._history.spec, block)
 
@@ -218,6 +221,9 @@ class Detector:
         fraud_rate: float | None,
         allow_drift: bool = False,
     ) -> dict[str, Any]:
+        if self._history:  # which would not look for a label under another name
+            named = self.schema.completed(settings, data.columns, data.columns)
+            settings = settings.changed(label=find_label(data, data.columns, named))
         batches = self.read_checked(data, settings, allow_drift, with_labels=True)
         scored = self._scored(rows for _, rows in batches)
         if self._history is None or self.schema.timeline is None:
@@ -272,9 +278,9 @@ class Detector:
 
 
 def _beside(batches: Batches, spec: HistorySpec, block: Block) -> Iterator[tuple[pd.Series, Rows]]:
-    done = 0
     for ids, rows in batches:
-        yield ids, with_block(rows, spec, block[:, done : (done := done + len(rows))])
+        yield ids, with_block(rows, spec, block[:, : len(rows)])
+        block = block[:, len(rows) :]
 
 
 def load(

@@ -52,7 +52,7 @@ class Explanation(ABC):
 
     def tables(self) -> dict[str, Table]:
         """The strongest effects, by title."""
-        return {"Columns": effect_table(self.columns, ["note"] if "note" in self.columns else None)}
+        return {"Columns": effect_table(_as_shown(self.columns))}
 
     @property
     def verdict(self) -> str:
@@ -126,19 +126,29 @@ class ExplainedColumns:
         """
         cells, columns = frame[self.keys].to_numpy(), len(self.keys)
         empty = np.pad(pd.isna(cells), ((0, 0), (0, effects.shape[1] - columns)))
-        order = np.lexsort([-effects, empty, effects <= 0])[:, :count]
+        order = np.lexsort([-effects, empty, effects <= 0])
 
         def reason(row: int, cause: int) -> str:
             if cause < columns:
-                name = self._note(cause, cells[row, cause])
-            else:
-                name = name_other(row, cause - columns)
-            return f"{name} ({effects[row, cause]:+.3g})"
+                return self._note(cause, cells[row, cause])
+            return name_other(row, cause - columns)
 
-        return [
-            [reason(row, cause) for cause in causes if effects[row, cause] > 0]
-            for row, causes in enumerate(order)
-        ]
+        def strongest_of(row: int) -> list[str]:
+            found: dict[str, float] = {}
+            for cause in order[row]:
+                if len(found) == count or effects[row, cause] <= 0:
+                    break
+                found.setdefault(reason(row, cause), effects[row, cause])
+            return [f"{name} ({effect:+.3g})" for name, effect in found.items()]
+
+        return [strongest_of(row) for row in range(len(order))]
+
+
+def _as_shown(columns: pd.DataFrame) -> pd.DataFrame:
+    """By note, if there are notes. Several columns may have the same one."""
+    if "note" not in columns:
+        return columns
+    return ranked(columns.groupby("note", sort=False).effect.sum().reset_index())
 
 
 def ranked(table: pd.DataFrame) -> pd.DataFrame:
@@ -172,9 +182,11 @@ def effect_table(table: pd.DataFrame, shown: Sequence[str] | None = None) -> Tab
 
 
 def effect_bars(columns: pd.DataFrame, title: str, unit: str) -> style.Figure:
-    shown = strongest(columns)
-    labels = [f"{name} = {cell_text(value)}" for name, value, *_ in shown.to_numpy()]
-    labels = shown.note.tolist() if "note" in shown else labels
+    shown = strongest(columns := _as_shown(columns))
+    if "note" in shown:
+        labels = shown.note.tolist()
+    else:
+        labels = [f"{name} = {cell_text(value)}" for name, value, _ in shown.to_numpy()]
     effects = shown.effect.tolist()
     if (others := len(columns) - len(shown)) > 0:
         labels.append(f"{others} others together")

@@ -1,8 +1,8 @@
 """A model's history at work: it gives the features of new rows, and takes rows in."""
 
 import logging
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from qfraud.core.arrays import Floats
 from qfraud.core.errors import HistoryError, InputError
 from qfraud.core.process import turn_at
 from qfraud.data.durations import DAY, span_in_words
+from qfraud.data.entities import holder_of
 from qfraud.data.keys import NO_KEY, key_numbers, key_of
 from qfraud.data.names import column_key, listed
 from qfraud.data.schema import Key, Timeline
@@ -68,7 +69,9 @@ class History:
             raise InputError(f"to erase one, give a value for {' and for '.join(map(repr, key))}")
         if self.path and not self.path.exists():
             raise InputError(f"there is no history {self.path}")
-        return -self._change(lambda store: store.without(keys, self._timeline.holder))
+        with self._turn() as before:
+            self._keep(after := before.without(keys, holder_of(self._timeline)))
+        return len(before.transactions) - len(after.transactions)
 
     def describe(self) -> dict[str, Any]:
         """What `qfraud history --json` prints: the period that is covered, and what it holds."""
@@ -111,39 +114,31 @@ class History:
         together = Transactions.stack([past, new])
         return history_block(self.spec, self._timeline, together, [dates], signals)
 
-    def add_from(self, data: Source, settings: ColumnSettings) -> dict[str, int]:
+    def add_from(
+        self, data: Source, settings: ColumnSettings, *, corrects: bool = True
+    ) -> dict[str, int]:
+        """Unless it `corrects`, a known fraud stays one."""
         source = HistoryInput.of(data, self._schema, settings)
         if source.lacking and (labelled := source.labels_by_id()) is not None:
             return self._add_labels(labelled, data.name)
-        return self.take_in(self.read(data, settings)[0])
-
-    def take_in(self, new: Transactions) -> dict[str, int]:
+        new = self.read(data, settings)[0]
         if timeless := int(np.isnan(new.times).sum()):
             log.warning("%s rows have no time, and stay out of the history", f"{timeless:,}")
-        first, counts = np.nanmin(new.times, initial=np.inf), list[int]()
-
-        def with_them(store: HistoryStore) -> HistoryStore:
-            both = store, store.with_more(new, self._reach)
-            counts.extend(int((one.transactions.times >= first).sum()) for one in both)
-            return both[1]
-
-        self._change(with_them)
-        return {"transactions": counts[1] - counts[0], "labels": int((new.labels >= 0).sum())}
+        with self._turn() as before:
+            self._keep(after := before.with_more(new, self._reach, corrects=corrects))
+        first = np.nanmin(new.times, initial=np.inf)
+        had, has = (int((store.transactions.times >= first).sum()) for store in (before, after))
+        return {"transactions": has - had, "labels": int((new.labels >= 0).sum())}
 
     def _add_labels(self, labelled: Transactions, source: str) -> dict[str, int]:
-        used = []
-
-        def with_them(store: HistoryStore) -> HistoryStore:
-            store, is_known = store.with_labels(labelled)
+        with self._turn() as before:
+            after, is_known = before.with_labels(labelled)
             if not is_known.any():
                 raise InputError(f"no id of {source} is in the history; add the whole transactions")
-            if unknown := int((~is_known).sum()):
-                log.warning("%s ids of %s are not in the history", f"{unknown:,}", source)
-            used.append(int((labelled.labels[is_known] >= 0).sum()))
-            return store
-
-        self._change(with_them)
-        return {"transactions": 0, "labels": used[0]}
+            self._keep(after)
+        if unknown := int((~is_known).sum()):
+            log.warning("%s ids of %s are not in the history", f"{unknown:,}", source)
+        return {"transactions": 0, "labels": int((labelled.labels[is_known] >= 0).sum())}
 
     def _require_a_past(self, store: HistoryStore, new: Transactions) -> None:
         if not len(store.transactions):
@@ -159,15 +154,16 @@ class History:
                 f"{_OVERRULE}"
             )
 
-    def _change(self, change: Callable[[HistoryStore], HistoryStore]) -> int:
-        """Returns by how many transactions it has grown."""
+    @contextmanager
+    def _turn(self) -> Iterator[HistoryStore]:
+        """The store, which no other process changes during the block."""
         with turn_at(self.path) if self.path else nullcontext():
-            before = self._current()
-            after = change(before)
-            if self.path:
-                after.write(self.path)
-            self._store, self._stamp = after, self._stamp_on_disk()
-        return len(after.transactions) - len(before.transactions)
+            yield self._current()
+
+    def _keep(self, store: HistoryStore) -> None:
+        if self.path:
+            store.write(self.path)
+        self._store, self._stamp = store, self._stamp_on_disk()
 
     def _current(self) -> HistoryStore:
         if self.path and (stamp := self._stamp_on_disk()) != self._stamp:
@@ -200,8 +196,8 @@ class History:
 
 
 def card_metrics(scores: Floats, scored: Transactions, timeline: Timeline) -> dict[str, Any]:
-    """Empty if the time has no days."""
-    if not timeline.has_unit:
+    """Empty if the time has no days, or there are no cards."""
+    if not (timeline.has_unit and holder_of(timeline)):
         return {}
     cards = key_numbers(*(scored.keys[column] for column in timeline.entities[0]))[0]
     rows = (cards >= 0) & ~np.isnan(scored.times)

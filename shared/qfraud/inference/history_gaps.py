@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from qfraud.core.arrays import Floats
 from qfraud.data.durations import DAY, span_in_words
 from qfraud.data.keys import NO_KEY
 from qfraud.data.schema import Schema
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 SHORT_GAP, LONG_GAP = 2 * DAY, 14 * DAY
 _FEWEST_ROWS, _FEWEST_KEYS = 200, 30  # that can show a column's ids to be strangers
 _USUALLY_KNOWN = 0.5  # of the stored rows, whose entity has been seen before
+_MANY_FOLLOW, _NEARLY_ALL = 0.1, 0.9  # of the rows
 _ROWS_LOOKED_AT = 50_000
 
 
@@ -33,18 +35,8 @@ def missing_past(
     yield from _strangers(store, new, schema)
     if not (store.card.has_unit and len(times := new.times[~np.isnan(new.times)])):
         return
-    card, held, first = store.card, store.transactions.times, times.min()
-    usual = 2 * card.longest_gap  # some banks have a transaction only now and then
-    for start in {first, times[times > held[-1]].min(initial=times.max())}:
-        after = int(held.searchsorted(start))
-        if after and not (after < len(held) and held[after] - start <= SHORT_GAP):
-            since = moment_in_words(held[after - 1], card.has_dates)
-            gap = start - held[after - 1]
-            words = f"the history has no transaction for {span_in_words(gap)} from {since} on"
-            if gap > max(LONG_GAP, usual):
-                yield words
-            elif gap > max(SHORT_GAP, usual):
-                log.warning("Scores may be off, as %s; qfraud history can add them", words)
+    card, first = store.card, times.min()
+    yield from _gaps(store, np.sort(times))
     assert card.began is not None
     if (
         card.dropped_before
@@ -55,14 +47,35 @@ def missing_past(
     yield from _stale_signals(store, times.max(), spec)
 
 
+def _gaps(store: HistoryStore, times: Floats) -> Iterator[str]:
+    """Before the first of the sorted `times`, and before any other that many more follow."""
+    held, usual = store.transactions.times, 2 * store.card.usual_gap
+    earlier = np.append(-np.inf, times[:-1])
+    for place in np.flatnonzero(times - earlier > max(SHORT_GAP, usual)):
+        start, after = times[place], int(held.searchsorted(times[place]))
+        is_covered = after < len(held) and held[after] - start <= SHORT_GAP
+        if not after or is_covered or place > (1 - _MANY_FOLLOW) * len(times):
+            continue
+        since = max(held[after - 1], earlier[place])
+        words = (
+            f"the history has no transaction for {span_in_words(start - since)} from "
+            f"{moment_in_words(since, store.card.has_dates)} on"
+        )
+        if start - since > max(LONG_GAP, usual):
+            yield words
+            return
+        if start - since > max(SHORT_GAP, usual):
+            log.warning("Scores may be off, as %s; qfraud history can add them", words)
+
+
 def _strangers(store: HistoryStore, new: Transactions, schema: Schema) -> Iterator[str]:
     for column in store.card.columns if len(new) >= _FEWEST_ROWS else ():
         title, held = schema.titles_by_key().get(column, column), store.transactions.keys[column]
         recent, keys = held[-_ROWS_LOOKED_AT:], np.unique(new.keys[column][:_ROWS_LOOKED_AT])
         if (recent == NO_KEY).mean() > _USUALLY_KNOWN:
             continue
-        if (new.keys[column] == NO_KEY).all():
-            yield f"no row has a {title!r}"
+        if (new.keys[column] == NO_KEY).mean() > _NEARLY_ALL:
+            yield f"hardly any row has a {title!r}"
         elif (
             len(keys) >= _FEWEST_KEYS
             and not _any_known(keys[keys != NO_KEY], held)

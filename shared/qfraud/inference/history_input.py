@@ -1,5 +1,6 @@
 """Reading what a history needs from a file that is scored or added."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -20,6 +21,8 @@ from qfraud.data.transactions import ID, Transactions, label_times
 from qfraud.data.typed import Typing
 from qfraud.inference.history_store import StoreCard
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class HistoryInput:
@@ -37,7 +40,9 @@ class HistoryInput:
         if data.is_shard:
             schema = schema.changed(positive=None, unlabelled=())
         given = schema.completed(given, data.columns, data.columns)
-        given = given.changed(label=find_label(data, data.columns, given))
+        # Under another name than in training, only a column that says "fraud" is the label.
+        named = [column for column in data.columns if given.label or "fraud" in column]
+        given = given.changed(label=find_label(data, named, given))
 
         def alike(title: str, role: str, trained: str | None) -> Column:
             column = schema.column(trained) if trained else Column(name="", kind="id")
@@ -102,10 +107,12 @@ class HistoryInput:
         data, schema, label = self.data, self.schema, self.settings.label
         names = [name for name in names if name in data.columns]
         reader = LabelReader(label, self.settings, data.titles[label]) if label else None
-        typing, has_labels = Typing(schema, names, is_shard=data.is_shard), False
+        typing = Typing(schema, names, is_shard=data.is_shard)
         for frame in data.batches({*names, *filter(None, [label])}, (), schema):
-            labels = reader.read(frame) if reader else np.full(len(frame), -1, np.int8)
-            has_labels |= bool((labels >= 0).any())
+            labels = reader.read_known(frame) if reader else np.full(len(frame), -1, np.int8)
             yield Rows(typing(frame), labels, schema=schema)
-        if reader and has_labels:
-            reader.check(both_classes=False)
+        if reader and reader.unknown:
+            log.warning(
+                "In %r, %s counts as no label; if one means fraud, give it with --positive",
+                *(data.titles[label or ""], listed(sorted(reader.unknown), 4)),
+            )

@@ -15,6 +15,7 @@ from qfraud.core.options import Options
 from qfraud.data.keys import NO_KEY
 from qfraud.data.schema import Timeline
 from qfraud.data.transactions import BANK, ID, Transactions
+from qfraud.features.history.homes import Homes
 from qfraud.features.history.signals import Signal, Signals
 
 HISTORY_FILE_NAME = "history.safetensors"
@@ -29,7 +30,7 @@ class StoreCard(Options):
         columns, has_dates, has_unit: Of the timeline. A model with another cannot use the store.
         began: The time of the first transaction that it ever held.
         dropped_before: It has let go of the transactions before this time.
-        longest_gap: Between two transactions of the training data.
+        usual_gap: The third longest between two transactions of the training data.
         shared, signals_through: The columns that it has pooled counts for, and their last day.
         banks, bank_column: Of a simulation: its banks, and the column that named them.
     """
@@ -40,30 +41,11 @@ class StoreCard(Options):
     has_unit: bool
     began: float | None = None
     dropped_before: float | None = None
-    longest_gap: float = 0
+    usual_gap: float = 0
     shared: tuple[str, ...] = ()
     signals_through: int | None = None
     banks: tuple[str, ...] = ()
     bank_column: str | None = None
-
-
-@dataclass(frozen=True)
-class Homes:
-    """In a simulation, the bank of each card."""
-
-    cards: Integers = field(default_factory=lambda: np.zeros(0, np.int64))  # in order
-    banks: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
-
-    def banks_of(self, transactions: Transactions, timeline: Timeline, count: int) -> Integers:
-        """A new card goes by its hash, and a row with no card by its time and amount."""
-        cards = transactions.keys[timeline.holder]
-        rest = np.nan_to_num(transactions.times) + np.nan_to_num(transactions.amounts, posinf=0)
-        hashes = np.where(cards == NO_KEY, pd.util.hash_array(rest), pd.util.hash_array(cards))
-        banks = (hashes % np.uint64(count)).astype(np.int64)
-        if len(self.cards):
-            places = np.searchsorted(self.cards, cards).clip(max=len(self.cards) - 1)
-            banks = np.where(self.cards[places] == cards, self.banks[places], banks)
-        return banks
 
 
 @dataclass(frozen=True)
@@ -88,7 +70,7 @@ class HistoryStore:
             has_dates=timeline.has_dates,
             has_unit=timeline.has_unit,
             began=distinct.times[0] if len(distinct) else None,
-            longest_gap=np.diff(distinct.times).max(initial=0),
+            usual_gap=np.partition(np.append(np.diff(distinct.times), [0, 0, 0]), -3)[-3],
         )
         return cls(card, distinct)
 
@@ -147,17 +129,23 @@ class HistoryStore:
         late = (held.label_times[:start] >= first) & (held.labels[:start] == 1)
         return held.take(np.append(np.flatnonzero(late), np.arange(start, stop)))
 
-    def with_more(self, new: Transactions, reach: float) -> Self:
-        """It lets go of what lies two `reach` before them, so that late rows still find a past."""
+    def with_more(self, new: Transactions, reach: float, *, corrects: bool = False) -> Self:
+        """It lets go of what lies two `reach` before them, so that late rows still find a past.
+
+        Only if it `corrects` can a legitimate row take a fraud's label away.
+        """
         if not len(times := new.times[~np.isnan(new.times)]):
             return self
         card, held, first = self.card, self.transactions, float(times.min())
-        horizon = min([first, *held.times[-1:]]) - 2 * reach
+        # By the middle of the store too, so that rows with a wrong date cannot empty it.
+        horizon = min([first - reach, *held.times[len(held) // 2 :][:1]]) - reach
         if len(held) and held.times[0] < horizon:
             card = card.changed(dropped_before=max(horizon, card.dropped_before or -np.inf))
         if card.began is None or first <= card.began:
             card = card.changed(began=first)
-        together = Transactions.stack([self._since(horizon), new]).distinct()[0]
+        together, _, places = self._since(horizon).places_among(new)
+        for label in (0, 1) if corrects else ():
+            together.labels[places[(new.labels == label) & (places >= 0)]] = label
         return replace(self, card=card, transactions=together)
 
     def with_labels(self, labelled: Transactions) -> tuple[Self, Flags]:
@@ -175,12 +163,12 @@ class HistoryStore:
         changed = replace(held, labels=labels, label_times=known)
         return replace(self, transactions=changed), found >= 0
 
-    def without(self, keys: Mapping[str, int], holder: str) -> Self:
+    def without(self, keys: Mapping[str, int], holder: str | None) -> Self:
         """Without the transactions that have all these keys, or anything else that names them."""
         held, store = self.transactions, self
         is_erased = np.logical_and.reduce([held.keys[name] == key for name, key in keys.items()])
         rest = held.take(~is_erased)
-        if holder in keys and not (rest.keys[holder] == keys[holder]).any():
+        if holder and holder in keys and not (rest.keys[holder] == keys[holder]).any():
             stay = self.homes.cards != keys[holder]
             store = replace(store, homes=Homes(self.homes.cards[stay], self.homes.banks[stay]))
         pooled = {

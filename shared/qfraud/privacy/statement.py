@@ -1,12 +1,15 @@
 """The privacy that is in force in a run, in words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from qfraud.privacy.settings import PrivacySettings
 
 
 def privacy_in_force(
-    settings: PrivacySettings, clients: int, epsilon_spent: float | None = None
+    settings: PrivacySettings,
+    shared: Sequence[str],
+    clients: int,
+    epsilon_spent: float | None = None,
 ) -> dict[str, str]:
     """A sentence for each of a few labels."""
     if (clear := settings.needs_in_the_clear(clients)) is None:
@@ -28,10 +31,15 @@ def privacy_in_force(
             f"{spent}. The server gets noisy counts and no losses. It gives no test metric "
             "that the noise would drown; a simulation's are exact, and outside the budget."
         )
+    signals = (
+        f"On, for {', '.join(shared)}. Each bank learns which ones had frauds, and their pooled "
+        "counts by day, but not at which bank. The server learns neither."
+    )
     return {
         "Secure sums": sums,
         "Resampling": resampling,
         "Differential privacy": noise,
+        **({"Shared signals": signals} if shared else {}),
         "Strategy": settings.strategy,
     }
 

@@ -133,8 +133,9 @@ def _data(results: Results) -> list[Block]:
         for part, (good, bad) in zip(SPLITS, results.class_counts, strict=True)
     ]
     plan = results.card.plan
-    columns, history = list(plan.feature_titles().values()), plan.history
-    names = ("; " if history else ", ").join(columns)
+    history, of_history = plan.history, plan.wordings()
+    columns = [title for key, title in plan.feature_titles().items() if key not in of_history]
+    names = ", ".join(columns) or "none but those of its history"
     built = describe_history(history, plan.data_schema) if history else []
     return [
         Table(("Rows", "Legitimate", "Fraud", "Fraud rate"), rows),

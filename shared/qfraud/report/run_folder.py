@@ -53,7 +53,9 @@ def summarise(
         "clients": len(outcome.clients),
         "rounds": len(outcome.history),
         "best_round": card.best_round,
-        "privacy": privacy_in_force(settings, clients or len(outcome.clients), spent),
+        "privacy": privacy_in_force(
+            settings, card.settings.get("shared", ()), clients or len(outcome.clients), spent
+        ),
         "epsilon_spent": spent,
         "giveaway_columns": list(outcome.leaks),
         "warnings": list(warnings),

@@ -23,6 +23,7 @@ from qfraud.features.history.spec import OF_LABELS, Aggregate
 from qfraud.features.history.windows import Events, latest, window_sums
 
 _AMOUNT_STEP, _LARGEST_AMOUNT = 1e-4, 1e11  # as whole numbers, amounts add up exactly
+_SQUARE_STEP, _LARGEST_SQUARE = 1e-2, 1e14
 _LOG_STEP = 1e-4
 _LEAST_LOG_DEVIATION = 0.1  # a card that always pays the same has a z-score too
 _ROWS_FOR_THREADS = 100_000
@@ -106,6 +107,10 @@ class _Stream:
         return (self.sizes / _AMOUNT_STEP + 0.5).astype(np.int64)
 
     @cached_property
+    def squares(self) -> Integers:
+        return (np.minimum(self.sizes**2, _LARGEST_SQUARE) / _SQUARE_STEP + 0.5).astype(np.int64)
+
+    @cached_property
     def logs(self) -> Integers:
         return (np.log1p(self.sizes) / _LOG_STEP + 0.5).astype(np.int64)
 
@@ -155,19 +160,22 @@ class _Entity:
             events, order = self._activity
             last = latest(events, stream.times[order], self._asked, self._count, window)
             return np.asarray(stream.times[self._rows] - last)
-        rows = self._sum("count" if stream.has_amount is None else "has_amount", window)
+        counted = "count" if stream.has_amount is None else "has_amount"
+        rows = self._sum(counted, window)
         if aggregate.measure == "amount_z":
             mean = self._sum("logs", window) / rows
-            variance = np.maximum(self._sum("squares", window) / rows - mean**2, 0)
+            variance = np.maximum(self._sum("squared_logs", window) / rows - mean**2, 0)
             deviation = np.sqrt(variance + (_LEAST_LOG_DEVIATION / _LOG_STEP) ** 2)
             return np.asarray((stream.filled(stream.logs, self._rows) - mean) / deviation)
-        amount = stream.filled(stream.amounts, self._rows)
+        amount, baseline = stream.filled(stream.amounts, self._rows), aggregate.baseline or window
+        usual_rows, total = self._sum(counted, baseline), self._sum("amounts", baseline)
         if aggregate.measure == "mean_ratio":
             amount = (amount + self._sum("amounts", window)) / (rows + 1)
-            window = aggregate.baseline
-            rows = self._sum("count" if stream.has_amount is None else "has_amount", window)
-        total = self._sum("amounts", window)
-        return np.where(total > 0, amount * rows / total, np.nan)
+        elif aggregate.measure == "peak_ratio":
+            amount = np.sqrt(self._sum("squares", window) * _SQUARE_STEP / rows) / _AMOUNT_STEP
+        elif aggregate.measure == "earlier_ratio":
+            usual_rows, total = usual_rows - rows, total - self._sum("amounts", window)
+        return np.where(total > 0, amount * usual_rows / total, np.nan)
 
     def _of_labels(self, aggregate: Aggregate) -> NDArray[Any]:
         frauds, window = self._frauds.events, aggregate.window
@@ -181,6 +189,12 @@ class _Entity:
             counts, found[:] = self._sum("frauds", window)[rows], 0
             due = window_sums(*self._due, asked, self._count, window)
             found[rows] = counts / np.maximum(due, counts)
+        elif aggregate.measure == "fraud_age":
+            times = np.floor(frauds.times).astype(np.int64)
+            times *= 1 if self._frauds.counts is None else self._frauds.counts
+            counts = self._sum("frauds", window)[rows]
+            ages = np.floor(asked.times).astype(np.int64) * counts
+            found[rows] = (ages - window_sums(frauds, times, asked, self._count, window)) / counts
         elif aggregate.measure == "since_fraud":
             found[rows] = asked.times - latest(frauds, frauds.times, asked, self._count, window)
         else:
@@ -204,7 +218,8 @@ class _Entity:
             "has_amount": lambda: stream.has_amount,
             "amounts": lambda: stream.amounts,
             "logs": lambda: stream.logs,
-            "squares": lambda: stream.logs**2,
+            "squared_logs": lambda: stream.logs**2,
+            "squares": lambda: stream.squares,
         }
         values = sources[what]()
         return _Weighted(events, None if values is None else values[order])

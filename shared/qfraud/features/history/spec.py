@@ -11,9 +11,10 @@ from qfraud.data.names import HISTORY
 from qfraud.data.schema import Schema, Timeline
 from qfraud.features.derivation import Derivation
 
-_OfActivity = Literal["count", "idle", "amount_ratio", "mean_ratio", "amount_z"]
-_OfLabels = Literal["frauds", "fraud_share", "since_fraud", "clean_since_fraud"]
-Measure = Literal[_OfActivity, _OfLabels, "hour", "weekday", "age"]
+_OfActivity = Literal["count", "idle", "amount_ratio", "amount_z"]
+_OfChange = Literal["mean_ratio", "peak_ratio", "earlier_ratio"]
+_OfLabels = Literal["frauds", "fraud_share", "fraud_age", "since_fraud", "clean_since_fraud"]
+Measure = Literal[_OfActivity, _OfChange, _OfLabels, "hour", "weekday", "age"]
 OF_LABELS = get_args(_OfLabels)
 
 LONGEST_WINDOW = 30 * DAY
@@ -32,7 +33,10 @@ class Aggregate(Options):
     - count, idle: The transactions, and the time since the last one.
     - amount_ratio, amount_z: This amount over their mean, and its z-score on a log scale.
     - mean_ratio: The mean amount, with this row's, over that of the `baseline` window.
+    - peak_ratio: The amounts' root mean square, over the mean of the `baseline` window.
+    - earlier_ratio: This amount over the mean of the `baseline` window without the `window`.
     - frauds, fraud_share: The frauds, and their share of the transactions whose labels fell due.
+    - fraud_age: The mean time since they became known, which tells a new outbreak from an old one.
     - since_fraud, clean_since_fraud: The time since the last fraud, and the labels due since.
     - hour, weekday, age: Of the row's own time, in UTC. An age is in days since the date in `by`.
 
@@ -104,14 +108,15 @@ def usual_aggregates(
             windows["amount_ratio"] = (month,)
         if timeline.amount and key == card:
             windows["amount_z"] = (month,)
-            for length in (day, week):
-                yield Aggregate(measure="mean_ratio", by=key, window=length, baseline=month)
+            yield Aggregate(measure="mean_ratio", by=key, window=day, baseline=month)
+            for change in get_args(_OfChange):
+                yield Aggregate(measure=change, by=key, window=week, baseline=month)
         for measure, lengths in windows.items():
             yield from (Aggregate(measure=measure, by=key, window=length) for length in lengths)
         if key != card:  # whether the card has met this merchant
             yield Aggregate(measure="count", by=tuple(dict.fromkeys(card + key)), window=month)
         if labels:
-            windows = {"frauds": (week, month), "since_fraud": (month,)}
+            windows = {"frauds": (week, month), "since_fraud": (month,), "fraud_age": (month,)}
             windows |= {"fraud_share": (day, week, month), "clean_since_fraud": (month,)}
             is_shared = len(key) == 1 and key[0] in shared
             for measure, lengths in windows.items():

@@ -49,6 +49,9 @@ class Wording:
             "idle": f"{unit} since this {self._noun}'s last transaction",
             "amount_ratio": f"amount over this {self._noun}'s {self._usual}",
             "mean_ratio": f"this {self._noun}'s mean amount {last}, over its usual one",
+            "peak_ratio": f"this {self._noun}'s larger amounts {last}, over its usual one",
+            "earlier_ratio": f"amount over this {self._noun}'s mean before the last {self._span}",
+            "fraud_age": f"mean {unit} since the frauds {where} became known",
             "amount_z": f"z-score of the amount for this {self._noun}",
             "frauds": f"frauds {where} {last}",
             "fraud_share": f"share of fraud {where} {last}",
@@ -73,6 +76,9 @@ class Wording:
             "idle": f"{span} since this {noun}'s last transaction",
             "amount_ratio": f"amount is {ratio} times this {noun}'s {self._usual}",
             "mean_ratio": f"this {noun}'s mean amount {last} is {ratio} times its usual one",
+            "peak_ratio": f"this {noun}'s larger amounts {last} are {ratio} times its usual one",
+            "earlier_ratio": f"amount is {ratio} times this {noun}'s earlier mean",
+            "fraud_age": f"the frauds {where} became known {span} ago on average",
             "amount_z": f"amount is {abs(value):.1f} deviations {side} this {noun}'s usual ones",
             "frauds": f"{_counted(value, 'fraud')} {where} {last}",
             "fraud_share": f"{value:.0%} of the labels {where} {last} were fraud",
@@ -87,11 +93,11 @@ class Wording:
     def _for_no_value(self) -> str:
         last = f"in the last {self._span}"
         match self._aggregate.measure:
-            case "since_fraud" | "clean_since_fraud":
-                return f"no fraud is known {self._where} {last}{self._among}"
-            case "idle":
+            case "since_fraud" | "clean_since_fraud" | "fraud_age":
+                return f"no fraud {self._where} {last}{self._among}"
+            case "idle" | "peak_ratio":
                 return f"no transaction {self._where} {last}"
-            case "amount_ratio" | "mean_ratio" | "amount_z":
+            case "amount_ratio" | "mean_ratio" | "earlier_ratio" | "amount_z":
                 return f"no usual amount is known for this {self._noun}"
             case "hour" | "weekday":
                 return "the time is missing"

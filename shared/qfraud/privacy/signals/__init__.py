@@ -13,10 +13,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from qfraud.privacy.secure_aggregation import MAX_SHARING_BANKS
 from qfraud.privacy.secure_aggregation.steps import Step
 
-CENSUS_SIZE = 2 * MAX_SHARING_BANKS + 1
+CENSUS_SIZE = 4096  # for up to five facts from each bank, with room to spare
 
 
 class SignalStep(Step):

@@ -24,6 +24,9 @@ _DAYS_AROUND = LONGEST_WINDOW // DAY - 1  # a fraud, that the features of its wi
 _SMALLEST_SIZE = 1024
 Stage = Literal["frauds", "transactions"]
 STAGES: tuple[Stage, ...] = ("frauds", "transactions")
+# The keys of the census. The last three are each the first of one for every bank.
+_ENTRIES, _FIRST, _LAST, _KEPT = 0, 1, 2, 100
+_CLOSED = {"frauds": 200, "transactions": 300}
 
 
 class Summed(BaseModel):
@@ -43,6 +46,7 @@ class SharerState(BaseModel):
     summed: dict[Stage, Summed] = Field(default_factory=lambda: dict.fromkeys(STAGES, Summed()))
     # Of the exchange in progress.
     planned: dict[Stage, Summed] = Field(default_factory=dict)
+    since: int = NEVER
     keeps: tuple[Stage, ...] = ()
     next: SignalStep | None = None
 
@@ -73,7 +77,7 @@ class Sharer:
         self._check(step, peers)
         state = self.state
         if step.stage == "census":
-            entries = self._plan(peers, total.astype(np.int64))
+            entries = self._plan(peers, total)
             words = entries * lookup_table.CELLS_FOR_AN_ENTRY * lookup_table.WORDS_IN_A_CELL
             state.next = step.changed(stage="frauds", size=_rounded_up(words / 2))
         elif step.stage == "transactions":
@@ -102,32 +106,48 @@ class Sharer:
             raise GroupError("the banks have changed in the middle of an exchange of signals")
 
     def _census(self, peers: tuple[str, ...], signal: Signal) -> Words:
-        """A line for each bank, of days alone; and one count that all banks add to."""
-        words, summed = np.zeros(2 * CENSUS_SIZE, np.uint64), self.state.summed
-        closed = [summed[stage].closed_among(peers) for stage in STAGES]
-        days = [signal.transactions.days.max(initial=NEVER), *closed]
-        kept = np.count_nonzero(self.pooled.frauds.days <= closed[0])
-        words[:-2].reshape(-1, 4)[peers.index(self._name)] = [*(d - NEVER for d in days), kept]
-        words[-1] = len(DailyCounts.total(signal.frauds).keys)
-        return words
+        """A lookup table of facts, each with a day. Only what it has closed names a bank."""
+        closed = {stage: self.state.summed[stage].closed_among(peers) for stage in STAGES}
+        kept = np.count_nonzero(self.pooled.frauds.days <= closed["frauds"])
+        days, place = signal.transactions.days, peers.index(self._name)
+        facts = [
+            (_ENTRIES, 0, len(DailyCounts.total(signal.frauds).keys)),
+            (_KEPT + place, 0, kept),
+            *((_CLOSED[stage] + place, closed[stage], 1) for stage in STAGES),
+            *([(_FIRST, days.min(), 1), (_LAST, days.max(), 1)] if len(days) else []),
+        ]
+        return lookup_table.encoded(DailyCounts(*np.array(facts, np.int64).T), 2 * CENSUS_SIZE)
 
-    def _plan(self, peers: tuple[str, ...], census: np.ndarray) -> int:
+    def _plan(self, peers: tuple[str, ...], total: Words) -> int:
         """Returns the most entries that the table of frauds can have."""
-        lines = census[:-2].reshape(-1, 4)[: len(peers)]
-        through, state = int(lines[:, :3].max()) + NEVER, self.state
-        keepers = {stage: int(lines[:, at].argmax()) for at, stage in enumerate(STAGES, 1)}
+        if (census := lookup_table.decoded(total)) is None:
+            raise GroupError("the census of signals cannot be read")
+
+        def days_of(fact: int, banks: int = 1) -> list[int]:
+            found = census.take((census.keys >= fact) & (census.keys < fact + banks))
+            return [int(day) for day in found.days.repeat(found.counts.clip(max=len(peers)))]
+
+        # A day that fewer banks have would show whose frauds those are.
+        firsts, lasts, state = days_of(_FIRST), days_of(_LAST), self.state
+        enough = min(len(firsts), len(lasts)) >= SMALLEST_GROUP
+        since, through = (
+            (firsts[SMALLEST_GROUP - 1], lasts[-SMALLEST_GROUP]) if enough else (0, NEVER)
+        )
+        keepers = {}
+        for stage in STAGES:
+            closed = days_of(_CLOSED[stage], len(peers))
+            if len(closed) != len(peers) or max(closed) < state.summed[stage].closed_among(peers):
+                raise GroupError("the census of signals lacks what this bank put in")
+            keepers[stage] = closed.index(latest := max(closed))
+            state.planned[stage] = Summed(peers=peers, closed=latest, through=max(through, latest))
+        state.since = since
         state.keeps = tuple(stage for stage in STAGES if peers[keepers[stage]] == self._name)
-        state.planned = {
-            stage: Summed(peers=peers, closed=int(lines[:, at].max()) + NEVER, through=through)
-            for at, stage in enumerate(STAGES, 1)
-        }
-        if any(state.planned[s].closed < state.summed[s].closed_among(peers) for s in STAGES):
-            raise GroupError("the census of signals lacks what this bank put in")
-        return int(census[-1] + lines[keepers["frauds"], 3])
+        return int(census.counts[np.isin(census.keys, (_ENTRIES, _KEPT + keepers["frauds"]))].sum())
 
     def _frauds(self, frauds: DailyCounts) -> DailyCounts:
         plan, old = self.state.planned["frauds"], self.pooled.frauds
-        new = frauds.take((frauds.days > plan.closed) & (frauds.days <= plan.through))
+        is_open = (frauds.days > plan.closed) & (frauds.days >= self.state.since)
+        new = frauds.take(is_open & (frauds.days <= plan.through))
         keeps = "frauds" in self.state.keeps
         return DailyCounts.total(new, old.take((old.days <= plan.closed) & keeps))
 
@@ -135,7 +155,7 @@ class Sharer:
         cells, closed = self._watched(), self.state.planned["transactions"].closed
         is_closed = watch_list(self.pooled.frauds, closed).at(cells) > 0
         kept = self.pooled.transactions.at(cells) * ("transactions" in self.state.keeps)
-        return np.where(is_closed, kept, transactions.at(cells))
+        return np.where(is_closed, kept, transactions.at(cells) * (cells.days >= self.state.since))
 
     def _watched(self) -> DailyCounts:
         return watch_list(self.pooled.frauds, self.state.planned["frauds"].through)
