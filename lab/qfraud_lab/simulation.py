@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
-import pyarrow as pa
 
 from qfraud.core.arrays import Floats
+from qfraud.core.memory import release_memory
 from qfraud.core.seeds import stream
 from qfraud.data.entities import holder_of
 from qfraud.data.loader import load_for_training
@@ -91,7 +91,8 @@ def load_banks(
         log.info("All rows of a %r are at one bank", title)
     test_rows = data.test_rows + describe_gap(data, settings)
     del data
-    pa.default_memory_pool().release_unused()  # Arrow would keep what the whole table took
+    if timeline:
+        release_memory()  # of the whole table, to make room for the features
     shards = with_their_past(shards, settings.start_from)
     return Banks(shards, shards, test_rows)
 

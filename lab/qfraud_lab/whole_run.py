@@ -1,6 +1,5 @@
 """A simulation from its banks to its folder, as `simulate` and `demo` run it."""
 
-import gc
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from qfraud.core.memory import release_memory
 from qfraud.data.names import column_key
 from qfraud.data.transactions import Transactions
 from qfraud.federation.events import Events
@@ -50,7 +50,7 @@ def whole_run(
             summary["bank_gains"] = {p.name: bank_gain(p, training, model) for p in participants}
         del participants
         if model.card.plan.history:
-            gc.collect()  # they hold most of the memory, and their apps refer to themselves
+            release_memory()  # theirs, to make room for the store
         summary |= more()
         if folder:
             write_history(folder, banks.shards, model, settings.bank and column_key(settings.bank))
