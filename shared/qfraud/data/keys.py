@@ -1,33 +1,31 @@
-"""An id as one 64-bit number, the same however a file spells it.
+"""An id as one whole number, the same however a file spells it.
 
-A whole number is its own key, so 7, 007 and 7.0 are one card. Any other id is known by its hash.
-History stores and shared signals hold these keys, so the rule must not change.
+A whole number is its own key, so 7, 007 and 7.0 are one card. Any other id, and a very long number,
+is known by its hash. A float can hold any key, so a table can hold keys in place of its ids.
+History stores and shared signals hold them too, so the rule must not change.
 """
 
-import hashlib
-import re
-from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from qfraud.core.arrays import Integers
+from qfraud.core.arrays import Floats, Integers, chunks
 from qfraud.core.errors import InputError
+from qfraud.data.schema import MORE_MISSING, WORDS_OR_MISSING
 from qfraud.data.tidy import BLANK, LARGEST_EXACT
-from qfraud.data.typed import MISSING
 
 NO_KEY = int(np.iinfo(np.int64).min)
-_WHOLE = re.compile(r"#?([+-]?\d[\d ]{0,40})([.,]00?)?")
-_NO_ID = frozenset({*BLANK, *MISSING})
+_WHOLE = r"^#?[+-]?\d[\d ]{0,40}([.,]00?)?$"
+_TO_DIGITS = (r"^[#+]+| |[.,]00?$", ""), (r"^(-?)0+(\d)", r"\1\2")
+_IDS_AT_ONCE = 1 << 17
 
 
 def keys_of(cells: pd.Series) -> Integers:
     """Of a tidy or typed column."""
-    if cells.dtype.kind != "f":
-        return _of_text(pa.array(cells.astype("str")))
-    values = cells.to_numpy(np.float64)
+    values = cells.to_numpy(np.float64) if cells.dtype.kind == "f" else keys_as_floats(cells)
     with np.errstate(invalid="ignore"):
         keys = values.astype(np.int64)
     if len(odd := np.flatnonzero((keys != values) | (abs(values) >= LARGEST_EXACT))):
@@ -36,27 +34,39 @@ def keys_of(cells: pd.Series) -> Integers:
                 f"the ids in column {cells.name!r} are floating-point numbers, which have lost "
                 "their last digits; save them as text or as integers"
             )
-        keys[odd] = _of_text(pa.array(cells.iloc[odd].astype("str")))
+        keys[odd] = NO_KEY
+        if len(odd := odd[~np.isnan(values[odd])]):
+            keys[odd] = keys_as_floats(cells.iloc[odd])
     return keys
 
 
-def _of_text(text: pa.Array) -> Integers:
-    if pc.all(pc.ascii_is_decimal(text)).as_py():
-        with suppress(pa.ArrowInvalid):  # for one that is too long
-            return np.asarray(text.cast(pa.int64()).fill_null(NO_KEY))
-    distinct = pc.unique(text)
-    keys = np.array([key_of(name or "") for name in distinct.to_pylist()], np.int64)
-    return np.asarray(keys[np.asarray(pc.index_in(text, distinct))])
-
-
 def key_of(name: str) -> int:
-    if (name := name.strip().lower()) in _NO_ID:
-        return NO_KEY
-    if whole := _WHOLE.fullmatch(name):
-        if abs(number := int(whole[1].replace(" ", ""))) < 2**63:
-            return number
-        name = str(number)
-    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), signed=True)
+    return int(keys_of(pd.Series([name]))[0])
+
+
+def keys_as_floats(cells: pd.Series) -> Floats:
+    """Of text. A missing id is NaN."""
+    text, keys = pa.array(cells.astype("str")), np.empty(len(cells))
+    for some in chunks(len(keys), _IDS_AT_ONCE):
+        distinct = pc.unique(text[some])
+        keys[some] = _of_distinct(distinct)[np.asarray(pc.index_in(text[some], distinct))]
+    return keys
+
+
+def _of_distinct(text: Any) -> Floats:
+    names = pc.utf8_lower(pc.utf8_trim_whitespace(text.fill_null("")))
+    spelled, keys = np.asarray(names), np.full(len(names), np.inf)
+    if len(whole := np.flatnonzero(pc.match_substring_regex(names, _WHOLE))):
+        digits = names.take(whole)
+        for pattern, replacement in _TO_DIGITS:
+            digits = pc.replace_substring_regex(digits, pattern, replacement)
+        spelled[whole], keys[whole] = digits, digits.cast(pa.float64())
+    hashed = abs(keys) >= LARGEST_EXACT
+    # SipHash under pandas' fixed key, cut to what a float holds. A test pins it.
+    hashes = pd.util.hash_array(spelled[hashed], categorize=False)
+    keys[hashed] = hashes.view(np.int64) >> 10 | 1
+    missing = pa.array([*BLANK, *WORDS_OR_MISSING, *MORE_MISSING])
+    return np.where(pc.is_in(names, missing), np.nan, keys)
 
 
 def key_numbers(*columns: Integers) -> tuple[Integers, int]:

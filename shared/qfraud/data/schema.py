@@ -32,7 +32,7 @@ class Column(Options):
 
     Attributes:
         kind: A flag becomes 0 or 1, a date the days since 1970, and a time of day the hours.
-            An id stays as it is, and is no feature.
+            An id becomes its key, and is no feature.
         decimal_mark: Known only if training's numbers had commas.
         date_order: Known only if training's dates had the year last.
         clock: The unit of a graph's times. "steps" are any numbers that are no dates.

@@ -71,10 +71,10 @@ def as_text(cells: Any, name: str) -> Any:
 
 
 def _tidy_ids(text: Any) -> Any:
-    """So many differ that the search for numbers in other spellings would be slow."""
+    """So many differ that tidying them would be slow. `keys.py` undoes their spelling."""
     if pc.all(pc.ascii_is_decimal(text)).as_py() and _are_exact(values := text.cast(pa.float64())):
         return values
-    return pc.utf8_lower(pc.utf8_trim_whitespace(text))
+    return text
 
 
 def tidy_verbatim(cells: pd.Series, column: Column) -> Any:

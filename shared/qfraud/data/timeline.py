@@ -19,7 +19,7 @@ from qfraud.data.entities import (
     refuse_to_share_customers,
 )
 from qfraud.data.keys import key_numbers, keys_of
-from qfraud.data.names import JOINED_TIME, find_column, listed
+from qfraud.data.names import JOINED_TIME, find_column
 from qfraud.data.published import published
 from qfraud.data.roles import AMOUNTS, TIMES, candidates, find_role
 from qfraud.data.rows import Rows
@@ -182,14 +182,14 @@ def _time_columns(rows: Rows, time_of_day: str | None) -> tuple[str, ...]:
 
 
 def _entities(rows: Rows, wanted: HistoryColumns) -> tuple[Key, ...]:
-    """A found column counts only if it is no category. And one of them has to repeat."""
-    frame, repeats, found = rows.frame.iloc[:_ROWS_LOOKED_AT], wanted.is_demanded, []
+    """A found column counts only if it is no category, and if it repeats."""
+    frame, found = rows.frame.iloc[:_ROWS_LOOKED_AT], []
     for key in wanted.found:
         entities, count = key_numbers(*(keys_of(frame[column]) for column in key))
-        if count >= (_FEWEST_VALUES if could_be_a_category(key) else 2):
+        is_an_id = count >= (_FEWEST_VALUES if could_be_a_category(key) else 2)
+        if is_an_id and (entities >= 0).sum() - count >= _LEAST_REPEATS * len(frame):
             found.append(key)
-            repeats |= (entities >= 0).sum() - count >= _LEAST_REPEATS * len(frame)
-    if found and not repeats:
-        names = listed(rows.schema.titles_by_key().get(key[-1], key[-1]) for key in found)
-        log.info("No history features are built, as %s hardly ever repeats", names)
-    return holders_first([*found, *wanted.named]) if repeats else ()
+        elif is_an_id:
+            title = rows.schema.titles_by_key().get(key[-1], key[-1])
+            log.info("%r hardly ever repeats, so its past is not followed", title)
+    return holders_first([*found, *wanted.named])

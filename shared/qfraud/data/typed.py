@@ -14,6 +14,7 @@ from qfraud.core.errors import InputError
 from qfraud.data import dates
 from qfraud.data.cells import FLAGS, numbers_or_nan, text_cells
 from qfraud.data.durations import DAY
+from qfraud.data.keys import keys_as_floats
 from qfraud.data.schema import MORE_MISSING, WORDS_OR_MISSING, Column, Schema
 from qfraud.data.spelling import settled
 from qfraud.data.tidy import LARGEST_EXACT, tidy_verbatim
@@ -76,7 +77,7 @@ class Typing:
         if column.kind == "category":
             return _category(cells, column)
         if column.kind == "id":
-            return cells
+            return keys_as_floats(cells)
         if cells.dtype == "str":
             cells = cells.mask(cells.isin(NO_NUMBER))
         if column.kind == "date":
