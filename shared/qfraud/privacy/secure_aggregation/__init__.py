@@ -13,8 +13,7 @@ Unlike in the papers, nobody holds shares of a mask key. So a sum opens over its
 not at all, and a member knows whom it is summed with before it works out its vector.
 
 A padded sum is for the members alone. Each deals a secret with its shares, and from all of those
-comes a pad that one member adds. The server unmasks the sum, and only the members can take off
-the pad.
+comes a pad for each member. The server unmasks the sum, and only the members can take off the pads.
 """
 
 SMALLEST_GROUP = 3  # in a group of two, each could subtract its own vector from the sum

@@ -42,7 +42,7 @@ class _Session(steps.Step):
     topic: str | None = None
     survivors: list[str] | None = None
     pad_secret: bytes = b""
-    pad: bytes | None = None  # the key of a padded sum's pad
+    pad: bytes | None = None  # the key from which a padded sum's pads come
 
     @field_validator("held")
     @classmethod
@@ -141,7 +141,8 @@ class Member:
             raise GroupError("a padded sum needs an envelope from each of its banks")
         session.pad = derived_key(b"".join(secrets[name] for name in circle), b"qfraud pad")
         vector = FixedPoint(words.reshape(2, -1).copy())
-        vector.mask(add=[session.pad] * (self._name == circle[0]))
+        # Each adds a pad, or a server could ask the only one that does for something else.
+        vector.mask(add=[derived_key(session.pad, self._name.encode())])
         return self._masked(delivery, vector, None)
 
     def without_pad(self, padded: steps.Padded, size: int) -> Words:
@@ -149,7 +150,8 @@ class Member:
         if session is None or session.invitation.sum_id != padded.sum_id or not session.pad:
             raise GroupError("this bank has no pad for that sum")
         total = FixedPoint.from_bytes(padded.total, size)
-        total.mask(subtract=[session.pad])
+        names = session.invitation.circle
+        total.mask(subtract=[derived_key(session.pad, name.encode()) for name in names])
         session.pad = None  # a server that could try altered sums would learn from the replies
         self._keep(self._secrets)
         return total.words.ravel()
