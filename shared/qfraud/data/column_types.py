@@ -39,10 +39,11 @@ def read_for_training(
     categories: Iterable[str] = (),
     time: str | None = None,
     ids: Collection[str] = (),
+    needs_spans: bool = False,
 ) -> tuple[pd.DataFrame, Schema]:
     """The columns with these `names` typed, the others only tidy, and the schema of the former.
 
-    If some of them are `ids`, the spans between the times matter, and not only their order.
+    Unless it `needs_spans` of time, dates are accepted that leave only their order certain.
     """
     coded = {*map(column_key, categories), *data.categorical()} & {*names} - {time, *ids}
     kinds: dict[str, Kind] = {name: "id" if name in ids else "category" for name in (*coded, *ids)}
@@ -57,7 +58,7 @@ def read_for_training(
         for name in names
         if name not in ids
     ]
-    typing = Typing(known.with_columns(found), names, [time] if time and not ids else [])
+    typing = Typing(known.with_columns(found), names, [time] if time and not needs_spans else [])
     frame = typing(frame)
     columns = [
         c.changed(

@@ -20,12 +20,12 @@ from qfraud.data.schema import Schema
 from qfraud.data.settings import ColumnSettings
 from qfraud.data.sources import Source
 from qfraud.data.timeline import HistoryRequest, history_columns, with_timeline
-from qfraud.data.times import DATE_PARTS, find_time, from_date_parts
+from qfraud.data.times import find_time, from_date_parts
 from qfraud.data.typed import Typing
 
 log = logging.getLogger(__name__)
 
-_IGNORED, _LABEL_TIME = "ignored", "the time of the label"
+_IGNORED = "ignored"
 
 
 def read_table(
@@ -49,19 +49,18 @@ def read_table(
     usable, also = [key for key in usable if key not in verbatim], [*filter(None, [roles.label])]
     others = [c for c in data.columns if c not in (roles.label, roles.time, *verbatim)]
     others = [column for column in others if left_out.get(column) != _IGNORED]
-    if settings.label_time:
-        left_out[find_column(settings.label_time, others, "label-time")] = _LABEL_TIME
-    has_time = roles.time is not None or {*DATE_PARTS} <= {*others}
     wanted = history and history_columns(others, roles.time, settings, history)
-    if wanted and not (has_time or wanted.is_demanded):
-        wanted = None
-    if wanted and wanted.label_time:
-        left_out[wanted.label_time] = _LABEL_TIME
+    if label_time := wanted.label_time if wanted else settings.label_time:
+        left_out[find_column(label_time, others, "label-time")] = "the time of the label"
     usable = [key for key in usable if key not in left_out]
     ids = ({*wanted.keys, roles.id or ""} & {*others}) - {*usable} if wanted else set()
     extra = sorted({*ids, *(wanted.times if wanted else ())} - {*usable})
     frame, typed = read_for_training(
-        data, [*usable, *extra], also, verbatim, categories=categories, time=roles.time, ids=ids
+        *(data, [*usable, *extra], also, verbatim),
+        categories=categories,
+        time=roles.time,
+        ids=ids,
+        needs_spans=bool(wanted),
     )
     spared = {*settings.keep, *categories, roles.time, *typed.of_kind("date", "time_of_day")}
     serial = row_names(frame[usable], spared)

@@ -83,6 +83,8 @@ def history_columns(
         if request.settings.history or settings.label_time:
             raise InputError("found no column of cards, accounts or merchants; name it by --entity")
         return None
+    if not (time or {*DATE_PARTS} <= {*columns} or named or request.settings.history):
+        return None
     if settings.amount:
         amount: str | None = find_column(settings.amount, columns, "amount")
     else:
