@@ -8,10 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from qfraud.federation.events import Event, Events, RoundEnded
+from qfraud.federation.events import Event, Events, RefitRoundEnded, RoundEnded
 from qfraud.report.backends import JOB_COLUMNS, backend_rows, job_notes, job_rows
 from qfraud.report.gain_labels import gain_notes, gain_table, gain_tallies
 from qfraud.report.labels import (
+    describe_refit,
     describe_round,
     describe_rows,
     describe_whole_graph,
@@ -35,7 +36,8 @@ class Console:
     timed = has_bar = False
 
     def __call__(self, event: Event) -> None:
-        if (line := line_for(event)) and not (self.has_bar and isinstance(event, RoundEnded)):
+        is_round = isinstance(event, RoundEnded | RefitRoundEnded)
+        if (line := line_for(event)) and not (self.has_bar and is_round):
             prefix = time.strftime("%H:%M:%S ") * self.timed + "warning: " * (line[0] != "info")
             # sys.stderr is looked up each time: a progress bar swaps it to keep lines above itself.
             print(prefix + plain(line[1]), file=sys.stderr, flush=True)
@@ -53,6 +55,9 @@ class Console:
                 report = event.progress.history[-1]
                 text = describe_round(vars(report))
                 bar.update(task, completed=report.number, total=report.rounds, description=text)
+            elif isinstance(event, RefitRoundEnded):
+                rounds = event.progress.plan.hyperparameters.refit_rounds
+                bar.reset(task, completed=event.number, total=rounds, description="refitting")
 
         columns = (
             progress.BarColumn(20),
@@ -82,6 +87,8 @@ def print_metrics(metrics: Mapping[str, Any], which_rows: str) -> None:
     if metrics["rows"]:
         print(f"\nOn {plain(which_rows)}: {describe_rows(metrics)}\n")
         print_table(metric_rows(metrics))
+        if refit := describe_refit(metrics):
+            print(f"\n{refit}")
     else:
         threshold = rounded(metrics["threshold"])
         print(f"\n{why_no_metrics(metrics)} The alert threshold is {threshold}.")

@@ -140,7 +140,8 @@ def build_client_app(
     def train(message: Message, context: Context) -> Message:
         run_config, terms = accepted(message, is_update=True)
         number, weights = wire.unpack_round(message.content), wire.unpack_numbers(message.content)
-        if run_config.plan is None or not 1 <= number <= run_config.plan.hyperparameters.rounds:
+        hyper = run_config.plan.hyperparameters if run_config.plan else None
+        if hyper is None or not 1 <= number <= hyper.rounds + hyper.refit_rounds:
             raise UnreadableError(f"round {number} is not part of the request's plan")
         checks.check_weights(weights)
         sharing.warn_if_absent(terms.columns.history, terms.run)
@@ -148,7 +149,7 @@ def build_client_app(
             update = state.train(participant, terms.run, run_config, number, weights)
         else:
             update = participant.train(run_config, number, weights)
-        checks.check_update(update, run_config.plan.hyperparameters.weighting)
+        checks.check_update(update, hyper.weighting)
         if wire.has_step(message.content):
             return masked(update.terms(weights), message, f"{terms.run} round {number}")
         return reply(wire.pack_update(update), message)

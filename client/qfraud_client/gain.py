@@ -43,6 +43,8 @@ def bank_gain(participant: Participant, settings: TrainingSettings, model: Model
     """
     test, rate = participant.splits(settings)["test"], settings.fraud_rate
     groups = participant.test_cards()
+    if participant.columns().test_is_held_out:
+        model = model.without_refit()
     gain: dict[str, Any] = {
         "bank": participant.name,
         "model": model.card.plan.model,

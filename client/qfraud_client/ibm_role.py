@@ -53,8 +53,8 @@ class IbmParticipant(SeededParticipant):
         work = self.work(run_config)
         # What the ledger has for later rounds is of an earlier run.
         self._keys = {job: key for job, key in self._keys.items() if job[0] < round_number}
-        self._run_is_over = False
         last = work.plan.hyperparameters.rounds
+        self._run_is_over = round_number > last  # the server asks for no status within a refit
         if round_number in (self._choice.ibm_round or (1, (last + 1) // 2, last)):
             self._send(run_config, round_number, work.checked(weights))
         update = super().train(run_config, round_number, weights)

@@ -128,7 +128,7 @@ class ClientState:
         self._last, self._optimiser_before = checkpoint, before
         spent = participant.ledger.spent if run_config.settings.epsilon else None
         news = f"loss {update.loss:.4g}" if spent is None else f"ε spent {spent:.3g}"
-        log.info("Round %d/%d: %s", number, run_config.plan.hyperparameters.rounds, news)
+        log.info("%s: %s", run_config.plan.hyperparameters.round_name(number), news)
         return update
 
     def keep_model(

@@ -50,7 +50,7 @@ class Pool:
 def one_bank_alone(shards: Sequence[Shard], settings: TrainingSettings) -> dict[str, Any]:
     """The same model, trained by the bank with the median number of frauds."""
     median = sorted(shards, key=lambda shard: int(shard.rows.labels.sum()))[len(shards) // 2]
-    model = coordinate(_participant(median), settings).model
+    model = coordinate(_participant(median), settings).tested
     run_config, query = RunConfig(settings, model.card.plan), Scores(part="test", bins=FINE_BINS)
     sums = [_participant(shard).exact_answer(run_config, query, model.weights) for shard in shards]
     return ScoreHistogram(np.sum(sums, axis=0), settings.fraud_rate).metrics(model.card.threshold)

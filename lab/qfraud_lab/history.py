@@ -96,7 +96,7 @@ def with_plain_history(
         tables = [side for shard in group for side in (shard.rows, shard.test)]
         sides += with_history(tables, history, timeline, Signals())
     return [
-        Shard(shard.name, plain(known_before_the_test(rows, timeline, history)), plain(test))
+        Shard(shard.name, plain(known_before_the_test(rows, timeline, history)[0]), plain(test))
         for shard, rows, test in zip(shards, sides[::2], sides[1::2], strict=True)
     ]
 

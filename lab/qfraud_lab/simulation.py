@@ -56,7 +56,7 @@ class Banks:
         summary = summarise(outcome, self.test_rows, list(events.warnings), exact=True)
         if (card := outcome.model.card).plan.data_schema.is_graph:
             test = Rows.stack([shard.test for shard in self.pooled])
-            detector = Detector(outcome.model)
+            detector = Detector(outcome.tested)
             summary["whole_graph"] = detector.metrics([test], card.settings["fraud_rate"])
         return summary
 
@@ -162,7 +162,7 @@ def federate(
 def with_exact_figures(
     outcome: Outcome, participants: Sequence[Participant], settings: TrainingSettings
 ) -> Outcome:
-    run_config, weights = RunConfig(settings, outcome.model.card.plan), outcome.model.weights
+    run_config, weights = RunConfig(settings, outcome.model.card.plan), outcome.tested.weights
     test = exact_total(participants, run_config, Scores(part="test", bins=FINE_BINS), weights)
     counts = exact_total(participants, run_config, ClassCounts())
     return replace(outcome, test=ScoreHistogram(test, settings.fraud_rate), class_counts=counts)

@@ -44,7 +44,7 @@ def whole_run(
         with progress:
             outcome = simulate_with(participants, settings, events)
         summary, model = banks.summary(outcome, events), outcome.model
-        summary |= _by_card(banks, participants, training, model)
+        summary |= _by_card(banks, participants, training, outcome.tested)
         if gains:
             log.info("Training each bank's own models")
             summary["bank_gains"] = {p.name: bank_gain(p, training, model) for p in participants}

@@ -49,6 +49,7 @@ def agreed_columns(offers: dict[str, Columns]) -> Columns:
     schema = schema.with_columns(marked)
     takers = {name: offer for name, offer in offers.items() if {*kind[0]} <= {*offer.names}}
     schema = schema.changed(timeline=_common_timeline(schema.timeline, takers, unfit))
+    agreed = agreed.changed(test_is_held_out=any(o.test_is_held_out for o in offers.values()))
     return agreed.changed(leaks=leaks, data_schema=schema, test_rows_by_hash=True, history=None)
 
 

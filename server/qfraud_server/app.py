@@ -9,7 +9,7 @@ from flwr.serverapp import Grid, ServerApp
 from qfraud.core.errors import InputError
 from qfraud.federation import wire
 from qfraud.federation.coordinator import coordinate
-from qfraud.federation.events import Event, Events, Planned, RoundEnded
+from qfraud.federation.events import Event, Events, Planned, RefitRoundEnded, RoundEnded
 from qfraud.federation.progress import Outcome
 from qfraud.model_api.settings import TrainingSettings
 from qfraud_server.federation import FederationState, GridFederation
@@ -73,7 +73,9 @@ def _train(roll: RollCall, store: RunStore, settings: TrainingSettings, events: 
     roll.gather(state.present)
 
     def save(event: Event) -> None:
-        if isinstance(event, RoundEnded) or (isinstance(event, Planned) and not progress):
+        if isinstance(event, RoundEnded | RefitRoundEnded) or (
+            isinstance(event, Planned) and not progress
+        ):
             store.save(event.progress, state)
 
     federation = GridFederation(roll, store.run, state, store, store.as_stored)

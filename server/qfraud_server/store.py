@@ -18,7 +18,7 @@ from qfraud.core.failures import StorageError
 from qfraud.core.files import PRIVATE_MODE, narrow_mode
 from qfraud.federation.events import Event, Logged
 from qfraud.federation.messages import Pool
-from qfraud.federation.progress import Best, Progress, RoundReport
+from qfraud.federation.progress import Best, Progress, Refit, RoundReport
 from qfraud.model_api.model_file import MODEL_FILE_NAME
 from qfraud.model_api.plan import Plan
 from qfraud.model_api.settings import TrainingSettings
@@ -137,7 +137,14 @@ class RunStore(Journal):
         assert columns
         with self._transaction() as database:
             database.execute("DELETE FROM sums")
-            if progress.history:
+            if refit := progress.refit:
+                self._set(
+                    refit_plan=refit.plan.model_dump_json(),
+                    refit_rounds=str(refit.rounds_done),
+                    validation_scores=_to_bytes(refit.validation),
+                    test_scores=b"" if refit.test is None else _to_bytes(refit.test),
+                )
+            elif progress.history:
                 report = progress.history[-1]
                 row = report.number, time.time(), json.dumps(vars(report)), json.dumps(clients)
                 database.execute("INSERT INTO rounds VALUES (?, ?, ?, ?)", row)
@@ -167,9 +174,7 @@ class RunStore(Journal):
         reports = self._rows("SELECT report FROM rounds ORDER BY number")
         with self._errors_named():
             number, loss, rows = json.loads(facts["best"])
-            scores = (
-                _from_bytes(sums).reshape(2, -1) if (sums := facts.get("best_scores")) else None
-            )
+            scores = _histogram_sums(facts.get("best_scores"))
             if pool := Pool.model_validate_json(text) if (text := facts.get("pool")) else None:
                 self._spellings[pool.model_dump_json()] = text
             progress = Progress(
@@ -180,6 +185,7 @@ class RunStore(Journal):
                 Best(number, _from_bytes(facts["best_weights"]), loss, tuple(rows), scores),
                 [RoundReport(**json.loads(report)) for (report,) in reports],
                 pool.profile if pool else None,
+                _refit(facts) if "refit_plan" in facts else None,
             )
             columns = Columns.model_validate_json(facts["columns"])
             momenta = _from_bytes(facts["momenta"])
@@ -319,6 +325,19 @@ def _changes(stored: dict[str, Any], settings: TrainingSettings) -> str:
         for name, old, new in pairs
         if old != new and (old, new) != ([], None)
     )
+
+
+def _refit(facts: dict[str, Any]) -> Refit:
+    return Refit(
+        Plan.model_validate_json(facts["refit_plan"]),
+        _from_bytes(facts["validation_scores"]).reshape(2, -1),
+        _histogram_sums(facts["test_scores"]),
+        int(facts["refit_rounds"]),
+    )
+
+
+def _histogram_sums(data: bytes | None) -> Floats | None:
+    return _from_bytes(data).reshape(2, -1) if data else None
 
 
 def _to_bytes(weights: Floats) -> bytes:

@@ -50,13 +50,17 @@ class _Bank(Participant):
 
 
 class PlainFederation:
-    """Adds up the participants' answers itself. It gives the model that `simulate` gives.
+    """Adds up the participants' answers itself. It gives the model of `simulate --no-refit`.
 
     With `network`, the banks train that in place of the one that the plan describes.
     """
 
     def __init__(self, trial: Trial, network: MakeNetwork | None = None) -> None:
-        self.trial, self.settings = trial, TrainingSettings.pick(trial.settings)
+        # Studies tune on the validation rows, and their other learners do not train on those.
+        self.trial, self.settings = (
+            trial,
+            TrainingSettings.pick(trial.settings).changed(refit=False),
+        )
         self.participants = [_Bank(shard, network) for shard in trial.shards]
 
     def columns(self) -> Columns:

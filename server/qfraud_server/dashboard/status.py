@@ -119,6 +119,8 @@ def _words(run: Run, live: Live, clients: Sequence[ClientRow]) -> tuple[str, str
             return "Agreeing on features", f"{across}, from their summed statistics."
         case _, "testing":
             return "Testing the best round", f"{across}. Round {live.kept:,} is kept."
+        case _, "refitting":
+            return "Refitting on all rows", f"{across}, from round {live.kept:,}."
         case _:
             number = min(live.round + 1, live.rounds or 1)
             return f"Training round {number:,} of {live.rounds:,}", f"{across}."

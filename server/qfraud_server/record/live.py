@@ -14,7 +14,7 @@ from qfraud.report.results import StoredScores
 FORMAT_VERSION = 1
 RECENT_ROUNDS = 20
 
-Stage = Literal["waiting", "surveying", "training", "testing", "finished"]
+Stage = Literal["waiting", "surveying", "training", "testing", "refitting", "finished"]
 Presence = Literal["here", "silent", "lost", "left", "absent"]
 
 

@@ -18,6 +18,7 @@ from qfraud.federation.events import (
     Events,
     Logged,
     Planned,
+    RefitRoundEnded,
     Replied,
     RoundEnded,
     StatusesReported,
@@ -117,7 +118,9 @@ class Recorder:
                 self._previous.discard()
             precision = outcome.test.ranking()["average_precision"]
             tested = f", whose average precision on the test rows is {rounded(precision)}"
-            log.info("Kept round %d%s", outcome.model.card.best_round, tested * bool(precision))
+            refit = " and its refit" * (outcome.tested.before_refit is not None)
+            kept = outcome.model.card.best_round
+            log.info("Kept round %d%s%s", kept, refit, tested * bool(precision))
             if outcome.better_than_chance is False:
                 log.warning(NO_BETTER_THAN_CHANCE)
 
@@ -160,6 +163,9 @@ class Recorder:
                     self._round_ended(event, live)
                 case TrainingEnded():
                     live.stage = "testing"
+                case RefitRoundEnded():
+                    live.stage = "refitting"
+                    self._add_line(event, None)
                 case Asked(names):
                     live.stage = "surveying" if live.stage == "waiting" else live.stage
                     for name in live.clients.keys() & names:
@@ -192,7 +198,7 @@ class Recorder:
         if event.is_update and not event.problem:
             self._trained.add(event.client)
 
-    def _add_line(self, event: Logged | RoundEnded, number: int | None, **facts: Any) -> None:
+    def _add_line(self, event: Event, number: int | None, **facts: Any) -> None:
         level, message = line_for(event) or ("", "")
         entry = LogEntry(level=level, run=self._live.run, round=number, message=message, **facts)
         self._entries.append(entry)

@@ -91,7 +91,7 @@ def load_for_training(
         if by_time and rows.schema.timeline:
             times = times_of(rows, rows.schema.timeline)
             rows = replace(rows, period=(float(np.nanmin(times)), float(np.nanmin(times[held]))))
-        loaded = TrainingData(rows.take(~held), rows.take(held), how)
+        loaded = TrainingData(rows.take(~held), replace(rows.take(held), is_held_out=True), how)
     elif (test := shard(test_paths)) is not None:
         require_test_columns(rows, test.frame.columns, name := str(test_paths[0]))
         loaded = _tested_on(rows, test, name)

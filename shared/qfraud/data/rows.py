@@ -29,6 +29,7 @@ class Rows:
     leaks: tuple[str, ...] = ()  # columns that give the label away, whether or not still in frame
     # Of rows whose successors in time were held out for testing: when these begin, and those do.
     period: tuple[float, float] | None = None
+    is_held_out: bool = False  # test rows that came with the training rows, and so join the refit
 
     def __len__(self) -> int:
         return len(self.labels)

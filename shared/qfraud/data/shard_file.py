@@ -5,6 +5,7 @@ small piece of a table than on the whole, and accepts a file with no rows.
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -48,6 +49,8 @@ def _rows(rows: Rows) -> bytes:
     card: dict[str, object] = {"format_version": FORMAT_VERSION, "label": label, "time": rows.time}
     if rows.period is not None:
         card["period"] = rows.period
+    if rows.is_held_out:
+        card["held_out"] = True
     if rows.graph is not None:
         table = table.append_column(_ENTITY, pa.array(rows.frame.index, pa.int64()))
         card["graph"] = rows.graph.accounts, rows.graph.scores_transfers
@@ -83,7 +86,8 @@ def read_shard(path: Path) -> Rows | None:
         frame.index = pd.Index(entities, name=ENTITY_INDEX)
         schema = schema.changed(entity="transfer" if graph.scores_transfers else "account")
     period = tuple(card["period"]) if "period" in card else None
-    return Rows(frame, labels.astype(np.int8), time, graph, schema, period=period)
+    rows = Rows(frame, labels.astype(np.int8), time, graph, schema, period=period)
+    return replace(rows, is_held_out=card.get("held_out") is True)
 
 
 def _read_schema(path: Path) -> Schema:

@@ -1,8 +1,9 @@
-"""The course of a run: agree on a plan, train in rounds, keep the best, choose a threshold."""
+"""The course of a run: agree on a plan, train in rounds, test the best, and refit it."""
 
 import logging
 import math
 import time
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,10 +11,17 @@ import numpy as np
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import QFraudError
 from qfraud.federation.best_round import beats
-from qfraud.federation.events import Events, Planned, RoundEnded, StatusesReported, TrainingEnded
-from qfraud.federation.messages import Federation, RunConfig
+from qfraud.federation.events import (
+    Events,
+    Planned,
+    RefitRoundEnded,
+    RoundEnded,
+    StatusesReported,
+    TrainingEnded,
+)
+from qfraud.federation.messages import Federation, RunConfig, Update
 from qfraud.federation.planning import Survey, agree_on_a_plan, ask
-from qfraud.federation.progress import Best, Outcome, Progress, RoundReport
+from qfraud.federation.progress import Best, Outcome, Progress, Refit, RoundReport
 from qfraud.metrics.calibration import Calibration
 from qfraud.metrics.histogram import COARSE_BINS, FINE_BINS, NOISY_BINS, ScoreHistogram
 from qfraud.model_api.model_file import Model, ModelCard, library_versions
@@ -43,18 +51,73 @@ def coordinate(
     events.emit(Planned(progress))
     _train(federation, settings, progress, events)
     events.emit(TrainingEnded())
-    weights, spec = progress.best.weights, model_spec(settings.model)
+    progress.refit = progress.refit or _before_the_refit(federation, settings, progress)
+    _refit(federation, settings, progress, events)
+    model, test = _finished(settings, progress), progress.refit.test
+    if test is None:
+        test = _scores(federation, settings, model.card.plan, model.weights, "test").sums
+    columns, statuses = federation.columns(), federation.statuses()
+    return Outcome(
+        model,
+        progress.history,
+        progress.class_counts,
+        ScoreHistogram(test, settings.fraud_rate),
+        statuses,
+        tuple(columns.data_schema.titles_by_key().get(key, key) for key in columns.leaks),
+        ScoreHistogram(progress.refit.validation, settings.fraud_rate),
+        tested_before_refit=progress.refit.test is not None,
+    )
+
+
+def _before_the_refit(
+    federation: Federation, settings: TrainingSettings, progress: Progress
+) -> Refit:
     plan, validation = _validated(federation, settings, progress)
+    test = None
+    if plan.hyperparameters.refit_rounds and federation.columns().test_is_held_out:
+        weights = _calibrated(settings, plan, progress.best.weights, validation)[0]
+        test = _scores(federation, settings, plan, weights, "test").sums
+    return Refit(plan, validation.sums, test)
+
+
+def _refit(
+    federation: Federation, settings: TrainingSettings, progress: Progress, events: Events
+) -> None:
+    """Train on from the best round. The banks know these rounds by their numbers."""
+    refit, hyper = progress.refit, progress.plan.hyperparameters
+    assert refit
+    if not refit.rounds_done:
+        progress.weights = progress.best.weights
+    for number in range(refit.rounds_done + 1, hyper.refit_rounds + 1):
+        began = time.monotonic()
+        update = _round(federation, settings, progress, hyper.rounds + number)
+        progress.weights, refit.rounds_done = update.weights, number
+        events.emit(RefitRoundEnded(progress, number, update.clients, time.monotonic() - began))
+
+
+def _calibrated(
+    settings: TrainingSettings, plan: Plan, weights: Floats, validation: ScoreHistogram
+) -> tuple[Floats, Calibration | None]:
+    # Noise would put frauds among the lowest scores, where a few of them bend the whole fit.
+    calibration = Calibration() if settings.epsilon else Calibration.fitted(validation)
+    calibrated = model_spec(settings.model).calibrated(plan, weights, calibration)
+    return (weights, None) if calibrated is None else (calibrated, calibration)
+
+
+def _finished(settings: TrainingSettings, progress: Progress) -> Model:
+    """A refit leaves no rows to validate on, so it keeps the threshold and the calibration."""
+    assert progress.refit
+    plan = progress.refit.plan
+    validation = ScoreHistogram(progress.refit.validation, settings.fraud_rate)
     alerts = plan.hyperparameters.alert_share
     if settings.epsilon and not validation.counts[1].any():
         legitimate, frauds = progress.class_counts.sum(axis=0)
         log.warning("Noise hides the validation frauds, so there will be as many alerts as frauds")
         alerts = alerts or settings.fraud_rate or frauds / (frauds + legitimate)
     threshold = validation.best_threshold() if alerts is None else validation.threshold_for(alerts)
-    # Noise would put frauds among the lowest scores, where a few of them bend the whole fit.
-    calibration = Calibration() if settings.epsilon else Calibration.fitted(validation)
-    if (calibrated := spec.calibrated(plan, weights, calibration)) is not None:
-        weights, threshold = calibrated, calibration.moved(threshold, validation.edges)
+    best, calibration = _calibrated(settings, plan, progress.best.weights, validation)
+    if calibration:
+        threshold = calibration.moved(threshold, validation.edges)
     card = ModelCard(
         plan=plan,
         threshold=threshold,
@@ -63,12 +126,9 @@ def coordinate(
         versions=library_versions(),
         profile=progress.profile,
     )
-    test, model = _scores(federation, settings, plan, weights, "test"), Model(card, weights)
-    columns, statuses = federation.columns(), federation.statuses()
-    leaks = tuple(columns.data_schema.titles_by_key().get(key, key) for key in columns.leaks)
-    return Outcome(
-        model, progress.history, progress.class_counts, test, statuses, leaks, validation
-    )
+    if not progress.refit.rounds_done:
+        return Model(card, best)
+    return Model(card, _calibrated(settings, plan, progress.weights, validation)[0], best)
 
 
 def _validated(
@@ -104,16 +164,12 @@ def _train(
             events.emit(StatusesReported(federation.statuses()))
             took = time.monotonic() - began
             statuses_due = began + max(_STATUS_SECONDS, took / _STATUS_FRACTION)
-        update = federation.train(RunConfig(settings, plan), number, progress.weights)
+        update = _round(federation, settings, progress, number)
         report, validation, converged = RoundReport(number, rounds), None, False
         if not update.lost:
-            if not update.aggregation_weight and settings.epsilon:
+            if not update.aggregation_weight:
                 log.warning("The privacy budget is spent, so round %d was the last", number - 1)
                 return
-            if not update.aggregation_weight:
-                raise QFraudError("no client has rows to train on")
-            if not np.isfinite(update.weights).all():
-                raise QFraudError(f"round {number} gave weights that are not finite")
             latest = Best(number, update.weights)
             if not settings.epsilon:
                 validation = scores(update.weights, progress.evaluated_on, COARSE_BINS)
@@ -123,7 +179,8 @@ def _train(
                 latest = Best(number, update.weights, loss, tuple(rows), validation.sums)
                 precision = metrics["average_precision"]
                 report = RoundReport(number, rounds, update.loss, loss, precision, rows)
-            if beats(latest, progress.best, progress.history):
+            is_settling = number <= plan.hyperparameters.settling * rounds
+            if is_settling or beats(latest, progress.best, progress.history):
                 progress.best = latest
             # No bank takes a step on a gradient that is shorter than the tolerance.
             converged = tolerance > 0 and np.allclose(update.weights, progress.weights, 1e-12, 0)
@@ -133,6 +190,26 @@ def _train(
         if converged:
             log.info("The gradient is below the tolerance, so round %d is the last", number)
             return
+
+
+def _round(
+    federation: Federation, settings: TrainingSettings, progress: Progress, number: int
+) -> Update:
+    """It has no aggregation weight if it is lost, or if the privacy budget is spent."""
+    plan = progress.plan
+    update = federation.train(RunConfig(settings, plan), number, progress.weights)
+    if not update.aggregation_weight:
+        if update.lost or settings.epsilon:
+            return update
+        raise QFraudError("no client has rows to train on")
+    if not np.isfinite(update.weights).all():
+        raise QFraudError(f"round {number} gave weights that are not finite")
+    if not plan.hyperparameters.shrinkage:
+        return update
+    losses = (report.validation_loss for report in reversed(progress.history))
+    loss = next((loss for loss in losses if loss is not None), math.inf)
+    weights = model_spec(plan.model).regularised(plan, update.weights, number, loss)
+    return replace(update, weights=weights)
 
 
 def _scores(

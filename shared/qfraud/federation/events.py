@@ -55,6 +55,14 @@ class RoundEnded:
 
 
 @dataclass(frozen=True)
+class RefitRoundEnded:
+    progress: "Progress"
+    number: int  # from 1
+    clients: int
+    seconds: float
+
+
+@dataclass(frozen=True)
 class TrainingEnded:
     """The threshold and the test rows are next."""
 
@@ -85,7 +93,15 @@ class StepClosed:
 
 
 Event = (
-    Logged | Planned | RoundEnded | TrainingEnded | StatusesReported | Asked | Replied | StepClosed
+    Logged
+    | Planned
+    | RoundEnded
+    | TrainingEnded
+    | RefitRoundEnded
+    | StatusesReported
+    | Asked
+    | Replied
+    | StepClosed
 )
 Listener = Callable[[Event], None]
 

@@ -1,6 +1,6 @@
 """A network's inputs for some of a bank's rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -51,6 +51,21 @@ class _OnDemand:
             stand_ins[members] = members[::stride].repeat(stride)[: len(members)]
         chosen, stand_ins = np.unique(stand_ins, return_inverse=True)
         return self[chosen], stand_ins
+
+
+class JoinedInputs:
+    """Several, end to end, without a copy of them all."""
+
+    def __init__(self, parts: Sequence[Inputs]) -> None:
+        self._parts, self._starts = parts, np.cumsum([0, *map(len, parts)])
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def __getitem__(self, chosen: Integers) -> Floats:
+        owners = np.searchsorted(self._starts, chosen, side="right") - 1
+        found = [self._parts[n][chosen[owners == n] - self._starts[n]] for n in np.unique(owners)]
+        return np.concatenate(found)[np.argsort(np.argsort(owners, kind="stable"))]
 
 
 def inputs_of(rows: Rows, network: Network) -> Inputs:

@@ -4,7 +4,6 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import assert_never
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from qfraud.backends import make_backend
 from qfraud.backends.program import Backend
 from qfraud.core.arrays import Flags, Floats, Integers
-from qfraud.core.errors import InputError, QFraudError
+from qfraud.core.errors import QFraudError
 from qfraud.core.seeds import stream
 from qfraud.data.keys import key_numbers, keys_of
 from qfraud.data.rows import Rows
@@ -23,7 +22,6 @@ from qfraud.data.splits import (
     hold_out_independently,
     hold_out_test,
 )
-from qfraud.data.times import times
 from qfraud.data.transactions import Transactions
 from qfraud.features.history.columns import transactions_of, with_history
 from qfraud.features.history.signals import Signal, Signals, signal_of
@@ -31,14 +29,16 @@ from qfraud.features.history.spec import HistorySpec
 from qfraud.features.pipeline import derive
 from qfraud.federation.agreement import agreed_timeline, as_agreed, check_fit, offer
 from qfraud.federation.history_plan import planned_history
-from qfraud.federation.inputs import inputs_of, scores_of
 from qfraud.federation.messages import ClientStatus, RunConfig, Update
 from qfraud.federation.private_training import noisy_answer, noisy_round
-from qfraud.federation.splits import known_before_the_test, train_and_validation, warn_of_no_gap
-from qfraud.federation.trainer import Trainer
+from qfraud.federation.splits import (
+    for_the_refit,
+    known_before_the_test,
+    train_and_validation,
+    warn_of_no_gap,
+)
+from qfraud.federation.work import Work
 from qfraud.metrics.histogram import COARSE_BINS, ScoreHistogram
-from qfraud.model_api.network import Inputs, Network
-from qfraud.model_api.plan import Plan
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.model_api.spec import model_spec
 from qfraud.privacy.ledger import PrivacyLedger
@@ -72,18 +72,26 @@ class Participant:
         self.signals = Signals()
         self._resampler: Resampler | None = None
         self._rows, self._test = rows, test
-        self._agreed = offer(rows).changed(test_rows_by_hash=True)
         self._history: HistorySpec | None = None  # as a federation of one
+        self._agreed = self.columns().changed(test_rows_by_hash=True)
         self._settings: TrainingSettings | None = None
         self._splits: dict[Split, Rows] = {}
-        self._work: _Work | None = None
+        self._spare: list[Rows] = []  # that only the refit trains on
+        self._work: Work | None = None
 
     def columns(self) -> Columns:
-        return offer(self._rows).changed(history=self._history)
+        return offer(self._rows).changed(
+            history=self._history, test_is_held_out=self._test.is_held_out
+        )
 
     @property
     def has_history(self) -> bool:
         return self._agreed.history is not None
+
+    @property
+    def refits_on_its_test_rows(self) -> bool:
+        """Only in a run that takes its test metrics first."""
+        return self._test.is_held_out and self._agreed.test_is_held_out
 
     def use_history(self, history: HistorySpec) -> None:
         if history != self._history:
@@ -137,15 +145,17 @@ class Participant:
         """The bank's rows in each split, with the model's derived columns."""
         if settings != self._settings:
             derivations = model_spec(settings.model).derivations(settings)
-            self._splits, self._work, self._resampler = {}, None, None  # to make room
+            self._splits, self._spare, self._work, self._resampler = {}, [], None, None  # for room
             sides = (as_agreed(side, self._agreed, settings.category) for side in self._in_time())
-            rows, test = (derive(side, derivations) for side in sides)
+            rows, test, *late = (derive(side, derivations) for side in sides)
             if settings.epsilon and self.chose_its_test_rows:
                 whole = Rows.stack([rows, test])
                 held = _tested_privately(whole)
                 rows, test = whole.take(~held), whole.take(held)
             train, validation = train_and_validation(self.name, rows, settings)
             self._splits = {"train": train, "validation": validation, "test": test.labelled()}
+            spare = [*late, test] if self.refits_on_its_test_rows else late
+            self._spare = [for_the_refit(side, settings) for side in spare if len(side)]
             self._settings = settings
         return self._splits
 
@@ -160,22 +170,22 @@ class Participant:
         alone = Participant(self.name, rows, test, make_backend())
         alone.past, unset = self.past, {*PrivacySettings.model_fields, "start_from", "shared"}
         settings = TrainingSettings.parse(settings.model_dump(exclude=unset))
+        settings = settings.changed(refit=settings.refit and not self.refits_on_its_test_rows)
         if history := planned_history(settings, alone.columns()):
             alone.use_history(history)
         return alone, settings
 
     def _in_time(self) -> Sequence[Rows]:
-        """With their history. A row whose label would come after the test begins cannot train."""
+        """With their history. Third come the rows whose labels arrive after the test begins."""
         if (history := self._agreed.history) is None:
             return self._rows_and_test()
         timeline = self.timeline()
         rows, test = with_history(self._rows_and_test(), history, timeline, self.signals, self.past)
         if self.chose_its_test_rows:
             warn_of_no_gap(rows, timeline, history)
+        known, late = known_before_the_test(rows, timeline, history)
         # A copy, or the test rows would keep the features of all the others in memory twice.
-        return known_before_the_test(rows, timeline, history), replace(
-            test, frame=test.frame.copy()
-        )
+        return known, replace(test, frame=test.frame.copy()), late
 
     def _rows_and_test(self) -> tuple[Rows, Rows]:
         by_hash = self._agreed.test_rows_by_hash
@@ -241,7 +251,7 @@ class Participant:
 
     def train(self, run_config: RunConfig, round_number: int, weights: Floats) -> Update:
         work = self.work(run_config)
-        inputs, labels = work.inputs("train"), self._splits["train"].labels
+        inputs, labels, by_time = work.training_rows(round_number)
         settings, trainer, weights = run_config.settings, work.trainer, work.checked(weights)
         trainer.anchor(weights, settings.proximal_weight)
         if settings.epsilon:
@@ -251,69 +261,15 @@ class Participant:
         draw, purpose = self.resample(run_config), ("batches", self.name, round_number)
         rng = draw.stream(*purpose) if draw else stream(settings.seed, *purpose)
         counted = self._class_counts("train", draw)
-        return trainer.round(weights, inputs, labels, round_number, rng, work.by_time, counted)
+        return trainer.round(weights, inputs, labels, round_number, rng, by_time, counted)
 
-    def work(self, run_config: RunConfig) -> "_Work":
+    def work(self, run_config: RunConfig) -> Work:
         splits, plan = self.splits(run_config.settings), run_config.plan
         if plan is None:
             raise QFraudError("the request needs a plan, and has none")
         if self._work is None or (self._work.plan is not plan and self._work.plan != plan):
-            self._work = _Work(plan, splits, self.backend)
+            self._work = Work(plan, splits, self._spare, self.backend)
         return self._work
-
-
-class _Work:
-    """What a participant keeps for as long as the plan stays the same."""
-
-    def __init__(self, plan: Plan, splits: dict[Split, Rows], backend: Backend) -> None:
-        self.plan = plan
-        self.network = model_spec(plan.model).network(plan, backend)
-        self._splits, self._noiseless = splits, backend.choice.noise_in == "training"
-        self._inputs: dict[Split, Inputs] = {}
-        self._tested: tuple[Floats, Floats] | None = None  # weights, and the test rows' scores
-
-    @cached_property
-    def trainer(self) -> Trainer:
-        return Trainer(self.network)
-
-    @cached_property
-    def evaluator(self) -> Network:
-        """The network that scores validation and test rows."""
-        if self._noiseless:
-            return model_spec(self.plan.model).network(self.plan, make_backend())
-        return self.network.for_evaluation()
-
-    @cached_property
-    def by_time(self) -> Integers | None:
-        """The training rows from the earliest, if later ones are to be drawn more often."""
-        rows = self._splits["train"]
-        if not self.plan.hyperparameters.recency or rows.time not in rows.frame:
-            return None
-        try:
-            moments = times(rows.frame[rows.time])
-        except InputError as error:  # such as a small bank's few, ambiguous dates
-            log.warning("Later rows are not drawn more often: %s", error)
-            return None
-        return np.argsort(np.nan_to_num(moments, nan=-np.inf), kind="stable")
-
-    def inputs(self, split: Split) -> Inputs:
-        if split not in self._inputs:
-            self._inputs[split] = inputs_of(self._splits[split], self.network)
-        return self._inputs[split]
-
-    def scores(self, split: Split, weights: Floats, *, rough: bool) -> Floats:
-        """Test scores are never `rough`. They are kept, since a simulation counts them twice."""
-        if split != "test":
-            return scores_of(self.inputs(split), self.evaluator, weights, rough=rough)
-        if self._tested is None or not np.array_equal(self._tested[0], weights):
-            scores = scores_of(self.inputs(split), self.evaluator, weights, rough=False)
-            self._tested = weights.copy(), scores
-        return self._tested[1]
-
-    def checked(self, weights: Floats | None) -> Floats:
-        if _given(weights).shape != (self.network.blocks.size,):
-            raise QFraudError("the request's weights do not fit its plan")
-        return _given(weights)
 
 
 def _tested_privately(rows: Rows) -> Flags:

@@ -30,6 +30,7 @@ _RATE_FACTOR = 0.3  # of the preset's learning rate, so that a start model is ad
 # Every bank adds the same noise whatever its rows, so the plain mean of their steps is the step
 # on all rows. Weighting by rows would also give their number away.
 _PRIVATE = {"weighting": "equal", "fraud_weight": None, "cosine_decay": True}
+_NOT_IN_THE_BUDGET = {"refit_fraction": 0.0, "hard_fraction": 0.0, "shrinkage": 0.0}
 _PRIVATE_STEPS = {"rounds": 60, "local_steps": 1, "sampling_rate": 0.1, "clip_norm": 1.0}
 
 Survey = Callable[[TrainingSettings], Profile | None]  # `pooled_profile`, with the banks' checks
@@ -85,10 +86,12 @@ def agree_on_a_plan(
     classes = 2 if settings.needs_labels or counts[0, 1] else 1
     evaluated_on = _split_to_evaluate_on(counts[:, :classes])
     if start is not None:
-        plan, weights = _plan_after(start.card.plan, settings, counts[0], columns), start.weights
+        plan = _plan_after(start.card.plan, settings, counts[0], columns)
+        # Its refit may have trained on the rows that now validate and test.
+        weights = start.without_refit().weights
     else:
         statistics = federated_statistics(federation, settings, counts[0])
-        plan = _private_if_asked(spec.plan(settings, statistics), settings, counts[0])
+        plan = _as_asked(spec.plan(settings, statistics), settings, counts[0])
         weights = spec.initial_weights(plan, statistics, stream(settings.seed, "start"))
     _describe_features(plan, columns, settings)
     return Progress(plan, counts, evaluated_on, weights, Best(0, weights), [], profile)
@@ -154,11 +157,14 @@ def _split_to_evaluate_on(counts: Floats) -> Split:
     return "train"
 
 
-def _private_if_asked(plan: Plan, settings: TrainingSettings, counts: Floats) -> Plan:
+def _as_asked(plan: Plan, settings: TrainingSettings, counts: Floats) -> Plan:
+    """With a refit and with differential privacy, or without."""
+    if not settings.refit:
+        plan = plan.changed(hyperparameters=plan.hyperparameters.changed(refit_fraction=0.0))
     if not settings.epsilon:
         return plan
     recipe = model_spec(plan.model).privacy_recipe(plan.preset)
-    changes = {**_PRIVATE, **_PRIVATE_STEPS, **recipe.hyperparameters}
+    changes = {**_PRIVATE, **_PRIVATE_STEPS, **recipe.hyperparameters, **_NOT_IN_THE_BUDGET}
     if plan.hyperparameters.fraud_weight is not None:
         weight = legitimate_weight(counts[0], counts[1], settings.fraud_rate)
         changes["logit_offset"] = -math.log(weight)
@@ -199,7 +205,7 @@ def _plan_after(before: Plan, settings: TrainingSettings, counts: Floats, column
     else:
         schema = schema.changed(timeline=None).only(titles)
     plan = before.changed(hyperparameters=chosen.overridden_by(settings), data_schema=schema)
-    return _private_if_asked(plan, settings, counts)
+    return _as_asked(plan, settings, counts)
 
 
 def _check_fits(plan: Plan, settings: TrainingSettings) -> None:

@@ -41,6 +41,16 @@ class Best:
 
 
 @dataclass
+class Refit:
+    """The scores that were taken before their rows began to train, and how far that has come."""
+
+    plan: Plan  # the variant that they are of
+    validation: Floats  # the sums of a `ScoreHistogram`
+    test: Floats | None  # None if no test row trains, so that they can test the final weights
+    rounds_done: int = 0
+
+
+@dataclass
 class Progress:
     """All that a run needs to go on from the end of a round."""
 
@@ -51,6 +61,7 @@ class Progress:
     best: Best
     history: list[RoundReport]
     profile: Profile | None = None
+    refit: Refit | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +73,12 @@ class Outcome:
     clients: list[ClientStatus]
     leaks: tuple[str, ...] = ()  # the columns that were left out for giving the label away
     validation: ScoreHistogram | None = None
+    tested_before_refit: bool = False
+
+    @property
+    def tested(self) -> Model:
+        """The model that the `test` scores are of."""
+        return self.model.without_refit() if self.tested_before_refit else self.model
 
     @property
     def better_than_chance(self) -> bool | None:

@@ -40,12 +40,15 @@ def gap_before_the_test(rows: Rows, timeline: Timeline, history: HistorySpec) ->
     return 0
 
 
-def known_before_the_test(rows: Rows, timeline: Timeline, history: HistorySpec) -> Rows:
-    """Those whose labels would be known when the held-out test rows begin."""
+def known_before_the_test(
+    rows: Rows, timeline: Timeline, history: HistorySpec
+) -> tuple[Rows, Rows]:
+    """Those whose labels would be known when the held-out test rows begin, and the others."""
     delay = gap_before_the_test(rows, timeline, history)
     if rows.period is None or delay is None or not (delay or timeline.label_time):
-        return rows
-    return rows.take(~(Transactions.of(rows, timeline).known_at(delay) > rows.period[1]))
+        return rows, rows.take(np.arange(0))
+    is_late = Transactions.of(rows, timeline).known_at(delay) > rows.period[1]
+    return rows.take(~is_late), rows.take(is_late)
 
 
 def warn_of_no_gap(rows: Rows, timeline: Timeline, history: HistorySpec) -> None:
@@ -83,3 +86,11 @@ def train_and_validation(name: str, rows: Rows, settings: TrainingSettings) -> t
     held = held & (rows.labels >= 0)
     train = rows.take(~held)
     return replace(train, labels=np.maximum(train.labels, 0)), rows.take(held)
+
+
+def for_the_refit(rows: Rows, settings: TrainingSettings) -> Rows:
+    """Rows that have neither trained nor validated, with the labels that they train with."""
+    if settings.needs_labels:
+        return rows.labelled()
+    is_fraud = (rows.labels == 1) & (settings.learning != "unsupervised")
+    return replace(rows, labels=is_fraud.astype(np.int8))

@@ -10,6 +10,7 @@ from qfraud.core.arrays import Floats, Integers
 from qfraud.core.errors import QFraudError
 from qfraud.core.jit import kernel
 from qfraud.federation.messages import Update
+from qfraud.federation.sampling import HARD_ROWS, HardRows, RowPool, with_hard_rows
 from qfraud.model_api.network import Inputs, Network
 
 _BOTH_CLASSES = 0.8
@@ -28,9 +29,11 @@ class Trainer:
         self._decays = self._hyper.weight_decay * decays
         # The steps taken, then the running means of the gradient and of its square.
         # With `stall_decay`, then the running mean of the rounds' losses, and the stalls so far.
-        size = 1 + 2 * network.blocks.size
-        self.state = np.zeros(size + 2 * self._hyper.stall_decay)
-        self._adam, self._stalls = self.state[:size], self.state[size:]
+        # With a `hard_fraction`, then the hard rows.
+        ends = np.cumsum([1 + 2 * network.blocks.size, 2 * self._hyper.stall_decay])
+        self.state = np.zeros(ends[-1] + HARD_ROWS * bool(self._hyper.hard_fraction))
+        self._adam, self._stalls, hard = np.split(self.state, ends)
+        self._hard = HardRows(hard)
 
     def step(
         self,
@@ -61,10 +64,8 @@ class Trainer:
 
     def rate(self, number: int) -> float:
         """The learning rate in round `number`."""
-        hyper, rate = self._hyper, self._hyper.learning_rate * self._hyper.rate_factor
-        if hyper.cosine_decay:
-            rate *= 0.5 + 0.5 * math.cos(math.pi * (number - 1) / hyper.rounds)
-        return rate / math.sqrt(1 + self._stalls[1]) if hyper.stall_decay else rate
+        rate = self._hyper.rate(number)
+        return rate / math.sqrt(1 + self._stalls[1]) if self._hyper.stall_decay else rate
 
     def round(
         self,
@@ -93,12 +94,20 @@ class Trainer:
         batch_labels, row_weights = self._batch_make_up(len(legitimate), len(frauds))
         fraud_places = int(batch_labels.sum())
         steps = hyper.local_steps or math.ceil(rows / hyper.batch_size)
-        of_legitimate = _draw(legitimate, (steps, hyper.batch_size - fraud_places), recency, rng)
-        batches = np.hstack([of_legitimate, _draw(frauds, (steps, fraud_places), recency, rng)])
+        pool, places = RowPool(legitimate, recency), hyper.batch_size - fraud_places
+        drawn, row_weights = pool.draw((steps, places), rng), np.tile(row_weights, (steps, 1))
+        if hyper.hard_fraction and places:
+            hard = self._hard.search(
+                pool, number, drawn.size, lambda rows: self.network.scores(weights, inputs[rows])
+            )
+            chances = pool.chances(len(labels))
+            drawn, importance = with_hard_rows(drawn, chances, *hard, hyper.hard_fraction, rng)
+            row_weights[:, :places] *= importance
+        batches = np.hstack([drawn, RowPool(frauds, recency).draw((steps, fraud_places), rng)])
         weights, loss, rate = weights.copy(), 0.0, self.rate(number)
         self.network.begin_round()
-        for batch in batches:
-            loss += self.step(weights, inputs[batch], batch_labels, row_weights, rate, rng)
+        for batch, of_rows in zip(batches, row_weights, strict=True):
+            loss += self.step(weights, inputs[batch], batch_labels, of_rows, rate, rng)
         if hyper.stall_decay:
             self._note_stall(loss / steps)
         classes = (len(legitimate), len(frauds)) if counted is None else counted.tolist()
@@ -139,16 +148,6 @@ class Trainer:
             row_weights[labels == 0] = legitimate / (size - fraud_places)
             row_weights[labels == 1] = hyper.fraud_weight * frauds / fraud_places
         return labels, row_weights / row_weights.sum()
-
-
-def _draw(
-    rows: Integers, shape: tuple[int, int], recency: float, rng: np.random.Generator
-) -> Integers:
-    """The chances rise exponentially, by a factor of e^recency from the first row to the last."""
-    if not recency:
-        return rng.choice(rows, shape)
-    places = np.log1p(rng.random(shape) * math.expm1(recency)) / recency * len(rows)
-    return rows[np.minimum(places.astype(np.intp), len(rows) - 1)]
 
 
 @kernel

@@ -66,6 +66,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     batch_size: int | None = None
     learning_rate: float | None = None
     validation_share: float = 0.2
+    refit: bool = True
     fraud_rate: float | None = None
     alert_share: float | None = None
     start_from: str | Path | Detector | None = None

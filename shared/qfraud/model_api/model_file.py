@@ -28,6 +28,7 @@ from qfraud.statistics.profile import Profile
 MODEL_FILE_NAME = "model.qfraud"
 FORMAT_VERSION = 2
 _CARD_KEY, _CHECKSUM_KEY = "qfraud", "checksum"
+_BEFORE_REFIT = ":before_refit"  # a tensor beside those of the blocks
 _LENGTH_BYTES = 8  # a safetensors file begins with the length of its header
 _LIBRARIES = {
     *("qfraud", "flwr", "numpy", "numba", "pandas", "pyarrow"),
@@ -49,6 +50,10 @@ class ModelCard(Options):
 class Model:
     card: ModelCard
     weights: Floats
+    before_refit: Floats | None = None  # the weights that have seen no validation or test row
+
+    def without_refit(self) -> "Model":
+        return self if self.before_refit is None else Model(self.card, self.before_refit)
 
     def changed(self, **fields: Any) -> Self:
         """With other fields on its card."""
@@ -56,6 +61,8 @@ class Model:
 
     def to_bytes(self) -> bytes:
         blocks = model_spec(self.card.plan.model).blocks(self.card.plan).split(self.weights)
+        if self.before_refit is not None:
+            blocks[_BEFORE_REFIT] = self.before_refit
         return model_file_bytes(json.loads(self.card.model_dump_json()), blocks)
 
     def save(self, path: Path) -> None:
@@ -97,9 +104,11 @@ def parse_model(content: bytes, source: Path | str) -> Model:
             raise InputError(f"the model file {source} is damaged: its checksum does not match")
         card = _read_card(source, fields)
     blocks = model_spec(card.plan.model).blocks(card.plan)
-    if {name: array.shape for name, array in arrays.items()} != blocks.shapes:
+    shapes = blocks.shapes | ({_BEFORE_REFIT: (blocks.size,)} if _BEFORE_REFIT in arrays else {})
+    if {name: array.shape for name, array in arrays.items()} != shapes:
         raise InputError(f"the model file {source} is damaged: its weights do not fit its card")
-    return Model(card, blocks.join(arrays).astype(np.float64))
+    arrays = {name: array.astype(np.float64) for name, array in arrays.items()}
+    return Model(card, blocks.join(arrays), arrays.get(_BEFORE_REFIT))
 
 
 def _checksum(fields: Mapping[str, Any], arrays: Mapping[str, Floats]) -> str:

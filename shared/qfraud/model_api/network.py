@@ -79,7 +79,7 @@ class Network(ABC):
         """`row_weights @ (each row's loss)`, and its gradient, which has the shape of `weights`.
 
         A label is 1.0 for fraud, or 0.0. The row weights add up to 1, and are equal unless the
-        hyperparameters have a `fraud_weight`.
+        hyperparameters have a `fraud_weight`. With a `hard_fraction`, they do so on average.
         """
 
     @abstractmethod

@@ -1,5 +1,6 @@
 """A plan: everything about a model but its weights."""
 
+import math
 from typing import Any, Literal, Self
 
 from pydantic import Field, SerializeAsAny, model_validator
@@ -9,6 +10,8 @@ from qfraud.features.derivations import PipelineSpec
 from qfraud.model_api.format_1 import upgraded_plan
 from qfraud.model_api.registry import load_model
 from qfraud.model_api.settings import MAX_QUBITS, Preset, Weighting
+
+_REFIT_RATE = 0.7
 
 
 class Architecture(Options):
@@ -44,6 +47,10 @@ class Hyperparameters(Options):
         stall_decay: Divide the learning rate by the root of 1 + the rounds that stalled.
         tolerance: A shorter gradient ends the training.
         recency: The log of how much likelier the latest row is drawn than the first.
+        hard_fraction: Of the legitimate draws, the part that goes to rows with high scores.
+        shrinkage: The strength of the spec's `regularised`.
+        settling: The fraction of the rounds that pass before one can be kept as the best.
+        refit_fraction: Of `rounds`, how many more follow on all rows, at the end of a run.
         fraud_odds: Among all banks' training rows; the `weighting` "classes" needs it.
         sampling_rate, clip_norm: With epsilon, a row's chance to be in a step, and its bound.
         alert_share: If given, it sets the threshold in place of the best F1.
@@ -65,11 +72,34 @@ class Hyperparameters(Options):
     weight_decay: float = Field(0.0, ge=0)
     adam_epsilon: float = Field(1e-8, gt=0)
     recency: float = Field(0.0, ge=0, le=20)
+    hard_fraction: float = Field(0.0, ge=0, lt=1)
+    shrinkage: float = Field(0.0, ge=0)
+    settling: float = Field(0.0, ge=0, le=1)
+    refit_fraction: float = Field(0.0, ge=0, le=1)
     weighting: Weighting = "rows"
     fraud_odds: float = Field(1.0, gt=0)
     sampling_rate: float | None = Field(None, gt=0, le=1)
     clip_norm: float | None = Field(None, gt=0)
     alert_share: float | None = Field(None, gt=0, lt=1)
+
+    @property
+    def refit_rounds(self) -> int:
+        """They are numbered on from `rounds`."""
+        return math.ceil(self.refit_fraction * self.rounds)
+
+    def round_name(self, number: int) -> str:
+        if number > self.rounds:
+            return f"Refit {number - self.rounds}/{self.refit_rounds}"
+        return f"Round {number}/{self.rounds}"
+
+    def rate(self, number: int) -> float:
+        """The learning rate in round `number`, from 1. The refit starts again, a little lower."""
+        rate, done, rounds = self.learning_rate * self.rate_factor, number - 1, self.rounds
+        if number > rounds:
+            rate, done, rounds = rate * _REFIT_RATE, done - rounds, self.refit_rounds or 1
+        if self.cosine_decay:
+            rate *= 0.5 + 0.5 * math.cos(math.pi * done / rounds)
+        return rate
 
 
 class Plan(PipelineSpec):

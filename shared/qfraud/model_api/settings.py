@@ -39,6 +39,9 @@ class CommonSettings(HistorySettings, SamplingSettings):
     validation_share: float = Field(
         0.2, gt=0, le=0.5, description="fraction of a client's rows that picks round and threshold"
     )
+    refit: bool = Field(
+        True, description="at the end, train on with the validation and the held-out test rows"
+    )
     learning: Learning | None = Field(
         None, description="learn from labels and anomalies, from labels alone, or without labels"
     )

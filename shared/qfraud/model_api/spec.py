@@ -101,6 +101,13 @@ class ModelSpec(ABC):
         """For a run that trains a model of `plan` further, on `counts` rows of each class."""
         return plan.hyperparameters
 
+    def regularised(self, plan: Plan, weights: Floats, number: int, loss: float) -> Floats:
+        """The server's step after round `number`, if the hyperparameters have a `shrinkage`.
+
+        `loss` is the latest on the validation rows, and infinite until there is one.
+        """
+        return weights
+
     def privacy_recipe(self, preset: Preset) -> PrivacyRecipe:
         """Unless it changes them, a private run has 60 rounds of one step, and no calibration."""
         return PrivacyRecipe()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from qfraud.federation.events import Event, Logged, RoundEnded
+from qfraud.federation.events import Event, Logged, RefitRoundEnded, RoundEnded
 
 METRIC_NAMES = {
     "average_precision": "Average precision",
@@ -96,6 +96,19 @@ def describe_round(report: Mapping[str, Any]) -> str:
     return f"validation loss {loss:.4g}, average precision {precision}"
 
 
+def describe_refit(summary: Mapping[str, Any]) -> str:
+    """Which model the metrics are of. Empty for a run with no refit."""
+    if not (rounds := summary.get("refit_rounds")):
+        return ""
+    kept, more = f"round {summary['best_round']}", counted(rounds, "more round")
+    if summary["tested_before_refit"]:
+        return (
+            f"The metrics are those of {kept}. The saved model has then trained for {more} on all "
+            "rows, these among them."
+        )
+    return f"The metrics are those of the saved model: {kept}, and {more} with the validation rows."
+
+
 def describe_setting(value: object) -> str:
     if value in (None, []):
         return "default"
@@ -110,7 +123,15 @@ def line_for(event: Event) -> tuple[str, str] | None:
         return event.level, event.message
     if isinstance(event, RoundEnded):
         report = event.progress.history[-1]
-        cost = f"{counted(event.clients, 'client')}, {duration(event.seconds)}"
+        cost = _cost(event)
         line = f"Round {report.number}/{report.rounds}: {describe_round(vars(report))} ({cost})"
         return "info", line
+    if isinstance(event, RefitRoundEnded):
+        hyper = event.progress.plan.hyperparameters
+        name = hyper.round_name(hyper.rounds + event.number)
+        return "info", f"{name} ({_cost(event)})"
     return None
+
+
+def _cost(event: RoundEnded | RefitRoundEnded) -> str:
+    return f"{counted(event.clients, 'client')}, {duration(event.seconds)}"

@@ -20,6 +20,7 @@ from qfraud.report.labels import (
     NOISY_NOTE,
     RESAMPLED_NOTE,
     counted,
+    describe_refit,
     describe_rows,
     describe_setting,
     describe_whole_graph,
@@ -40,13 +41,13 @@ def report_page(results: Results) -> bytes:
     card, summary = results.card, results.summary
     title = f"{model_spec(card.plan.model).title}, {card.plan.preset} preset"
     lead = (
-        f"Trained across {counted(summary['clients'], 'client')}. The model is that of round "
-        f"{card.best_round} of {summary['rounds']}. "
+        f"Trained across {counted(summary['clients'], 'client')}. Round {card.best_round} of "
+        f"{summary['rounds']} was the best. "
     )
     if summary["rows"]:
         lead += (
             f"The metrics are for {summary['test_rows']}: {describe_rows(summary)}. "
-            "No test row had a say in the round or the threshold."
+            f"No test row had a say in the round or the threshold. {describe_refit(summary)}"
         )
     return html_page(title, list(_sections(results)), lead)
 

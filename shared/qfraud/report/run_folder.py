@@ -53,6 +53,8 @@ def summarise(
         "clients": len(outcome.clients),
         "rounds": len(outcome.history),
         "best_round": card.best_round,
+        "refit_rounds": card.plan.hyperparameters.refit_rounds,
+        "tested_before_refit": outcome.tested_before_refit,
         "privacy": privacy_in_force(
             settings, card.settings.get("shared", ()), clients or len(outcome.clients), spent
         ),

@@ -50,9 +50,7 @@ class Candidate:
     whole: bool = False  # every cell is a whole number
 
     def _mean_and_deviation(self, legitimate_only: bool = False) -> tuple[float, float]:
-        count, total, squares = self.moments[:, : 1 if legitimate_only else 2].sum(axis=1)
-        mean = total / max(count, 1e-300)
-        return mean, math.sqrt(max(squares / max(count, 1e-300) - mean**2, 0))
+        return _mean_and_deviation(self.moments[:, : 1 if legitimate_only else 2].sum(axis=1))
 
     @property
     def varies(self) -> bool:
@@ -80,6 +78,10 @@ class Candidate:
         label_spread = math.sqrt(self.class_rows.prod() / self.class_rows.sum())
         spread = deviation * math.sqrt(counts.sum()) * label_spread
         return float((totals[1] - counts[1] * mean) / spread) if self.varies and spread else 0.0
+
+    def class_spread(self, label: int) -> tuple[float, float]:
+        """The mean and the deviation of one class's filled cells."""
+        return _mean_and_deviation(self.moments[:, label])
 
     def unscaled(self) -> Feature:
         return self.feature.changed(centre=0.0, scale=1.0)
@@ -311,6 +313,12 @@ class FederatedStatistics:
                 self._categories.append(category)
             else:
                 self._left_out[name] = "each of its values is so rare that it would show its rows"
+
+
+def _mean_and_deviation(moments: Floats) -> tuple[float, float]:
+    count, total, squares = moments
+    mean = total / max(count, 1e-300)
+    return mean, math.sqrt(max(squares / max(count, 1e-300) - mean**2, 0))
 
 
 def _has_long_tail(quantiles: Floats) -> bool:

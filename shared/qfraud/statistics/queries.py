@@ -134,6 +134,7 @@ class Columns(Options):
     # Set by the server. The stored columns of a run that 0.1.0 began lack it, and its banks go on
     # with the test rows that 0.1.0 drew.
     test_rows_by_hash: bool = False
+    test_is_held_out: bool = False  # as in `Rows`; among the agreed columns, at any bank
     history: HistorySpec | None = None  # set by the server: what each bank is to derive
 
     @property

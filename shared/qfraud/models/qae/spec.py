@@ -34,6 +34,7 @@ _DEFAULT = Hyperparameters(
     batch_size=256,
     learning_rate=0.004,
     cosine_decay=True,
+    refit_fraction=0.2,
     fraud_fraction=0,
     loss="mean_score_legitimate",
 )

@@ -1,43 +1,96 @@
-"""The features and knots of QFNN-FFD's front end. What they can cost depends on the frauds."""
+"""The features and knots of QFNN-FFD's front end."""
 
-from itertools import pairwise
+from itertools import compress, pairwise
+from statistics import NormalDist
 
 import numpy as np
 
 from qfraud.core.arrays import Floats
+from qfraud.data.names import HISTORY, log_left_out
 from qfraud.features.feature import Feature
 from qfraud.statistics.coarse import coarse
 from qfraud.statistics.federated import Candidate, Category, FederatedStatistics
 from qfraud.statistics.quantiles import at_level
+from qfraud.statistics.screening import screened, z_score
 
-_STANDARD_KNOTS = (-12.0, -6.0, -3.0, -1.5, 0.0, 1.5, 3.0, 6.0, 12.0)
+_PRIVATE_KNOTS = (-6.0, -2.0, 0.0, 2.0, 6.0)  # in standard deviations
 _LOG_STEP, _MOST_LOG_STEPS = 0.35, 24
-_FINE_LEVELS, _FREQUENCY_KNOTS = 128, 7
+_LEVELS, _FREQUENCY_KNOTS, _VALUES_FOR_A_FREQUENCY = 128, 7, 20
+_FEWEST_KNOTS, _KNOTS_FOR_ONE_FRAUD = 5, 1.2  # which grow with the cube root of the frauds
+_FRAUD_SEGMENTS = 5
+_Z_OF_A_HIDDEN_CATEGORY = 3.0
 
 
-def coarse_features(statistics: FederatedStatistics) -> list[Feature]:
-    """Few frauds can only pay for a few knots, most of them in the tails."""
+def private_features(statistics: FederatedStatistics) -> list[Feature]:
+    """Under differential privacy, each weight and each statistic costs noise."""
     features = [
-        c.standardised().changed(knots=_STANDARD_KNOTS) for c in statistics.numbers(logs=True)
+        c.standardised().changed(knots=_PRIVATE_KNOTS) for c in statistics.numbers(logs=True)
     ]
     for category in statistics.categories():
-        features += [category.levels(), category.frequency().changed(knots=_STANDARD_KNOTS)]
+        features += [category.levels(), category.frequency().changed(knots=_PRIVATE_KNOTS)]
     return features
 
 
-def fine_features(statistics: FederatedStatistics) -> list[Feature]:
-    """Many frauds can pay for a knot at every quantile, and for categories that may be none."""
-    features = [_fine_number(candidate) for candidate in statistics.numbers(logs=True)]
-    for category in statistics.categories() + statistics.hidden_categories():
+def front_end_features(statistics: FederatedStatistics) -> list[Feature]:
+    """The more frauds there are, the more columns and knots they can pay for."""
+    numbers, categories = _worth_their_weights(statistics)
+    features = [_with_knots(candidate, statistics.frauds) for candidate in numbers]
+    hidden = (c for c in statistics.hidden_categories() if z_score(c) > _Z_OF_A_HIDDEN_CATEGORY)
+    for category in (*categories, *hidden):
         rows = category.rows
-        levels = category.levels(_FINE_LEVELS).changed(sparse=bool(rows.max() > rows.sum() / 2))
-        features.append(levels)
-        if np.count_nonzero(rows) > _FREQUENCY_KNOTS:
-            features.append(_fine_frequency(category))
+        features.append(category.levels(_LEVELS).changed(sparse=bool(rows.max() > rows.sum() / 2)))
+        if np.count_nonzero(rows) > _VALUES_FOR_A_FREQUENCY:
+            features.append(_frequency(category))
     return features
 
 
-def _fine_number(candidate: Candidate) -> Feature:
+def _worth_their_weights(statistics: FederatedStatistics) -> tuple[list[Candidate], list[Category]]:
+    numbers, categories = statistics.numbers(logs=True), statistics.categories()
+    kept = screened([*numbers, *categories], statistics.frauds)
+    names = [c.feature.column for c in numbers] + [c.column for c in categories]
+    dropped = (n for n, k in zip(names, kept, strict=True) if not (k or n.startswith(HISTORY)))
+    why = "there are many columns for so few frauds, and these show no sign of fraud"
+    log_left_out(dict.fromkeys(dropped, why), statistics.schema.titles_by_key())
+    return [*compress(numbers, kept)], [*compress(categories, kept[len(numbers) :])]
+
+
+def _with_knots(candidate: Candidate, frauds: float) -> Feature:
+    feature = _at_quantiles(candidate)
+    most = max(_FEWEST_KNOTS, int(_KNOTS_FOR_ONE_FRAUD * frauds ** (1 / 3)))
+    knots = np.array(feature.knots)
+    if len(knots) > most:
+        knots = np.union1d(knots[np.linspace(0, len(knots) - 1, most).round().astype(int)], [0.0])
+    return feature.changed(knots=tuple(_split_among_frauds(knots, feature, candidate).tolist()))
+
+
+def _split_among_frauds(knots: Floats, feature: Feature, candidate: Candidate) -> Floats:
+    """Cut the segments in which many frauds lie into equal parts.
+
+    A knot at a quantile of the frauds would be some fraud's cell. This goes by a normal
+    distribution with their mean and deviation, and shows only a number of parts.
+    """
+    mean, deviation = candidate.class_spread(1)
+    if not deviation:
+        return knots
+    cells = knots + feature.centre
+    if feature.log_unit:
+        cells = np.sinh(cells) * feature.log_unit
+    shares = np.diff([*map(NormalDist(mean, deviation).cdf, candidate.feature.scaled(cells))])
+    parts = np.maximum(np.rint(shares * _FRAUD_SEGMENTS), 1)
+    if candidate.whole:
+        parts = np.minimum(parts, np.maximum(np.diff(cells).round(), 1))
+    return _in_parts(knots, parts)
+
+
+def _in_parts(ends: Floats, parts: Floats) -> Floats:
+    stretches = (
+        np.linspace(low, high, int(count), endpoint=False)
+        for (low, high), count in zip(pairwise(ends), parts, strict=True)
+    )
+    return np.unique(np.concatenate([*stretches, ends[-1:]]))
+
+
+def _at_quantiles(candidate: Candidate) -> Feature:
     """Centred on the median, where most cells of a sparse column lie and so cost no work."""
     feature, cells = candidate.unscaled(), candidate.quantiles
     if feature.log_unit is None:
@@ -72,14 +125,10 @@ def _with_tails(quantiles: Floats, reaches: tuple[float, ...]) -> Floats:
 
 def _filled_in(logs: Floats) -> Floats:
     step = max(_LOG_STEP, (logs[-1] - logs[0]) / _MOST_LOG_STEPS)
-    stretches = (
-        np.linspace(low, high, max(1, round((high - low) / step)), endpoint=False)
-        for low, high in pairwise(logs)
-    )
-    return np.concatenate([*stretches, logs[-1:]])
+    return _in_parts(logs, np.maximum(np.rint(np.diff(logs) / step), 1))
 
 
-def _fine_frequency(category: Category) -> Feature:
+def _frequency(category: Category) -> Feature:
     """With knots at the quantiles of the rows' frequencies."""
     feature, rows = category.frequency(), category.rows
     values = np.zeros(len(rows))

@@ -15,9 +15,8 @@ from qfraud.model_api.plan import Plan
 from qfraud.models.qfnn.architecture import QfnnArchitecture
 from qfraud.models.qfnn.piecewise_linear import PiecewiseLinear
 
-HIDDEN_DROPOUT = 0.3
 _MULTIPLIERS = {"circuit": 10.0, "readout": 10.0, "readout_bias": 10.0}
-_HIDDEN_MULTIPLIERS = {"circuit": 3.0, "readout": 3.0, "readout_bias": 3.0, "mix": 0.5}
+_HIDDEN_MULTIPLIERS = {"circuit": 3.0, "readout": 3.0, "readout_bias": 3.0}
 _OFFSETS = np.linspace(-6, 6, 49)
 _SCORING_ROWS = 2048
 
@@ -109,9 +108,9 @@ class HybridQfnnNetwork(CircuitNetwork):
         block, grads = self.blocks.split(weights), {}
         angles = sums = self._encoding.apply(block["ramps"], inputs) + block["ramp_bias"]
         if self._has_hidden_layer:
-            kept = rng.random(sums.shape, np.float32) >= HIDDEN_DROPOUT
-            below = self._architecture.hidden_slope
-            slopes = (below + (1 - below) * (sums > 0)) * (kept / (1 - HIDDEN_DROPOUT))
+            below, dropout = self._architecture.hidden_slope, self._architecture.dropout
+            kept = rng.random(sums.shape, np.float32) >= dropout
+            slopes = (below + (1 - below) * (sums > 0)) * (kept / (1 - dropout))
             hidden = sums * slopes
             angles = hidden @ block["mix"] + block["mix_bias"]
         values, pullback = self.program.differentiate(block["circuit"], angles, wrt_inputs=True)
@@ -157,6 +156,7 @@ class HybridQfnnNetwork(CircuitNetwork):
     def multipliers(self) -> tuple[Floats, Floats]:
         rates, decays = super().multipliers()
         multipliers = _HIDDEN_MULTIPLIERS if self._has_hidden_layer else _MULTIPLIERS
+        multipliers = multipliers | {"mix": self._architecture.mix_rate}
         if self.plan.hyperparameters.clip_norm:
             multipliers = {}  # noise would spin the circuit
         for name, block in self.blocks.split(rates).items():

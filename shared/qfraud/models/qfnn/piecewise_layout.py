@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
 from qfraud.features.feature import Feature
 
 NO_PARENT, PINNED = -1, -2
+_SEGMENTS_AT_FULL_RATE = 4
 
 
 class PiecewiseLayout:
@@ -49,3 +51,7 @@ class PiecewiseLayout:
         self.order = np.argsort(depths, kind="stable")  # parents before their children
         self.is_ramp = self.parents >= 0  # whether the slot ends a segment
         self.has_base = np.array(has_base)  # whether the value has a weight besides the segments'
+        # Multipliers of the learning rate, lower where a step moves many of a feature's segments.
+        sizes = np.diff([0, *starts, self.size])
+        segments = np.where(self.is_ramp, np.repeat(sizes, sizes), 1)
+        self.rates: Floats = np.sqrt(np.minimum(1, _SEGMENTS_AT_FULL_RATE / segments))

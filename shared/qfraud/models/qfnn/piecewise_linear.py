@@ -9,8 +9,6 @@ from qfraud.core.jit import kernel
 from qfraud.features.feature import Feature
 from qfraud.models.qfnn.piecewise_layout import PINNED, PiecewiseLayout
 
-_SEGMENTS_AT_FULL_RATE = 4
-
 
 class PiecewiseLinear:
     """The encoding and its weights in one step, which reads only two slots of each feature."""
@@ -32,10 +30,7 @@ class PiecewiseLinear:
         return _positions(by_feature, starts, self._knots, self._knot_counts, self._levels)
 
     def multipliers(self) -> Floats:
-        """Learning-rate multipliers, lower where a step moves many of a feature's segments."""
-        sizes = np.diff([0, *self._layout.starts, self._layout.size])
-        segments = np.where(self._layout.is_ramp, np.repeat(sizes, sizes), 1)
-        return np.sqrt(np.minimum(1, _SEGMENTS_AT_FULL_RATE / segments))
+        return self._layout.rates
 
     def apply(self, weights: Floats, positions: Floats) -> Floats:
         return _apply(weights, self._layout.parents, self._layout.order, positions)

@@ -9,14 +9,14 @@ from qfraud.circuits import Circuit
 from qfraud.core.arrays import Floats
 from qfraud.core.errors import InputError
 from qfraud.metrics.calibration import Calibration
-from qfraud.metrics.histogram import legitimate_weight
 from qfraud.model_api.network import Blocks, Network
 from qfraud.model_api.plan import Hyperparameters, Plan
 from qfraud.model_api.settings import Preset, TrainingSettings
 from qfraud.model_api.spec import ModelSpec, PrivacyRecipe, Tags
+from qfraud.models.qfnn import recipe
 from qfraud.models.qfnn.architecture import QfnnArchitecture, QfnnSettings
 from qfraud.models.qfnn.circuit import qfnn_circuit
-from qfraud.models.qfnn.features import coarse_features, fine_features
+from qfraud.models.qfnn.features import front_end_features, private_features
 from qfraud.models.qfnn.piecewise_layout import PiecewiseLayout
 from qfraud.statistics.coarse import coarse
 from qfraud.statistics.federated import FederatedStatistics
@@ -30,27 +30,6 @@ PAPER = Hyperparameters(
     weighting="equal",
     loss="balanced_squared_error",
 )
-_FEW_FRAUDS = Hyperparameters(
-    rounds=60,
-    local_steps=10,
-    batch_size=128,
-    learning_rate=0.03,
-    cosine_decay=True,
-    weight_decay=0.01,
-    fraud_fraction=0.125,
-    weighting="classes",
-    loss="log_loss",
-)
-_MANY_FRAUDS = _FEW_FRAUDS.changed(
-    rounds=100, local_steps=5, batch_size=512, learning_rate=0.007, recency=1.5, local_offset=0.8
-)
-_FRAUDS_FOR_HIDDEN_LAYER = 2000
-_HIDDEN_LAYER = QfnnArchitecture(hidden_units=64, hidden_slope=-1)  # with |x|, no unit dies
-_DECAY_TIMES_FRAUDS = 5000
-# Adam's epsilon, over the fraud rate, with which gradients scale. One this large keeps Adam from
-# blowing up the tiny gradients of weights that few rows touch, which would fit those rows' noise.
-_FEW_EPSILON, _MANY_EPSILON = 0.4, 0.001
-# Under differential privacy: fewer weights, and a start from which a few noisy steps can learn.
 _PRIVATE = PrivacyRecipe(
     hyperparameters={
         "sampling_rate": 0.25,
@@ -60,8 +39,7 @@ _PRIVATE = PrivacyRecipe(
     },
     moments_fraction=0.05,
 )
-_PRIVATE_KNOTS = (-6.0, -2.0, 0.0, 2.0, 6.0)
-_PRIVATE_ANGLE, _PRIVATE_READOUT = 1.0, 6.0
+_PRIVATE_ANGLE, _READOUT = 1.0, 6.0
 
 
 class Qfnn(ModelSpec):
@@ -79,17 +57,17 @@ class Qfnn(ModelSpec):
             raise InputError("the start model has hidden units, which do not go with epsilon")
 
     def plan(self, settings: TrainingSettings, statistics: FederatedStatistics) -> Plan:
-        paper = settings.preset == "paper"
-        many = statistics.frauds >= _FRAUDS_FOR_HIDDEN_LAYER and not (statistics.noisy or paper)
-        architecture = (_HIDDEN_LAYER if many else QfnnArchitecture()).overridden_by(settings)
-        if paper:
+        if settings.preset == "paper":
+            architecture = QfnnArchitecture().overridden_by(settings)
             ranked = statistics.ranked(logs=False, time=True)[: architecture.qubits]
             features = [candidate.standardised() for candidate in ranked]
-        else:
-            features = fine_features(statistics) if many else coarse_features(statistics)
+            return self.make_plan(settings, statistics, features, architecture, PAPER)
         if statistics.noisy:
-            features = [f.changed(knots=_PRIVATE_KNOTS) if f.knots else f for f in features]
-        hyperparameters = _hyperparameters(settings, statistics.legitimate, statistics.frauds, many)
+            features, architecture = private_features(statistics), QfnnArchitecture()
+        else:
+            features = front_end_features(statistics)
+            architecture = recipe.architecture(statistics.frauds)
+        hyperparameters = recipe.hyperparameters(settings, statistics.legitimate, statistics.frauds)
         return self.make_plan(settings, statistics, features, architecture, hyperparameters)
 
     def network(self, plan: Plan, backend: Backend) -> Network:
@@ -104,9 +82,26 @@ class Qfnn(ModelSpec):
     def hyperparameters_after(
         self, plan: Plan, settings: TrainingSettings, counts: Floats
     ) -> Hyperparameters:
-        legitimate, frauds = map(coarse, counts)
-        many = QfnnArchitecture.of(plan).hidden_units > 0
-        return _hyperparameters(settings, legitimate, frauds, many)
+        if plan.preset == "paper":
+            return PAPER
+        return recipe.hyperparameters(settings, *map(coarse, counts))
+
+    def regularised(self, plan: Plan, weights: Floats, number: int, loss: float) -> Floats:
+        """A group lasso, which shortens each slot's row of weights by the same length.
+
+        As in the scaled lasso, it follows the loss: the more the model explains, the less noise
+        there is to fit. It also rises by itself when the model begins to learn rows by heart.
+        """
+        hyper, weights = plan.hyperparameters, weights.copy()
+        ramps = self.blocks(plan).split(weights)["ramps"]
+        odds = hyper.fraud_odds * (hyper.fraud_weight or 1)
+        blind_loss = math.log1p(odds) - odds / (1 + odds) * math.log(odds)
+        travel = hyper.rate(number) * (hyper.local_steps or 1) * math.sqrt(ramps.shape[1])
+        cuts = hyper.shrinkage * min(loss / blind_loss, 1) * travel
+        lengths = np.linalg.norm(ramps, axis=1)
+        left = np.maximum(lengths - cuts * PiecewiseLayout(plan.features).rates, 0)
+        ramps *= (left / np.maximum(lengths, 1e-300))[:, None]
+        return weights
 
     def circuit(self, plan: Plan, *, ideal: bool = True) -> Circuit:
         measured = 1 if plan.preset == "paper" else None
@@ -132,24 +127,21 @@ class Qfnn(ModelSpec):
         blocks = self.blocks(plan)
         weights = np.zeros(blocks.size)
         block = blocks.split(weights)
-        last = "mix" if "mix" in block else "ramps"
-        for name in dict.fromkeys(["ramps", last]):
-            bound = (0.3 if name == last else 1.0) / math.sqrt(len(block[name]))
+        for name, bound in (
+            {"ramps": 1.0, "mix": 1.5} if "mix" in block else {"ramps": 0.3}
+        ).items():
+            bound /= math.sqrt(len(block[name]))
             block[name][:] = rng.uniform(-bound, bound, block[name].shape)
         # So that a value that no bank trained on, such as a first missing one, changes nothing.
         block["ramps"][~PiecewiseLayout(plan.features).is_ramp] = 0
-        block["circuit"][:] = rng.uniform(0, 1, block["circuit"].shape)
-        block["readout"][:] = 4 * (-1) ** np.arange(plan.architecture.qubits)
+        # A random circuit has flat spots and turns, which differ by seed. With small weights, the
+        # logit rises with the first angle from 0 to π.
+        block["circuit"][:] = 0.1 * rng.uniform(0, 1, block["circuit"].shape)
+        angle = _PRIVATE_ANGLE if statistics.noisy else math.pi / 2
+        block["mix_bias" if "mix" in block else "ramp_bias"][0] = angle
+        block["readout"][1:] = -_READOUT / (plan.architecture.qubits - 1)
         odds = (plan.hyperparameters.fraud_weight or 1) * statistics.frauds / statistics.legitimate
-        block["readout_bias"][:] = math.log(odds)
-        if statistics.noisy:
-            # Noisy steps are too few to leave a flat spot of a random circuit. Near the identity,
-            # the logit rises with the first angle from 0 to π.
-            block["circuit"] *= 0.1
-            block["ramp_bias"][0] = _PRIVATE_ANGLE
-            block["readout"][0] = 0
-            block["readout"][1:] = -_PRIVATE_READOUT / (plan.architecture.qubits - 1)
-            block["readout_bias"] += _PRIVATE_READOUT * math.cos(_PRIVATE_ANGLE)
+        block["readout_bias"][:] = math.log(odds) + _READOUT * math.cos(angle)
         return weights
 
     def calibrated(self, plan: Plan, weights: Floats, calibration: Calibration) -> Floats | None:
@@ -161,20 +153,3 @@ class Qfnn(ModelSpec):
         bias = calibration.slope * (block["readout_bias"] + offset) + calibration.shift
         block["readout_bias"][:] = bias - offset
         return weights
-
-
-def _hyperparameters(
-    settings: TrainingSettings, legitimate: float, frauds: float, many: bool
-) -> Hyperparameters:
-    if settings.preset == "paper":
-        return PAPER
-    weight = legitimate_weight(legitimate, frauds, settings.fraud_rate)
-    rate = frauds / (frauds + weight * legitimate)
-    weighted = {
-        "fraud_weight": 1 / weight,
-        "adam_epsilon": rate * (_MANY_EPSILON if many else _FEW_EPSILON),
-        "fraud_odds": frauds / legitimate,
-    }
-    if many:  # the fewer frauds, the sooner a hidden layer learns them by heart
-        weighted["weight_decay"] = float(np.clip(_DECAY_TIMES_FRAUDS / frauds, 0.5, 2.5))
-    return (_MANY_FRAUDS if many else _FEW_FRAUDS).changed(**weighted)
