@@ -17,6 +17,7 @@ NOT_BENCHMARKS = {
     "oversized_files",
     "paysim_like",
     "sharing_banks",
+    "tables",
 }
 
 

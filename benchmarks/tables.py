@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import StratifiedGroupKFold, train_test_split
 
 from benchmarks import handbook
 from benchmarks.measure import real_data, shared_data
@@ -67,10 +67,15 @@ def vehicle(seed: int) -> Split:
 
 
 def paysim(seed: int) -> Split:
-    """Without the columns that give the label away."""
+    """Without the columns that give the label away.
+
+    A fraud is two rows with one amount, so the rows of an amount stay on one side.
+    """
     table = pd.read_csv(shared_data("paysim/head.csv.gz")).dropna(subset="isFraud")
     table = table[["step", "type", "amount"]].assign(**{LABEL: table.isFraud.astype(int)})
-    return at_random(table, seed, ids=("step",))
+    folds = StratifiedGroupKFold(5, shuffle=True, random_state=seed)
+    train, test = next(folds.split(table, table[LABEL], table.amount))
+    return Split(table.iloc[train], table.iloc[test], ids=("step",))
 
 
 @cache

@@ -27,7 +27,7 @@ def tuned_xgboost_scores(train: Rows, test: Rows, *, by_time: bool, seed: int) -
 
     If the test rows are the latest, so are the validation rows among the training rows.
     """
-    frame = pd.concat([train.frame, test.frame]).drop(columns=train.time)
+    frame = pd.concat([train.frame, test.frame]).drop(columns=train.time or [])
     frame = frame.astype(
         {
             name: "category" if dtype.kind != "f" else "float32"

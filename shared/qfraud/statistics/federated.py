@@ -32,6 +32,7 @@ MAX_LEVELS = 64
 # A category with fewer rows is rare, and stays out of a model. A small table makes do with fewer.
 _COMMON_ROWS, _COMMON_ROWS_OF_FEW = 25, 10
 _FREQUENCY_UNIT = 4.0  # for `coarse`: the logarithm of a count goes in steps of a quarter
+_PRIOR_FRAUDS, _RISK_UNIT = 2.0, 8.0  # a risk goes in steps of a half
 _FEWEST_CODES = 20  # a piecewise-linear encoding can tell fewer values apart
 _MOST_EXTRA_CATEGORIES = 32
 
@@ -143,6 +144,17 @@ class Category:
         common = sorted(self.common_buckets(CATEGORY_BUCKETS))
         table = {bucket: coarse(logs[bucket], _FREQUENCY_UNIT) for bucket in common}
         return self._candidate(table).standardised()
+
+    def risk(self) -> Feature:
+        """A target encoding: the logarithm of a category's frauds over those expected of its rows.
+
+        Both counts begin at a few, so that a small category stays near 0.
+        """
+        expected = self.rows * self.counts[1].sum() / self.rows.sum()
+        logs = np.log((self.counts[1] + _PRIOR_FRAUDS) / (expected + _PRIOR_FRAUDS))
+        common = sorted(self.common_buckets(CATEGORY_BUCKETS))
+        table = {bucket: coarse(logs[bucket], _RISK_UNIT) for bucket in common}
+        return Feature(column=self.column, kind="lookup", table=table, decimals=self.decimals)
 
     def best_indicator(self) -> Candidate:
         """Whether a row is in the one common category that says most about fraud."""

@@ -16,9 +16,10 @@ from qfraud.statistics.screening import screened, z_score
 _PRIVATE_KNOTS = (-6.0, -2.0, 0.0, 2.0, 6.0)  # in standard deviations
 _LOG_STEP, _MOST_LOG_STEPS = 0.35, 24
 _LEVELS, _FREQUENCY_KNOTS, _VALUES_FOR_A_FREQUENCY = 128, 7, 20
-_FEWEST_KNOTS, _KNOTS_FOR_ONE_FRAUD = 5, 1.2  # which grow with the cube root of the frauds
+_FEWEST_KNOTS, _KNOTS_FOR_ONE_FRAUD = 7, 1.2  # which grow with the cube root of the frauds
 _FRAUD_SEGMENTS = 5
-_Z_OF_A_HIDDEN_CATEGORY = 3.0
+_VALUES_FOR_A_RISK, _RISK_KNOTS = 30, (-2.0, -1.0, 0.0, 1.0, 2.0, 3.0)
+_LEAST_Z_SCORE = 3.0
 
 
 def private_features(statistics: FederatedStatistics) -> list[Feature]:
@@ -35,13 +36,20 @@ def front_end_features(statistics: FederatedStatistics) -> list[Feature]:
     """The more frauds there are, the more columns and knots they can pay for."""
     numbers, categories = _worth_their_weights(statistics)
     features = [_with_knots(candidate, statistics.frauds) for candidate in numbers]
-    hidden = (c for c in statistics.hidden_categories() if z_score(c) > _Z_OF_A_HIDDEN_CATEGORY)
+    hidden = (c for c in statistics.hidden_categories() if _tells(c))
     for category in (*categories, *hidden):
         rows = category.rows
         features.append(category.levels(_LEVELS).changed(sparse=bool(rows.max() > rows.sum() / 2)))
         if np.count_nonzero(rows) > _VALUES_FOR_A_FREQUENCY:
             features.append(_frequency(category))
+    # A risk is one number for all banks' rows, where each level has to learn from a few.
+    many_valued = (c for c in categories if len(c.common_buckets()) > _VALUES_FOR_A_RISK)
+    features += [c.risk().changed(knots=_RISK_KNOTS) for c in many_valued if _tells(c)]
     return features
+
+
+def _tells(category: Category) -> bool:
+    return z_score(category) > _LEAST_Z_SCORE
 
 
 def _worth_their_weights(statistics: FederatedStatistics) -> tuple[list[Candidate], list[Category]]:

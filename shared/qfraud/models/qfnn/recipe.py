@@ -12,9 +12,8 @@ from qfraud.model_api.plan import Hyperparameters
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.models.qfnn.architecture import QfnnArchitecture
 
-_FEW, _MANY = 500, 10_000  # frauds
+_FEW, _MANY = 1200, 10_000  # frauds
 _UNITS, _MOST_UNITS = 8, 64
-_SHRINKAGE, _SHRINKAGE_POWER = 0.035, 0.3  # at _FEW frauds, and how it falls with more
 
 
 def architecture(frauds: float) -> QfnnArchitecture:
@@ -51,7 +50,7 @@ def hyperparameters(
         # ones of weights that few rows touch, which would fit those rows' noise.
         adam_epsilon=fraud_rate * _between(0.2, 0.001, frauds),
         weight_decay=0.45 * _progress(frauds),
-        shrinkage=_SHRINKAGE * (_FEW / frauds) ** _SHRINKAGE_POWER * _between(1, 0.4, frauds),
+        shrinkage=_between(0.27, 0.11, frauds) / max(frauds, 1) ** 0.3,
         hard_fraction=0.5,
         recency=_between(1.0, 1.5, frauds),
         local_offset=0.8 * _progress(frauds),
@@ -62,7 +61,7 @@ def hyperparameters(
 
 def _progress(frauds: float) -> float:
     """From 0 at `_FEW` to 1 at `_MANY`."""
-    return float(np.clip(math.log(frauds / _FEW) / math.log(_MANY / _FEW), 0, 1))
+    return float(np.clip(math.log(max(frauds, 1) / _FEW) / math.log(_MANY / _FEW), 0, 1))
 
 
 def _between(few: float, many: float, frauds: float) -> float:

@@ -97,7 +97,9 @@ class Qfnn(ModelSpec):
         odds = hyper.fraud_odds * (hyper.fraud_weight or 1)
         blind_loss = math.log1p(odds) - odds / (1 + odds) * math.log(odds)
         travel = hyper.rate(number) * (hyper.local_steps or 1) * math.sqrt(ramps.shape[1])
-        cuts = hyper.shrinkage * min(loss / blind_loss, 1) * travel
+        # It sets in slowly, or it would remove the columns that tell only together before they do.
+        onset = min(0.25 + 1.25 * number / hyper.rounds, 1)
+        cuts = hyper.shrinkage * min(loss / blind_loss, 1) * onset * travel
         lengths = np.linalg.norm(ramps, axis=1)
         left = np.maximum(lengths - cuts * PiecewiseLayout(plan.features).rates, 0)
         ramps *= (left / np.maximum(lengths, 1e-300))[:, None]
