@@ -179,8 +179,7 @@ def _train(
                 latest = Best(number, update.weights, loss, tuple(rows), validation.sums)
                 precision = metrics["average_precision"]
                 report = RoundReport(number, rounds, update.loss, loss, precision, rows)
-            is_settling = number <= plan.hyperparameters.settling * rounds
-            if is_settling or beats(latest, progress.best, progress.history):
+            if beats(latest, progress.best, progress.history):
                 progress.best = latest
             # No bank takes a step on a gradient that is shorter than the tolerance.
             converged = tolerance > 0 and np.allclose(update.weights, progress.weights, 1e-12, 0)

@@ -11,7 +11,7 @@ from qfraud.model_api.format_1 import upgraded_plan
 from qfraud.model_api.registry import load_model
 from qfraud.model_api.settings import MAX_QUBITS, Preset, Weighting
 
-_REFIT_RATE = 0.7
+_REFIT_RATE = 0.85
 
 
 class Architecture(Options):
@@ -49,8 +49,7 @@ class Hyperparameters(Options):
         recency: The log of how much likelier the latest row is drawn than the first.
         hard_fraction: Of the legitimate draws, the part that goes to rows with high scores.
         shrinkage: The strength of the spec's `regularised`.
-        settling: The fraction of the rounds that pass before one can be kept as the best.
-        refit_fraction: Of `rounds`, how many more follow on all rows, at the end of a run.
+        refit_fraction: The rounds on all rows that end a run, as a multiple of `rounds`.
         fraud_odds: Among all banks' training rows; the `weighting` "classes" needs it.
         sampling_rate, clip_norm: With epsilon, a row's chance to be in a step, and its bound.
         alert_share: If given, it sets the threshold in place of the best F1.
@@ -74,8 +73,7 @@ class Hyperparameters(Options):
     recency: float = Field(0.0, ge=0, le=20)
     hard_fraction: float = Field(0.0, ge=0, lt=1)
     shrinkage: float = Field(0.0, ge=0)
-    settling: float = Field(0.0, ge=0, le=1)
-    refit_fraction: float = Field(0.0, ge=0, le=1)
+    refit_fraction: float = Field(0.0, ge=0, le=10)
     weighting: Weighting = "rows"
     fraud_odds: float = Field(1.0, gt=0)
     sampling_rate: float | None = Field(None, gt=0, le=1)

@@ -33,6 +33,7 @@ MAX_LEVELS = 64
 _COMMON_ROWS, _COMMON_ROWS_OF_FEW = 25, 10
 _FREQUENCY_UNIT = 4.0  # for `coarse`: the logarithm of a count goes in steps of a quarter
 _PRIOR_FRAUDS, _RISK_UNIT = 2.0, 8.0  # a risk goes in steps of a half
+_VALUES_FOR_A_RISK = 30
 _FEWEST_CODES = 20  # a piecewise-linear encoding can tell fewer values apart
 _MOST_EXTRA_CATEGORIES = 32
 
@@ -145,7 +146,12 @@ class Category:
         table = {bucket: coarse(logs[bucket], _FREQUENCY_UNIT) for bucket in common}
         return self._candidate(table).standardised()
 
-    def risk(self) -> Feature:
+    @property
+    def has_a_risk(self) -> bool:
+        """Whether it has too many values for each to be learned by itself."""
+        return len(self.common_buckets()) > _VALUES_FOR_A_RISK
+
+    def risk(self) -> Candidate:
         """A target encoding: the logarithm of a category's frauds over those expected of its rows.
 
         Both counts begin at a few, so that a small category stays near 0.
@@ -154,7 +160,7 @@ class Category:
         logs = np.log((self.counts[1] + _PRIOR_FRAUDS) / (expected + _PRIOR_FRAUDS))
         common = sorted(self.common_buckets(CATEGORY_BUCKETS))
         table = {bucket: coarse(logs[bucket], _RISK_UNIT) for bucket in common}
-        return Feature(column=self.column, kind="lookup", table=table, decimals=self.decimals)
+        return self._candidate(table)
 
     def best_indicator(self) -> Candidate:
         """Whether a row is in the one common category that says most about fraud."""
@@ -267,9 +273,14 @@ class FederatedStatistics:
             for place, feature in enumerate(features)
         ]
 
-    def ranked(self, *, logs: bool, time: bool = False) -> list[Candidate]:
-        """A candidate for each column, the most correlated with the label first."""
-        indicators = [category.best_indicator() for category in self._categories]
+    def ranked(self, *, logs: bool, time: bool = False, risks: bool = False) -> list[Candidate]:
+        """A candidate for each column, the most correlated with the label first.
+
+        A category gives its best indicator. With `risks`, one of many values gives its risk.
+        """
+        indicators = [
+            c.risk() if risks and c.has_a_risk else c.best_indicator() for c in self._categories
+        ]
         candidates = self.numbers(logs=logs, time=time) + indicators
         return sorted(candidates, key=lambda candidate: -abs(candidate.correlation))
 

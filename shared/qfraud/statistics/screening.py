@@ -11,7 +11,7 @@ import numpy as np
 
 from qfraud.statistics.federated import Candidate, Category
 
-_FRAUDS_FOR_A_COLUMN, _COLUMNS_FOR_NOTHING = 4, 32
+_FRAUDS_FOR_A_COLUMN, _COLUMNS_FOR_NOTHING = 4, 64
 _FALSE_FINDS = 1.0  # columns of noise that are expected to pass one test, however many there are
 _LEAST_EXPECTED = 1.0  # frauds in a category; with fewer, the χ² distribution does not hold
 _TINY = 1e-12

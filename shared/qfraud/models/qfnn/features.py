@@ -18,7 +18,7 @@ _LOG_STEP, _MOST_LOG_STEPS = 0.35, 24
 _LEVELS, _FREQUENCY_KNOTS, _VALUES_FOR_A_FREQUENCY = 128, 7, 20
 _FEWEST_KNOTS, _KNOTS_FOR_ONE_FRAUD = 7, 1.2  # which grow with the cube root of the frauds
 _FRAUD_SEGMENTS = 5
-_VALUES_FOR_A_RISK, _RISK_KNOTS = 30, (-2.0, -1.0, 0.0, 1.0, 2.0, 3.0)
+_RISK_KNOTS = (-2.0, -1.0, 0.0, 1.0, 2.0, 3.0)
 _LEAST_Z_SCORE = 3.0
 
 
@@ -43,8 +43,8 @@ def front_end_features(statistics: FederatedStatistics) -> list[Feature]:
         if np.count_nonzero(rows) > _VALUES_FOR_A_FREQUENCY:
             features.append(_frequency(category))
     # A risk is one number for all banks' rows, where each level has to learn from a few.
-    many_valued = (c for c in categories if len(c.common_buckets()) > _VALUES_FOR_A_RISK)
-    features += [c.risk().changed(knots=_RISK_KNOTS) for c in many_valued if _tells(c)]
+    risks = (c.risk().feature for c in categories if c.has_a_risk and _tells(c))
+    features += [risk.changed(knots=_RISK_KNOTS) for risk in risks]
     return features
 
 

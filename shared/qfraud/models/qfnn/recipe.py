@@ -32,9 +32,9 @@ def hyperparameters(
     weight = legitimate_weight(legitimate, frauds, settings.fraud_rate)
     fraud_rate = frauds / (frauds + weight * legitimate)
     common = Hyperparameters(
-        rounds=round(_between(30, 60, frauds)),
+        rounds=round(_between(30, 40, frauds)),
         local_steps=round(_between(10, 8, frauds)),
-        batch_size=8 * round(_between(16, 32, frauds)),
+        batch_size=8 * round(_between(16, 48, frauds)),
         learning_rate=_between(0.03, 0.02, frauds),
         cosine_decay=True,
         fraud_fraction=0.125,
@@ -50,12 +50,11 @@ def hyperparameters(
         # ones of weights that few rows touch, which would fit those rows' noise.
         adam_epsilon=fraud_rate * _between(0.2, 0.001, frauds),
         weight_decay=0.45 * _progress(frauds),
-        shrinkage=_between(0.27, 0.11, frauds) / max(frauds, 1) ** 0.3,
-        hard_fraction=0.5,
-        recency=_between(1.0, 1.5, frauds),
+        shrinkage=0.93 / math.sqrt(max(frauds, 1)),
+        hard_fraction=_between(0.5, 0.1, frauds),
+        recency=1.0,
         local_offset=0.8 * _progress(frauds),
-        settling=0.5,
-        refit_fraction=0.4,
+        refit_fraction=_between(0.4, 1.5, frauds),
     )
 
 
