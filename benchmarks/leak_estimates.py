@@ -221,7 +221,8 @@ def erased_row(banks: Consortium, label: int, place: int = 0) -> dict[str, Case]
         shift, mean = shift - means, scale * total / count
         return np.array([mean + shift, scale**2 * squares / count + 2 * shift * mean + shift**2])
 
-    from_models = missing(centres, len(pooled)) - means
+    # A feature is centred on its median, which moves away from a row that is taken out.
+    from_models = np.sign(centres(before) - centres(after))
     from_sums, squared = missing(moments, len(of_class))
     from_squares = np.sign(from_sums) * np.sqrt(squared.clip(0))
     from_all = [from_models, from_sums, from_squares, _lost_extremes(before, after)]

@@ -6,7 +6,6 @@ A case is TABLE, or TABLE:DETECTOR. The saved model scores rows that the command
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 

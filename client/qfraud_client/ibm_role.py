@@ -54,7 +54,7 @@ class IbmParticipant(SeededParticipant):
         # What the ledger has for later rounds is of an earlier run.
         self._keys = {job: key for job, key in self._keys.items() if job[0] < round_number}
         last = work.plan.hyperparameters.rounds
-        self._run_is_over = round_number > last  # the server asks for no status within a refit
+        self._run_is_over = round_number > last  # the next status is asked for after the refit
         if round_number in (self._choice.ibm_round or (1, (last + 1) // 2, last)):
             self._send(run_config, round_number, work.checked(weights))
         update = super().train(run_config, round_number, weights)
@@ -72,7 +72,7 @@ class IbmParticipant(SeededParticipant):
     def total(self, run_config: RunConfig, query: Query, array: Floats | None = None) -> Floats:
         if isinstance(query, Scores):
             self._join(run_config)
-            self._run_is_over = query.part == "test"
+            self._run_is_over |= query.part == "test"
         return super().total(run_config, query, array)
 
     def status(self) -> ClientStatus:

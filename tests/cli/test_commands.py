@@ -60,7 +60,8 @@ def test_the_demo_compares_three_detectors_at_the_true_fraud_rate(capsys):
 
 
 def test_simulate_score_and_evaluate_agree(capsys, trained):
-    result = run_json(capsys, "simulate", trained / "data.csv", "--out", "run", *QUICK)
+    options = "--out", "run", "--no-refit", *QUICK
+    result = run_json(capsys, "simulate", trained / "data.csv", *options)
     latest = TABLE[-300:]
     latest.to_csv("latest.csv", index=False)
     metrics = run_json(capsys, "evaluate", "run", "latest.csv")

@@ -156,7 +156,7 @@ def test_unlabelled_rows_are_named_once_and_remembered(capsys, tmp_path):
 
 
 def test_an_id_that_is_named_as_a_category_is_kept(capsys, tmp_path):
-    transactions(600).eval("TERMINAL_ID = index % 5").to_csv(tmp_path / "a.csv", index=False)
+    transactions(1500).eval("TERMINAL_ID = index % 25").to_csv(tmp_path / "a.csv", index=False)
     options = "--category", "TERMINAL_ID", "--clients", 1, "--rounds", 1, "--out", tmp_path / "run"
     run_json(capsys, "simulate", tmp_path / "a.csv", *options)
     features = model_in(tmp_path / "run").card.plan.features

@@ -84,7 +84,8 @@ def test_a_bank_that_freezes_late_neither_costs_the_best_round_nor_is_exposed(tm
     outcome = run_with()
     assert outcome.history[-1].validation_rows != outcome.history[0].validation_rows
     assert outcome.model.card.best_round == 2
-    assert len(validated) == len(set(validated)) == 6
+    assert len(validated) == len(set(validated)) == 6 + 1  # and the refit
+    assert outcome.model.before_refit is None  # which was worse, and so is dropped
     assert outcome.test.metrics(outcome.model.card.threshold)["f1"] > 0.3
 
     for crashes in (True, False):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from qfraud import InputError
+from qfraud.federation.sampling import RowPool
 from qfraud.federation.splits import train_and_validation
-from qfraud.federation.trainer import _draw
 from qfraud.model_api.settings import TrainingSettings
 from tests.support.tables import as_rows, transactions
 
@@ -13,7 +13,9 @@ TABLE, LATER = transactions(), transactions(3000, seed=1)
 
 
 def test_later_rows_are_drawn_more_often():
-    drawn = np.bincount(_draw(np.arange(4), (1000, 100), 2.0, np.random.default_rng(0)).ravel())
+    pool = RowPool(np.arange(4), recency=2.0)
+    drawn = np.bincount(pool.draw((1000, 100), np.random.default_rng(0)).ravel())
+    np.testing.assert_allclose(drawn / drawn.sum(), pool.chances(4), rtol=0.05)
     np.testing.assert_allclose(drawn[1:] / drawn[:-1], np.exp(0.5), rtol=0.05)
 
 

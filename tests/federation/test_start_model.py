@@ -23,7 +23,9 @@ def test_a_run_goes_on_from_a_finished_model(first_model, tmp_path, capsys):
     cold = run_json(capsys, *brief, "--out", tmp_path / "cold")
     warm = run_json(capsys, *brief, "--out", tmp_path / "warm", "--start-from", first_model.parent)
     assert warm["log_loss"] < cold["log_loss"] / 2
-    before, after = qfraud.load(first_model).model, qfraud.load(tmp_path / "warm").model
+    before, after = (
+        qfraud.load(run, refit=False).model for run in (first_model, tmp_path / "warm")
+    )
     assert after.card.plan.features == before.card.plan.features
     assert 0 < abs(after.weights - before.weights)[:-4].max() < 0.05
 

@@ -54,7 +54,7 @@ def run(trained, tmp_path):
 
 def test_the_saved_run_gives_the_test_rows_the_scores_that_were_reported(trained):
     summary = json.loads((trained / "summary.json").read_text())
-    again = qfraud.load(trained).evaluate(OLD.tail(summary["rows"]))
+    again = qfraud.load(trained, refit=False).evaluate(OLD.tail(summary["rows"]))
     assert summary["test_rows"].endswith("start 7 days after the training rows end")
     assert summary["average_precision"] > 3 * summary["fraud_rate"]
     for name in ("average_precision", "log_loss", "card_precision"):
@@ -188,9 +188,9 @@ def test_reasons_read_like_an_analysts_note(capsys, trained, tmp_path):
     assert reasons.str.match(
         r"\d+ frauds at this merchant in the last week, across all banks"
     ).any()
-    assert reasons.str.match(r"amount is [\d.]+ times this card's 30-day mean").any()
     assert not reasons.str.contains("history:|nan").any()
     table = qfraud.load(trained).explain(NEW, row=NEW.transaction_id.iloc[5]).columns
+    assert table.note.str.match(r"amount is [\d.]+ times this card's 30-day mean").sum() == 1
     assert table.note.str.fullmatch(r"made on a \w+day").sum() == 1
 
 
@@ -200,7 +200,7 @@ def test_a_model_that_is_trained_further_goes_on_from_the_old_history(capsys, tr
     assert "give --shared merchant_id" in command(capsys, *further, code=2)
     summary = command(capsys, *further, "--shared", "merchant_id")
     assert command(capsys, "history", run)["transactions"] == len(TOWN)
-    again = qfraud.load(run).evaluate(NEW.tail(summary["rows"]))
+    again = qfraud.load(run, refit=False).evaluate(NEW.tail(summary["rows"]))
     assert again["log_loss"] == pytest.approx(summary["log_loss"], rel=1e-9)
 
 

@@ -10,6 +10,7 @@ from qfraud.inference.detector import Detector
 from qfraud.metrics.calibration import Calibration
 from qfraud.metrics.histogram import ScoreHistogram
 from qfraud.model_api.settings import TrainingSettings
+from qfraud.model_api.spec import model_spec
 from qfraud.statistics.queries import ClassCounts
 from qfraud_lab.settings import SimulationSettings
 from qfraud_lab.sharding import Shard
@@ -35,7 +36,7 @@ def test_a_round_is_the_average_of_what_each_bank_reaches_alone(weighting, monke
     calls, train = [], Participant.train
     monkeypatch.setattr(Participant, "train", lambda *given: calls.append(given) or train(*given))
     monkeypatch.setattr(Calibration, "fitted", lambda histogram: Calibration())
-    settings = SimulationSettings(rounds=1, weighting=weighting)
+    settings = SimulationSettings(rounds=1, weighting=weighting, refit=False)
     model = simulate(UNEVEN, settings).model
     start, training = calls[0][3], TrainingSettings.pick(settings)
     banks = [Participant(s.name, s.rows, s.test, make_backend()) for s in UNEVEN]
@@ -47,6 +48,7 @@ def test_a_round_is_the_average_of_what_each_bank_reaches_alone(weighting, monke
     classes = 0.8 * np.sqrt(fractions.prod(axis=1)) + 0.2 * fractions.mean(axis=1)
     aggregation_weights = {"classes": classes, "rows": counts.sum(axis=1), "equal": None}
     expected = np.average(updates, axis=0, weights=aggregation_weights[weighting])
+    expected = model_spec("qfnn").regularised(model.card.plan, expected, 1, np.inf)
     np.testing.assert_allclose(model.weights, expected, atol=1e-12)
     assert abs(updates[0] - updates[1]).max() > 0.01
 
@@ -66,7 +68,9 @@ def test_banks_with_no_fraud_one_row_or_none_do_not_break_a_run(model, preset, f
     shards = shards_of(
         legitimate[:100], legitimate[100:101], frauds[:1], NONE, *np.array_split(np.sort(rest), 5)
     )
-    outcome = simulate(shards, SimulationSettings(model=model, preset=preset, rounds=12))
+    steps = 2 if (model, preset) == ("qfnn", "default") else None  # or one round would do
+    settings = SimulationSettings(model=model, preset=preset, rounds=12, local_steps=steps)
+    outcome = simulate(shards, settings)
     assert outcome.test.ranking()["average_precision"] > floor
     assert outcome.history[-1].validation_loss < outcome.history[0].validation_loss
 

@@ -10,7 +10,6 @@ from qfraud.features.encoder import Encoder
 from qfraud.federation.trainer import Trainer
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.model_api.spec import model_spec
-from qfraud.models.qfnn.network import HIDDEN_DROPOUT
 from qfraud.models.qfnn.piecewise_linear import PiecewiseLinear
 from tests.support.random_circuits import on_default_qubit
 from tests.support.tables import statistics_of, transactions
@@ -71,7 +70,7 @@ def torch_logits(network, weights, values, rng=None):
     angles = torch.tensor(dense) @ block["ramps"][1:] + block["ramp_bias"]
     if "mix" in block:
         hidden = torch.nn.functional.leaky_relu(angles, network.plan.architecture.hidden_slope)
-        hidden = hidden * torch.tensor(dropout(angles.shape, HIDDEN_DROPOUT))
+        hidden = hidden * torch.tensor(dropout(angles.shape, network.plan.architecture.dropout))
         angles = hidden @ block["mix"] + block["mix_bias"]
     readouts = on_default_qubit(network.program.circuit)(block["circuit"], angles)
     return readouts @ block["readout"] + block["readout_bias"]

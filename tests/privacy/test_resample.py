@@ -155,7 +155,12 @@ def test_only_a_quantile_that_many_rows_share_is_not_rounded():
 @pytest.mark.parametrize("model", ["qfnn", "qae"])
 def test_a_plan_holds_only_rounded_numbers(model):
     for feature in agree_on_a_plan(bank(), SETTINGS.changed(model=model)).plan.features:
-        assert feature.centre == coarse(feature.centre, feature.scale)
+        centre = feature.centre
+        if feature.knots:  # it is centred on a rounded quantile of the cells
+            centre = np.sinh(centre) * feature.log_unit if feature.log_unit else centre
+            assert centre == pytest.approx(coarse(centre, abs(centre) / 4))
+        else:
+            assert centre == coarse(centre, feature.scale)
         for number in (feature.scale, feature.gain, feature.log_unit or 0):
             assert number == coarse(number)
 

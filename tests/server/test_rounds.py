@@ -272,7 +272,7 @@ def test_stops_at_any_step_leave_the_model_unchanged(tmp_path_factory, crashes):
         assert_same_model(model_in(root / str(place)), undisturbed(0, 1, 2).model)
 
 
-IN_ROUND_TWO = 14  # after the columns, eight sums, the check, the status, round 1 and its scores
+IN_ROUND_TWO = 15  # after the columns, nine sums, the check, the status, round 1 and its scores
 
 
 def test_a_round_asked_for_again_gets_the_stored_reply(tmp_path, caplog):

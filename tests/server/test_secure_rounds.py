@@ -39,6 +39,7 @@ from tests.support.studies import study_of
 from tests.support.tables import as_rows, transactions
 
 SETTINGS = TrainingSettings(rounds=3, local_steps=2)
+ALL_ROUNDS = SETTINGS.rounds + 2  # with those of the refit
 FOUR_OF_SIX = Attendance(clients=6, quorum=4, patience=0, handover_wait=0)
 THREE = Attendance(clients=3, quorum=3, patience=0, handover_wait=0)
 HURRIED = FOUR_OF_SIX.model_copy(update={"join_wait": 0})
@@ -137,7 +138,7 @@ def test_the_server_receives_stores_and_logs_nothing_of_one_bank(tmp_path, caplo
 
 def test_the_same_search_finds_the_banks_vectors_without_secure_aggregation(tmp_path, caplog):
     everything, vectors, _ = all_that_the_server_has(tmp_path, caplog, False)
-    assert leaks(everything, vectors).count("vector") >= len(vectors) - SETTINGS.rounds
+    assert leaks(everything, vectors).count("vector") >= len(vectors) - ALL_ROUNDS
 
 
 def test_the_search_would_find_the_markers(tmp_path, caplog):
@@ -191,9 +192,9 @@ def test_when_more_leave_the_sum_begins_again_before_anything_is_unmasked(caplog
         lambda message: message.metadata.message_type == UNMASK,
         lambda m, reply: closings.append(wire.unpack_step(m.content, Closing)) or reply,
     )
-    outcome = run(banks, FOUR_OF_SIX.model_copy(update={"quorum": 3}), SETTINGS)
+    run(banks, FOUR_OF_SIX.model_copy(update={"quorum": 3}), SETTINGS)
     assert "Beginning round 1 again, without bank-0, bank-1, bank-2" in caplog.text
-    assert [len(closing.survivors) for closing in closings].count(3) == len(outcome.history)
+    assert [len(closing.survivors) for closing in closings].count(3) == ALL_ROUNDS
 
 
 def test_no_query_is_asked_twice_of_the_same_banks_when_banks_come_and_go():
@@ -357,7 +358,7 @@ def test_the_audit_log_has_every_reply_and_says_which_were_masked(tmp_path):
     clear = [
         (line["kind"], line.get("round")) for line in lines if line["from_rows"] > line["masked"]
     ]
-    assert clear == [("update", number) for number in (1, 2, 3)]
+    assert clear == [("update", number) for number in range(1, ALL_ROUNDS + 1)]
     assert {"moments", "scores"} < {line["kind"] for line in lines if line["masked"]}
 
 

@@ -27,6 +27,7 @@ from tests.support.tables import as_rows, transactions
 
 ALONE = Attendance(clients=1, quorum=1, patience=0, handover_wait=0)
 OTHER, THIRD = SETTINGS.changed(seed=1), SETTINGS.changed(seed=2)
+ALL_ROUNDS = SETTINGS.rounds + 2  # with those of the refit
 ROWS = as_rows(transactions())
 
 
@@ -152,7 +153,7 @@ def test_a_successor_resumes_and_replaces_the_run_once_it_is_finished(run):
     files, tables = contents(run), tables_of(run)
     serve(run, OTHER, overwrite=True, stop_at=in_round_three)
     serve(run)  # going back to the old run costs the new one nothing
-    assert serve(run, OTHER, overwrite=True).count("train") == SETTINGS.rounds - 2
+    assert serve(run, OTHER, overwrite=True).count("train") == ALL_ROUNDS - 2
     assert read_model(run / "model.qfraud").card.settings["seed"] == OTHER.seed
     assert (contents(run).keys(), tables_of(run).keys()) == (files.keys(), tables.keys())
 
@@ -160,7 +161,7 @@ def test_a_successor_resumes_and_replaces_the_run_once_it_is_finished(run):
 def test_an_unfinished_run_outlasts_a_start_with_a_wrong_setting(tmp_path):
     serve(tmp_path, stop_at=in_round_three)
     serve(tmp_path, OTHER, overwrite=True, stop_at=in_round_three)
-    assert serve(tmp_path, overwrite=True).count("train") == SETTINGS.rounds - 2
+    assert serve(tmp_path, overwrite=True).count("train") == ALL_ROUNDS - 2
 
 
 def test_a_handover_that_was_cut_short_goes_on_in_spite_of_overwrite(tmp_path):

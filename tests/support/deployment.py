@@ -15,6 +15,7 @@ from qfraud_lab.simulation import simulate
 
 def assert_same_model(model: Model, expected: Model) -> None:
     assert np.array_equal(model.weights, expected.weights)
+    assert np.array_equal(model.without_refit().weights, expected.without_refit().weights)
     for field in ("plan", "threshold", "best_round"):
         assert getattr(model.card, field) == getattr(expected.card, field)
 

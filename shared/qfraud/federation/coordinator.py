@@ -19,12 +19,12 @@ from qfraud.federation.events import (
     StatusesReported,
     TrainingEnded,
 )
+from qfraud.federation.finishing import best_model, with_refit
 from qfraud.federation.messages import Federation, RunConfig, Update
 from qfraud.federation.planning import Survey, agree_on_a_plan, ask
 from qfraud.federation.progress import Best, Outcome, Progress, Refit, RoundReport
-from qfraud.metrics.calibration import Calibration
 from qfraud.metrics.histogram import COARSE_BINS, FINE_BINS, NOISY_BINS, ScoreHistogram
-from qfraud.model_api.model_file import Model, ModelCard, library_versions
+from qfraud.model_api.model_file import Model
 from qfraud.model_api.plan import Plan
 from qfraud.model_api.settings import TrainingSettings
 from qfraud.model_api.spec import model_spec
@@ -51,11 +51,20 @@ def coordinate(
     events.emit(Planned(progress))
     _train(federation, settings, progress, events)
     events.emit(TrainingEnded())
-    progress.refit = progress.refit or _before_the_refit(federation, settings, progress)
-    _refit(federation, settings, progress, events)
-    model, test = _finished(settings, progress), progress.refit.test
-    if test is None:
-        test = _scores(federation, settings, model.card.plan, model.weights, "test").sums
+    if progress.refit is None:
+        plan, validation = _validated(federation, settings, progress)
+        progress.refit, progress.weights = Refit(plan, validation.sums), progress.best.weights
+    refit = progress.refit
+    plan, validation = refit.plan, ScoreHistogram(refit.validation, settings.fraud_rate)
+    scores = partial(_scores, federation, settings, plan)
+    model = best_model(settings, progress, plan, validation)
+    if plan.hyperparameters.refit_rounds:
+        if refit.test is None and federation.columns().test_is_held_out:
+            refit.test = scores(model.weights, "test").sums
+        _refit(federation, settings, progress, events)
+        after = scores(progress.weights, progress.evaluated_on, COARSE_BINS)
+        model = with_refit(model, progress.weights, validation, after)
+    test = scores(model.weights, "test").sums if refit.test is None else refit.test
     columns, statuses = federation.columns(), federation.statuses()
     return Outcome(
         model,
@@ -64,20 +73,9 @@ def coordinate(
         ScoreHistogram(test, settings.fraud_rate),
         statuses,
         tuple(columns.data_schema.titles_by_key().get(key, key) for key in columns.leaks),
-        ScoreHistogram(progress.refit.validation, settings.fraud_rate),
-        tested_before_refit=progress.refit.test is not None,
+        validation,
+        tested_before_refit=refit.test is not None,
     )
-
-
-def _before_the_refit(
-    federation: Federation, settings: TrainingSettings, progress: Progress
-) -> Refit:
-    plan, validation = _validated(federation, settings, progress)
-    test = None
-    if plan.hyperparameters.refit_rounds and federation.columns().test_is_held_out:
-        weights = _calibrated(settings, plan, progress.best.weights, validation)[0]
-        test = _scores(federation, settings, plan, weights, "test").sums
-    return Refit(plan, validation.sums, test)
 
 
 def _refit(
@@ -86,49 +84,11 @@ def _refit(
     """Train on from the best round. The banks know these rounds by their numbers."""
     refit, hyper = progress.refit, progress.plan.hyperparameters
     assert refit
-    if not refit.rounds_done:
-        progress.weights = progress.best.weights
     for number in range(refit.rounds_done + 1, hyper.refit_rounds + 1):
         began = time.monotonic()
         update = _round(federation, settings, progress, hyper.rounds + number)
         progress.weights, refit.rounds_done = update.weights, number
         events.emit(RefitRoundEnded(progress, number, update.clients, time.monotonic() - began))
-
-
-def _calibrated(
-    settings: TrainingSettings, plan: Plan, weights: Floats, validation: ScoreHistogram
-) -> tuple[Floats, Calibration | None]:
-    # Noise would put frauds among the lowest scores, where a few of them bend the whole fit.
-    calibration = Calibration() if settings.epsilon else Calibration.fitted(validation)
-    calibrated = model_spec(settings.model).calibrated(plan, weights, calibration)
-    return (weights, None) if calibrated is None else (calibrated, calibration)
-
-
-def _finished(settings: TrainingSettings, progress: Progress) -> Model:
-    """A refit leaves no rows to validate on, so it keeps the threshold and the calibration."""
-    assert progress.refit
-    plan = progress.refit.plan
-    validation = ScoreHistogram(progress.refit.validation, settings.fraud_rate)
-    alerts = plan.hyperparameters.alert_share
-    if settings.epsilon and not validation.counts[1].any():
-        legitimate, frauds = progress.class_counts.sum(axis=0)
-        log.warning("Noise hides the validation frauds, so there will be as many alerts as frauds")
-        alerts = alerts or settings.fraud_rate or frauds / (frauds + legitimate)
-    threshold = validation.best_threshold() if alerts is None else validation.threshold_for(alerts)
-    best, calibration = _calibrated(settings, plan, progress.best.weights, validation)
-    if calibration:
-        threshold = calibration.moved(threshold, validation.edges)
-    card = ModelCard(
-        plan=plan,
-        threshold=threshold,
-        best_round=progress.best.number,
-        settings=settings.model_dump(mode="json"),
-        versions=library_versions(),
-        profile=progress.profile,
-    )
-    if not progress.refit.rounds_done:
-        return Model(card, best)
-    return Model(card, _calibrated(settings, plan, progress.weights, validation)[0], best)
 
 
 def _validated(

@@ -46,7 +46,7 @@ class Refit:
 
     plan: Plan  # the variant that they are of
     validation: Floats  # the sums of a `ScoreHistogram`
-    test: Floats | None  # None if no test row trains, so that they can test the final weights
+    test: Floats | None = None  # unless no test row trains, so that they test the final weights
     rounds_done: int = 0
 
 

@@ -289,12 +289,15 @@ def load(
     *,
     history: str | Path | None = None,
     allow_gap: bool = False,
+    refit: bool = True,
 ) -> Detector:
     """The detector in a model file, or in a run's folder. `backend` runs its circuits.
 
     Its history is the one in the same folder, unless `history` names another file or folder.
+    Without `refit`, it has the weights that have seen no validation or test row.
     """
-    file = model_path(Path(path))
+    model = read_model(file := model_path(Path(path)))
+    model = model if refit else model.without_refit()
     store = file.parent if history is None else Path(history)
     store = store / HISTORY_FILE_NAME if store.is_dir() else store
-    return Detector(read_model(file), backend, history=store.absolute(), allow_gap=allow_gap)
+    return Detector(model, backend, history=store.absolute(), allow_gap=allow_gap)

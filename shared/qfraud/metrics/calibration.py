@@ -24,8 +24,11 @@ class Calibration:
     shift: float = 0.0
 
     @classmethod
-    def fitted(cls, histogram: ScoreHistogram) -> Self:
-        """Fit by Newton's method, to the histogram's true fraud rate if it has one."""
+    def fitted(cls, histogram: ScoreHistogram, slope: float | None = None) -> Self:
+        """Fit by Newton's method, to the histogram's true fraud rate if it has one.
+
+        With a `slope`, only the shift is fitted.
+        """
         counts, logits = histogram.counts, _bin_logits(histogram.edges)
         if not counts.sum(axis=1).all():
             return cls()
@@ -35,12 +38,15 @@ class Calibration:
         pivot = counts[1] @ logits / counts[1].sum()
         design = np.stack([logits - pivot, np.ones(len(logits))])
         prior = np.array([_SLOPE_DEVIATION, _SHIFT_DEVIATION]) ** -2.0
-        change, rows = np.zeros(2), counts.sum(axis=0)
+        change, rows = np.array([(slope or 1.0) - 1, 0.0]), counts.sum(axis=0)
         for _ in range(_NEWTON_STEPS):
             chances = sigmoid(logits + sampling + change @ design)
             gradient = design @ (rows * chances - counts[1]) + prior * change
             curvature = (design * rows * chances * (1 - chances)) @ design.T + np.diag(prior)
-            step = np.linalg.solve(curvature, gradient)
+            if slope is None:
+                step = np.linalg.solve(curvature, gradient)
+            else:
+                step = np.array([0, gradient[1] / curvature[1, 1]])
             change -= step / max(1, np.abs(step).max() / _LONGEST_STEP)
         steeper = max(change[0], _SMALLEST_SLOPE - 1)
         return cls(float(1 + steeper), float(change[1] - steeper * pivot))

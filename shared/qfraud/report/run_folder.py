@@ -43,6 +43,7 @@ def summarise(
     """
     card, spent = outcome.model.card, epsilon_spent(outcome.clients)
     settings = PrivacySettings.parse({n: card.settings[n] for n in PrivacySettings.model_fields})
+    is_refitted = outcome.model.before_refit is not None
     resampled = not (exact or settings.epsilon)
     return outcome.test.metrics(card.threshold) | {
         **verdict(outcome.better_than_chance),
@@ -53,7 +54,7 @@ def summarise(
         "clients": len(outcome.clients),
         "rounds": len(outcome.history),
         "best_round": card.best_round,
-        "refit_rounds": card.plan.hyperparameters.refit_rounds,
+        "refit_rounds": card.plan.hyperparameters.refit_rounds if is_refitted else 0,
         "tested_before_refit": outcome.tested_before_refit,
         "privacy": privacy_in_force(
             settings, card.settings.get("shared", ()), clients or len(outcome.clients), spent

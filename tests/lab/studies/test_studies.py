@@ -45,7 +45,10 @@ def test_gaps_are_paired_by_seed_and_skip_what_is_undefined():
 @pytest.mark.parametrize("settings", [{"preset": "paper"}, {"sharding": "size-skew"}], ids=str)
 def test_the_plain_federation_trains_the_model_of_simulate(data, settings):
     (trial,) = study_of(data, settings, seeds=1).trials()
-    ours, theirs = PlainFederation(trial).run(), simulate(trial.shards, trial.settings)
+    ours, theirs = (
+        PlainFederation(trial).run(),
+        simulate(trial.shards, trial.settings.changed(refit=False)),
+    )
     np.testing.assert_allclose(ours.model.weights, theirs.model.weights, atol=1e-4)
     assert ours.model.card.best_round == theirs.model.card.best_round
 

@@ -34,7 +34,6 @@ _DEFAULT = Hyperparameters(
     batch_size=256,
     learning_rate=0.004,
     cosine_decay=True,
-    refit_fraction=0.2,
     fraud_fraction=0,
     loss="mean_score_legitimate",
 )
@@ -78,7 +77,7 @@ class Qae(ModelSpec):
             chosen = (ranked if statistics.frauds else fullest_first(ranked))[: 1 << shape.qubits]
             features = by_energy(chosen, shape)
         elif statistics.frauds >= _FRAUDS_TO_PICK_FEATURES:
-            ranked = statistics.ranked(logs=True)[: MAX_COLUMNS // 2]
+            ranked = statistics.ranked(logs=True, risks=not statistics.noisy)[: MAX_COLUMNS // 2]
             shape = _narrow_enough(shape, settings, len(ranked), constants=1)
             features = telling_sides(statistics, ranked, shape)
         else:
