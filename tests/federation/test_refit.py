@@ -40,13 +40,13 @@ def test_the_saved_model_has_learned_from_the_latest_rows(data, tmp_path, capsys
     refitted, plain = tmp_path / "refitted", tmp_path / "plain"
     summary = run_json(capsys, "simulate", data, "--out", refitted, *QUICK)
     without = run_json(capsys, "simulate", data, "--out", plain, "--no-refit", *QUICK)
-    assert (summary["refit_rounds"], summary["tested_before_refit"]) == (4, True)
+    assert (summary["refit_rounds"], summary["tested_before_refit"]) == (7, True)
     assert summary | {"refit_rounds": 0, "tested_before_refit": False} == without
     assert np.array_equal(qfraud.load(refitted, refit=False).model.weights, model_in(plain).weights)
     future = drifting(3000, 1, since=0)
     new, old = (qfraud.load(run).evaluate(future)["average_precision"] for run in (refitted, plain))
     assert new > old + 0.3
-    assert "The saved model has then trained for 4 more" in (refitted / "report.html").read_text()
+    assert "The saved model has then trained for 7 more" in (refitted / "report.html").read_text()
 
 
 def test_the_rows_of_a_test_file_never_train_and_test_the_saved_model(data, tmp_path, capsys):
@@ -55,7 +55,7 @@ def test_the_rows_of_a_test_file_never_train_and_test_the_saved_model(data, tmp_
         table.to_csv(file := tmp_path / "test.csv", index=False)
         summary = run_json(capsys, "simulate", data, "--test", file, "--out", out, *QUICK)
     assert_same_model(*map(model_in, runs))
-    assert (summary["refit_rounds"], summary["tested_before_refit"]) == (4, False)
+    assert (summary["refit_rounds"], summary["tested_before_refit"]) == (7, False)
     assert qfraud.load(runs[1]).evaluate(test)["log_loss"] == pytest.approx(summary["log_loss"])
 
 
@@ -75,7 +75,7 @@ def test_training_further_on_the_same_rows_does_not_flatter_the_metrics(data, tm
 
 def test_the_command_says_which_model_it_tested(data, tmp_path, capsys):
     output = run_command(capsys, "simulate", data, "--out", tmp_path / "run", *QUICK)
-    assert "Refit 4/4" in str(output)
+    assert "Refit 7/7" in str(output)
     assert "The metrics are those of round" in str(output)
 
 
@@ -109,7 +109,7 @@ def test_a_bank_with_a_test_file_keeps_it_out_beside_banks_that_hold_rows_out():
     assert not np.array_equal(changed.model.weights, one.model.weights)
 
 
-@pytest.mark.parametrize("number", [5, 6])
+@pytest.mark.parametrize("number", [5, 7])
 def test_a_run_that_stops_in_its_refit_ends_with_the_same_model_and_metrics(tmp_path, number):
     def crash(message, reply):
         raise Crash
@@ -134,3 +134,14 @@ def test_a_banks_gain_is_of_the_model_that_has_not_seen_its_test_rows():
     assert gain == before
     seen = bank_gain(bank(0, held_out=False), SETTINGS, model)
     assert seen["average_precision"] > gain["average_precision"]
+
+
+def test_a_shards_held_out_rows_are_evaluated_without_the_refit(data, tmp_path, capsys):
+    run, options = tmp_path / "run", ("--clients", 1)
+    summary = run_json(capsys, "simulate", data, "--out", run, "--rounds", 10, *options)
+    run_json(capsys, "shard", data, "--out", tmp_path / "shards", *options)
+    drifting(3000, 0).tail(summary["rows"]).to_csv(latest := tmp_path / "latest.csv", index=False)
+    for given in ([tmp_path / "shards/bank-01/test.parquet"], [latest, "--no-refit"]):
+        metrics = run_json(capsys, "evaluate", run, *given)
+        assert metrics["log_loss"] == pytest.approx(summary["log_loss"])
+    assert run_json(capsys, "evaluate", run, latest)["log_loss"] < summary["log_loss"] / 2

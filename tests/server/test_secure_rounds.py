@@ -39,7 +39,7 @@ from tests.support.studies import study_of
 from tests.support.tables import as_rows, transactions
 
 SETTINGS = TrainingSettings(rounds=3, local_steps=2)
-ALL_ROUNDS = SETTINGS.rounds + 2  # with those of the refit
+ALL_ROUNDS = SETTINGS.rounds + 3  # with those of the refit
 FOUR_OF_SIX = Attendance(clients=6, quorum=4, patience=0, handover_wait=0)
 THREE = Attendance(clients=3, quorum=3, patience=0, handover_wait=0)
 HURRIED = FOUR_OF_SIX.model_copy(update={"join_wait": 0})

@@ -27,7 +27,7 @@ from tests.support.tables import as_rows, transactions
 
 ALONE = Attendance(clients=1, quorum=1, patience=0, handover_wait=0)
 OTHER, THIRD = SETTINGS.changed(seed=1), SETTINGS.changed(seed=2)
-ALL_ROUNDS = SETTINGS.rounds + 2  # with those of the refit
+ALL_ROUNDS = SETTINGS.rounds + 3  # with those of the refit
 ROWS = as_rows(transactions())
 
 

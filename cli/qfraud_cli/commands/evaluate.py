@@ -17,6 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model_and_data(parser)
     for name, text in _evaluations().items():
         parser.add_argument(option_for(name), type=Path, metavar="FILE", help=text)
+    text = "use the weights from before the refit, which the run's test rows have not trained"
+    parser.add_argument("--no-refit", dest="refit", action="store_false", help=text)
     arguments.add_allow_drift(parser)
     arguments.add_history(parser)
     arguments.add_json(parser)
@@ -40,11 +42,21 @@ def run(given: argparse.Namespace) -> None:
     fraud_rate = arguments.read_settings(given, SamplingSettings).fraud_rate
     other = next((name for name in _evaluations() if getattr(given, name)), None)
 
+    from qfraud.data.shard_file import holds_held_out_rows
     from qfraud.data.sources import open_files
     from qfraud.inference.detector import load
 
     data = open_files(given.data, columns)  # first, since loading a model may take seconds
-    detector = load(given.model_path, backend, history=given.history, allow_gap=given.allow_gap)
+    is_held_out = data.is_shard and any(map(holds_held_out_rows, given.data))
+    if is_held_out:
+        console.log.info("A refit trains on these rows, so the weights are those from before it")
+    detector = load(
+        given.model_path,
+        backend,
+        history=given.history,
+        allow_gap=given.allow_gap,
+        refit=given.refit and not is_held_out,
+    )
 
     evaluate = partial(detector.evaluate_in, data, columns, fraud_rate, given.allow_drift)
     if other is not None:

@@ -90,6 +90,10 @@ def read_shard(path: Path) -> Rows | None:
     return replace(rows, is_held_out=card.get("held_out") is True)
 
 
+def holds_held_out_rows(path: Path) -> bool:
+    return (rows := read_shard(path)) is not None and rows.is_held_out
+
+
 def _read_schema(path: Path) -> Schema:
     """Without it a bank trains the same model, which then does not record the columns' roles."""
     try:

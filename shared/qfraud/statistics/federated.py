@@ -34,6 +34,7 @@ _COMMON_ROWS, _COMMON_ROWS_OF_FEW = 25, 10
 _FREQUENCY_UNIT = 4.0  # for `coarse`: the logarithm of a count goes in steps of a quarter
 _PRIOR_FRAUDS, _RISK_UNIT = 2.0, 8.0  # a risk goes in steps of a half
 _VALUES_FOR_A_RISK = 30
+_LEAST_SHARE = 2.0**-8
 _FEWEST_CODES = 20  # a piecewise-linear encoding can tell fewer values apart
 _MOST_EXTRA_CATEGORIES = 32
 
@@ -136,8 +137,16 @@ class Category:
 
     def levels(self, most: int = MAX_LEVELS) -> Feature:
         """Numbers the `most` common values from 1, for a network with weights for each."""
-        table = {bucket: 1.0 + place for place, bucket in enumerate(self.common_buckets(most))}
-        return Feature(column=self.column, kind="level", table=table, decimals=self.decimals)
+        common, shares = self.common_buckets(most), self.rows / self.rows.sum()
+        table = {bucket: 1.0 + place for place, bucket in enumerate(common)}
+        shares = np.clip([1 - shares[common].sum(), *shares[common]], _LEAST_SHARE, 1)
+        return Feature(
+            column=self.column,
+            kind="level",
+            table=table,
+            decimals=self.decimals,
+            shares=tuple((2.0 ** np.log2(shares).round()).tolist()),
+        )
 
     def frequency(self) -> Feature:
         """The standardised logarithm of how many rows share the category; rare ones are alike."""

@@ -88,14 +88,23 @@ def test_the_group_lasso_shortens_long_rows_alike_and_removes_short_ones():
     spec, plan = model.detector_.spec, model.detector_.model.card.plan
     weights = np.ones(spec.blocks(plan).size)
     ramps = spec.blocks(plan).split(weights)["ramps"]
-    ramps[-3:] *= np.array([[2], [1], [1e-6]])  # the levels of a category
+    ramps[1:4] *= np.array([[2], [1], [1e-6]])  # segments of the first number
 
     def lengths(loss):
         blocks = spec.blocks(plan).split(spec.regularised(plan, weights, 1, loss))
         assert (blocks["mix"] == 1).all()
-        return np.linalg.norm(blocks["ramps"][-3:], axis=1)
+        return np.linalg.norm(blocks["ramps"][1:4], axis=1)
 
-    cuts = np.linalg.norm(ramps[-3:], axis=1) - lengths(np.inf)
+    cuts = np.linalg.norm(ramps[1:4], axis=1) - lengths(np.inf)
     assert cuts[0] == pytest.approx(cuts[1])
     assert lengths(np.inf)[2] == 0
     assert lengths(0.01)[0] > lengths(0.1)[0]
+
+
+def test_a_rare_category_that_tells_is_not_shrunk_away():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.choice([*"abcd"], (12_000, 8))).add_prefix("c")
+    table.loc[(is_rare := rng.random(12_000) < 0.006), "c0"] = "rare"
+    labels = rng.random(12_000) < np.where(is_rare, 0.5, 0.04)
+    scores = QFNNClassifier().fit(table, labels).predict_proba(table)[:, 1]
+    assert scores[is_rare].mean() == pytest.approx(labels[is_rare].mean(), abs=0.15)

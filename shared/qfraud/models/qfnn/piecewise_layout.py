@@ -10,6 +10,7 @@ from qfraud.features.feature import Feature
 
 NO_PARENT, PINNED = -1, -2
 _SEGMENTS_AT_FULL_RATE = 4
+_LEVEL_PENALTY, _FULL_SHARE = 2.7, 0.25
 
 
 class PiecewiseLayout:
@@ -55,3 +56,8 @@ class PiecewiseLayout:
         sizes = np.diff([0, *starts, self.size])
         segments = np.where(self.is_ramp, np.repeat(sizes, sizes), 1)
         self.rates: Floats = np.sqrt(np.minimum(1, _SEGMENTS_AT_FULL_RATE / segments))
+        # Multipliers of the shrinkage. Noise in a level's gradient grows with the root of its rows.
+        self.penalties = self.rates.copy()
+        for feature, start in zip(features, starts, strict=True):
+            shares = np.minimum(feature.shares[: len(feature.table) + 1], _FULL_SHARE)
+            self.penalties[start : start + len(shares)] = _LEVEL_PENALTY * np.sqrt(shares)

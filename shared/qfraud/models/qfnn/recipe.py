@@ -32,7 +32,7 @@ def hyperparameters(
     weight = legitimate_weight(legitimate, frauds, settings.fraud_rate)
     fraud_rate = frauds / (frauds + weight * legitimate)
     common = Hyperparameters(
-        rounds=round(_between(30, 40, frauds)),
+        rounds=round(_between(25, 40, frauds)),
         local_steps=round(_between(10, 8, frauds)),
         batch_size=8 * round(_between(16, 48, frauds)),
         learning_rate=_between(0.03, 0.02, frauds),
@@ -54,7 +54,7 @@ def hyperparameters(
         hard_fraction=_between(0.5, 0.1, frauds),
         recency=1.0,
         local_offset=0.8 * _progress(frauds),
-        refit_fraction=_between(0.4, 1.5, frauds),
+        refit_fraction=_between(0.7, 1.5, frauds),
     )
 
 

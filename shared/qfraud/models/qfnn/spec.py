@@ -101,7 +101,7 @@ class Qfnn(ModelSpec):
         onset = min(0.25 + 1.25 * number / hyper.rounds, 1)
         cuts = hyper.shrinkage * min(loss / blind_loss, 1) * onset * travel
         lengths = np.linalg.norm(ramps, axis=1)
-        left = np.maximum(lengths - cuts * PiecewiseLayout(plan.features).rates, 0)
+        left = np.maximum(lengths - cuts * PiecewiseLayout(plan.features).penalties, 0)
         ramps *= (left / np.maximum(lengths, 1e-300))[:, None]
         return weights
 
