@@ -181,7 +181,8 @@ def test_spsa_steps_point_down_the_gradient_on_average(model, preset):
         values = [[exact.run(angles, request.inputs).tolist() for angles in request.weights]]
         job = JobEntry(key="", device="", state="done", values=values, notes=request.notes)
         steps.append(spsa_step(job))
-    _, gradient = work.network.loss_and_gradient(weights, rows, labels, np.full(2, 0.5), rng)
+    batch = weights, rows, labels, np.full(2, 0.5), rng
+    gradient = np.mean([work.network.loss_and_gradient(*batch)[1] for _ in range(200)], axis=0)
     mean, gradient = np.mean(steps, axis=0), work.network.blocks.split(gradient)["circuit"]
     assert -mean @ gradient > 0.9 * np.linalg.norm(mean) * np.linalg.norm(gradient)
 

@@ -33,7 +33,8 @@ class Feature(Options):
     side: Literal[-1, 0, 1] = 0
     gain: float = Field(1.0, gt=0)  # on the amplitude that an autoencoder makes of it
     knots: tuple[float, ...] = ()  # where a front end may bend, in scaled units
-    shares: tuple[float, ...] = ()  # roughly, of the rows at each level from 0
+    # Roughly, of the rows at each level from 0.
+    shares: tuple[float, ...] = Field((), exclude_if=lambda shares: not shares)
     sparse: bool = False  # most rows are missing, or at level 1; a front end adds nothing for them
 
     def scaled(self, values: Floats) -> Floats:
