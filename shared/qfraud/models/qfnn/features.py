@@ -1,5 +1,6 @@
 """The features and knots of QFNN-FFD's front end."""
 
+from collections.abc import Iterator
 from itertools import compress, pairwise
 from statistics import NormalDist
 
@@ -15,7 +16,7 @@ from qfraud.statistics.screening import screened, z_score
 
 _PRIVATE_KNOTS = (-6.0, -2.0, 0.0, 2.0, 6.0)  # in standard deviations
 _LOG_STEP, _MOST_LOG_STEPS = 0.35, 24
-_LEVELS, _FREQUENCY_KNOTS, _VALUES_FOR_A_FREQUENCY = 128, 7, 20
+_LEVELS, _LEVELS_BESIDE_A_RISK, _FREQUENCY_KNOTS = 128, 16, 7
 _FEWEST_KNOTS, _KNOTS_FOR_ONE_FRAUD = 7, 1.2  # which grow with the cube root of the frauds
 _FRAUD_SEGMENTS = 5
 _RISK_KNOTS = (-2.0, -1.0, 0.0, 1.0, 2.0, 3.0)
@@ -36,16 +37,23 @@ def front_end_features(statistics: FederatedStatistics) -> list[Feature]:
     """The more frauds there are, the more columns and knots they can pay for."""
     numbers, categories = _worth_their_weights(statistics)
     features = [_with_knots(candidate, statistics.frauds) for candidate in numbers]
-    hidden = (c for c in statistics.hidden_categories() if _tells(c))
-    for category in (*categories, *hidden):
-        rows = category.rows
-        features.append(category.levels(_LEVELS).changed(sparse=bool(rows.max() > rows.sum() / 2)))
-        if np.count_nonzero(rows) > _VALUES_FOR_A_FREQUENCY:
-            features.append(_frequency(category))
-    # A risk is one number for all banks' rows, where each level has to learn from a few.
-    risks = (c.risk().feature for c in categories if c.has_a_risk and _tells(c))
-    features += [risk.changed(knots=_RISK_KNOTS) for risk in risks]
+    for category in categories:
+        # A risk is one number from all banks' rows, where each level has to learn from a few.
+        if category.has_a_risk and _tells(category):
+            features.append(category.risk().feature.changed(knots=_RISK_KNOTS))
+            features += _of_category(category, _LEVELS_BESIDE_A_RISK)
+        else:
+            features += _of_category(category, _LEVELS)
+    for category in filter(_tells, statistics.hidden_categories()):
+        features += _of_category(category, _LEVELS)
     return features
+
+
+def _of_category(category: Category, most: int) -> Iterator[Feature]:
+    rows = category.rows
+    yield category.levels(most).changed(sparse=bool(rows.max() > rows.sum() / 2))
+    if np.count_nonzero(rows) > _FREQUENCY_KNOTS:
+        yield _frequency(category)
 
 
 def _tells(category: Category) -> bool:

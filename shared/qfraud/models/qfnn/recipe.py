@@ -35,7 +35,7 @@ def hyperparameters(
         rounds=round(_between(25, 40, frauds)),
         local_steps=round(_between(10, 8, frauds)),
         batch_size=8 * round(_between(16, 48, frauds)),
-        learning_rate=_between(0.03, 0.02, frauds),
+        learning_rate=_between(0.03, 0.016, frauds),
         cosine_decay=True,
         fraud_fraction=0.125,
         fraud_weight=1 / weight,
@@ -49,7 +49,7 @@ def hyperparameters(
         # Gradients scale with the fraud rate. A large epsilon keeps Adam from blowing up the tiny
         # ones of weights that few rows touch, which would fit those rows' noise.
         adam_epsilon=fraud_rate * _between(0.2, 0.001, frauds),
-        weight_decay=0.45 * _progress(frauds),
+        weight_decay=0.7 * _progress(frauds),
         shrinkage=0.93 / math.sqrt(max(frauds, 1)),
         hard_fraction=_between(0.5, 0.1, frauds),
         recency=1.0,
