@@ -151,7 +151,7 @@ def _scores(model: Model, rows: Rows) -> Floats:
 
 def _same_model(alone: Participant, settings: TrainingSettings) -> Floats:
     _require_rows(alone.splits(settings)["train"], frauds=settings.needs_labels)
-    return _scores(coordinate(alone, settings).model, alone.splits(settings)["test"])
+    return _scores(coordinate(alone, settings).tested, alone.splits(settings)["test"])
 
 
 def _boosting(alone: Participant, settings: TrainingSettings) -> Floats:

@@ -8,8 +8,12 @@ import pytest
 
 import qfraud
 from qfraud.backends import make_backend
+from qfraud.core.failures import UnreadableError
 from qfraud.federation import wire
+from qfraud.federation.messages import RunConfig
 from qfraud.federation.participant import Participant
+from qfraud.federation.planning import agree_on_a_plan
+from qfraud.model_api.settings import TrainingSettings
 from qfraud_client.app import build_client_app
 from qfraud_client.gain import bank_gain
 from qfraud_client.settings import Consent
@@ -145,3 +149,26 @@ def test_a_shards_held_out_rows_are_evaluated_without_the_refit(data, tmp_path, 
         metrics = run_json(capsys, "evaluate", run, *given)
         assert metrics["log_loss"] == pytest.approx(summary["log_loss"])
     assert run_json(capsys, "evaluate", run, latest)["log_loss"] < summary["log_loss"] / 2
+
+
+def test_a_bank_refuses_a_refit_that_its_privacy_ledger_would_not_count():
+    private = TrainingSettings(epsilon=8, rounds=2)
+    start = agree_on_a_plan(one := bank(0), private)
+    hyperparameters = start.plan.hyperparameters.changed(refit_fraction=1.0)
+    request = RunConfig(private, start.plan.changed(hyperparameters=hyperparameters))
+    assert one.train(request, 2, start.weights).aggregation_weight
+    with pytest.raises(UnreadableError, match="refit"):
+        one.train(request, 3, start.weights)
+
+
+def test_a_bank_whose_rows_are_all_held_out_counts_in_the_refit():
+    start, test = (
+        agree_on_a_plan(bank(0), SETTINGS),
+        replace(as_rows(transactions()), is_held_out=True),
+    )
+    newcomer, request = (
+        Participant("new", test.take(np.arange(0)), test, make_backend()),
+        RunConfig(SETTINGS, start.plan),
+    )
+    assert newcomer.train(request, 4, start.weights).aggregation_weight == 0
+    assert newcomer.train(request, 5, start.weights).aggregation_weight > 1000

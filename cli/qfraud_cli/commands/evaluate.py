@@ -58,6 +58,8 @@ def run(given: argparse.Namespace) -> None:
         refit=given.refit and not is_held_out,
     )
 
+    if detector.model.before_refit is not None:
+        console.log.info("If these are rows that the model's run held out, add --no-refit")
     evaluate = partial(detector.evaluate_in, data, columns, fraud_rate, given.allow_drift)
     if other is not None:
         method, path = detector.spec.evaluation(other), getattr(given, other)

@@ -21,6 +21,7 @@ TONES = {
     "stopped": "warn",
     "empty": "plain",
 }
+_STEPS = [stage for stage in get_args(Stage) if stage != "refitting"]  # that the page shows
 _TIMED_ROUNDS = 20
 _NAMES_SHOWN = 4
 _NOT_YET = "–"  # noqa: RUF001
@@ -81,7 +82,7 @@ def status(run: Run, clients: Sequence[ClientRow]) -> dict[str, Any]:
     return common | {
         "headline": headline,
         "detail": detail,
-        "stage": get_args(Stage).index(live.stage),
+        "stage": _STEPS.index("testing" if live.stage == "refitting" else live.stage),
         "progress": live.round / (live.rounds or 1),
         "round": live.round,
         "tiles": [*_quality(run, live), _attendance(live, clients), _clock(run, live)],

@@ -192,7 +192,7 @@ class Recorder:
         client = self._client(event.client)
         client.heard_at, client.asked_at = time.time(), None
         # Only training clears a problem, or the next easy query would hide it.
-        if event.problem or event.is_update or live.stage != "training":
+        if event.problem or event.is_update or live.stage not in ("training", "refitting"):
             client.problem = event.problem
         self._spent[event.client] += event.seconds
         if event.is_update and not event.problem:

@@ -49,7 +49,8 @@ def coordinate(
     events = events or Events()
     progress = resume or agree_on_a_plan(federation, settings, start, survey)
     events.emit(Planned(progress))
-    _train(federation, settings, progress, events)
+    if progress.refit is None:
+        _train(federation, settings, progress, events)
     events.emit(TrainingEnded())
     if progress.refit is None:
         plan, validation = _validated(federation, settings, progress)

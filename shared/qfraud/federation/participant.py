@@ -12,6 +12,7 @@ from qfraud.backends import make_backend
 from qfraud.backends.program import Backend
 from qfraud.core.arrays import Flags, Floats, Integers
 from qfraud.core.errors import QFraudError
+from qfraud.core.failures import UnreadableError
 from qfraud.core.seeds import stream
 from qfraud.data.keys import key_numbers, keys_of
 from qfraud.data.rows import Rows
@@ -170,7 +171,7 @@ class Participant:
         alone = Participant(self.name, rows, test, make_backend())
         alone.past, unset = self.past, {*PrivacySettings.model_fields, "start_from", "shared"}
         settings = TrainingSettings.parse(settings.model_dump(exclude=unset))
-        settings = settings.changed(refit=settings.refit and not self.refits_on_its_test_rows)
+        settings = settings.changed(refit=settings.refit and not self._test.is_held_out)
         if history := planned_history(settings, alone.columns()):
             alone.use_history(history)
         return alone, settings
@@ -253,6 +254,10 @@ class Participant:
         work = self.work(run_config)
         inputs, labels, by_time = work.training_rows(round_number)
         settings, trainer, weights = run_config.settings, work.trainer, work.checked(weights)
+        is_refit = round_number > work.plan.hyperparameters.rounds
+        if is_refit and (settings.epsilon or not settings.refit):
+            # The privacy ledger charges a round to the training rows alone.
+            raise UnreadableError("the request is for a refit, which its settings rule out")
         trainer.anchor(weights, settings.proximal_weight)
         if settings.epsilon:
             batch = inputs, labels.astype(np.float64)
@@ -260,7 +265,8 @@ class Participant:
         # Every row trains. Secret batches keep two runs' updates from cancelling.
         draw, purpose = self.resample(run_config), ("batches", self.name, round_number)
         rng = draw.stream(*purpose) if draw else stream(settings.seed, *purpose)
-        counted = self._class_counts("train", draw)
+        splits = SPLITS[: 2 + self.refits_on_its_test_rows] if is_refit else SPLITS[:1]
+        counted = np.sum([self._class_counts(split, draw) for split in splits], axis=0)
         return trainer.round(weights, inputs, labels, round_number, rng, by_time, counted)
 
     def work(self, run_config: RunConfig) -> Work:

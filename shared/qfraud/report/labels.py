@@ -24,7 +24,8 @@ HEADLINE_METRICS = ("average_precision", "roc_auc", "precision", "recall", "f1")
 NOISY_NOTE = "These metrics come from a few counts with privacy noise in them, so they are rough."
 RESAMPLED_NOTE = (
     "Each bank counted a secret resample of its rows, so the counts here are near the true ones "
-    "and the intervals are a little too narrow. For exact figures, a bank can run qfraud evaluate."
+    "and the intervals are a little too narrow. For exact figures, a bank can run "
+    "qfraud evaluate --no-refit."
 )
 
 
