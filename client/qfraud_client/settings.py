@@ -85,7 +85,7 @@ class Limits(Options):
             max_features=len(plan.features),
             max_qubits=plan.architecture.qubits,
             max_layers=plan.architecture.layers,
-            max_rounds=hyper.rounds + hyper.refit_rounds,
+            max_rounds=hyper.rounds,
             max_rows_per_round=(hyper.local_steps or 1) * hyper.batch_size,
         )
 

@@ -47,7 +47,7 @@ def test_banks_share_signals_keep_a_history_and_learn_what_they_gain(tmp_path):
         assert store.signals.columns["merchant_id"].frauds.counts.sum() == TOWN.is_fraud.sum()
         gain, detector = (
             json.loads((tmp_path / name / "gain.json").read_text()),
-            qfraud.load(tmp_path / name),
+            qfraud.load(tmp_path / name, refit=False),
         )
         again = detector.evaluate(table.tail(gain["rows"]))["average_precision"]
         assert gain["average_precision"] == pytest.approx(again, abs=0.005)

@@ -73,7 +73,7 @@ class Hyperparameters(Options):
     recency: float = Field(0.0, ge=0, le=20)
     hard_fraction: float = Field(0.0, ge=0, lt=1)
     shrinkage: float = Field(0.0, ge=0)
-    refit_fraction: float = Field(0.0, ge=0, le=10)
+    refit_fraction: float = Field(0.0, ge=0, le=2)
     weighting: Weighting = "rows"
     fraud_odds: float = Field(1.0, gt=0)
     sampling_rate: float | None = Field(None, gt=0, le=1)
