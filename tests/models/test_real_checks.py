@@ -59,7 +59,7 @@ def data(request, tmp_path_factory):
 def trained(name, path, model):
     if (name, model) == ("handbook", "qae"):
         pytest.skip("it has one feature, and FiD-QAE needs two")
-    settings = SimulationSettings(model=model, clients=4, label=SETS[name][2])
+    settings = SimulationSettings(model=model, clients=4, label=SETS[name][2], history=False)
     return Detector(simulate(load_banks([path], [], settings).shards, settings).model)
 
 
@@ -79,7 +79,7 @@ def test_no_later_period_and_no_file_of_frauds_is_refused(data, model):
 
 
 @pytest.mark.parametrize("model", ["qfnn", "qae"])
-def test_broken_feeds_are_refused(data, model):
+def test_broken_feeds_are_refused(data, model, caplog):
     name, table, earlier = data
     detector, batch, amount = trained(name, earlier, model), table[-5000:], SETS[name][3]
     with pytest.raises(qfraud.DriftError, match="is empty in 100% of the rows"):
@@ -88,7 +88,11 @@ def test_broken_feeds_are_refused(data, model):
         with pytest.raises(qfraud.InputError, match=r"is unlike both|holds numbers"):
             detector.score(batch.set_axis(np.roll(batch.columns, step), axis=1))
     in_cents = batch.assign(**{amount: 100 * batch[amount]})
-    if model == "qfnn" or amount.lower() in detector.pipeline.columns:
+    if (name, model) == ("claims", "qfnn"):  # it reads the deductible, and gives it little weight
+        shifted, usual = detector.score(in_cents), detector.score(batch)
+        assert f"'{amount}' is about 100 times too large" in caplog.text
+        assert np.corrcoef(shifted, usual)[0, 1] > 0.98
+    elif model == "qfnn" or amount.lower() in detector.pipeline.columns:
         with pytest.raises(qfraud.DriftError, match=f"'{amount}' is about .* times too large"):
             detector.score(in_cents)
     else:

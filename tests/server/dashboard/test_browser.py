@@ -101,7 +101,7 @@ def test_the_slider_counts_what_the_model_would_flag(page, finished, serve_folde
     expect(page.locator("#state")).to_have_text("finished")
     page.fill("#fraud-cost", "100")
     page.fill("#alert-cost", "7")
-    flagged, fraud = qfraud.load(folder).predict(rows), rows.Class.to_numpy() == 1
+    flagged, fraud = qfraud.load(folder, refit=False).predict(rows), rows.Class.to_numpy() == 1
     benefit = 1e4 * (100 * (flagged & fraud).mean() - 7 * flagged.mean())
     reported = effects(page)
     assert reported == pytest.approx(

@@ -20,6 +20,7 @@ _LEVELS, _LEVELS_BESIDE_A_RISK, _FREQUENCY_KNOTS = 128, 16, 7
 _FEWEST_KNOTS, _KNOTS_FOR_ONE_FRAUD = 7, 1.2  # which grow with the cube root of the frauds
 _FRAUD_SEGMENTS = 5
 _RISK_KNOTS = (-2.0, -1.0, 0.0, 1.0, 2.0, 3.0)
+_FRAUDS_FOR_A_LEVEL = 25
 _LEAST_Z_SCORE = 3.0
 
 
@@ -39,7 +40,8 @@ def front_end_features(statistics: FederatedStatistics) -> list[Feature]:
     features = [_with_knots(candidate, statistics.frauds) for candidate in numbers]
     for category in categories:
         # A risk is one number from all banks' rows, where each level has to learn from a few.
-        if category.has_a_risk and _tells(category):
+        is_scarce = statistics.frauds < _FRAUDS_FOR_A_LEVEL * len(category.common_buckets())
+        if category.has_a_risk and is_scarce and _tells(category):
             features.append(category.risk().feature.changed(knots=_RISK_KNOTS))
             features += _of_category(category, _LEVELS_BESIDE_A_RISK)
         else:

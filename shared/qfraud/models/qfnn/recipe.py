@@ -1,6 +1,6 @@
 """How large QFNN-FFD's `default` preset is and how it trains, by the number of frauds.
 
-Each setting moves smoothly, on a log scale, from its value for few frauds to that for many.
+Each setting moves smoothly, with their logarithm, from its value for few frauds to that for many.
 """
 
 import math
@@ -32,10 +32,10 @@ def hyperparameters(
     weight = legitimate_weight(legitimate, frauds, settings.fraud_rate)
     fraud_rate = frauds / (frauds + weight * legitimate)
     common = Hyperparameters(
-        rounds=round(_between(25, 40, frauds)),
-        local_steps=round(_between(10, 8, frauds)),
-        batch_size=8 * round(_between(16, 48, frauds)),
-        learning_rate=_between(0.03, 0.016, frauds),
+        rounds=round(_between(25, 90, frauds)),
+        local_steps=round(_between(10, 5, frauds)),
+        batch_size=8 * round(_between(16, 64, frauds)),
+        learning_rate=_between(0.03, 0.007, frauds),
         cosine_decay=True,
         fraud_fraction=0.125,
         fraud_weight=1 / weight,
@@ -49,12 +49,12 @@ def hyperparameters(
         # Gradients scale with the fraud rate. A large epsilon keeps Adam from blowing up the tiny
         # ones of weights that few rows touch, which would fit those rows' noise.
         adam_epsilon=fraud_rate * _between(0.2, 0.001, frauds),
-        weight_decay=0.7 * _progress(frauds),
-        shrinkage=0.93 / math.sqrt(max(frauds, 1)),
-        hard_fraction=_between(0.5, 0.1, frauds),
-        recency=1.0,
+        weight_decay=0.5 * _progress(frauds),
+        shrinkage=0.93 * (1 - _progress(frauds)) / math.sqrt(max(frauds, 1)),
+        hard_fraction=0.5 * (1 - _progress(frauds)),
+        recency=_between(1.0, 1.5, frauds),
         local_offset=0.8 * _progress(frauds),
-        refit_fraction=_between(0.7, 1.5, frauds),
+        refit_fraction=_between(0.7, 0.55, frauds),
     )
 
 
