@@ -18,6 +18,7 @@ from benchmarks.commands import qfraud_cost
 from benchmarks.measure import say
 from benchmarks.peers.boosting import tuned_xgboost_scores
 from benchmarks.tables import HELD_OUT, LABEL, TABLES, Split
+from qfraud.backends import BackendChoice
 from qfraud.core.arrays import Floats
 from qfraud.core.quiet import unlogged
 from qfraud.data.column_types import typed_table
@@ -51,9 +52,11 @@ def twin(split: Split, seed: int) -> Floats:
     with TemporaryDirectory() as name, unlogged():
         split.train.to_parquet(path := Path(name, "train.parquet"), index=False)
         shards = load_banks([path], [], settings).shards
-        banks = [Participant(s.name, s.rows, s.test, TanhBackend()) for s in shards]
+        banks = [Participant(s.name, s.rows, s.test, TanhBackend(BackendChoice())) for s in shards]
         detector = Detector(simulate_with(banks, settings).model)
-        detector.network = detector.spec.network(detector.model.card.plan, TanhBackend())
+        detector.network = detector.spec.network(
+            detector.model.card.plan, TanhBackend(BackendChoice())
+        )
         return detector.score(split.test.drop(columns=LABEL))
 
 
@@ -83,7 +86,8 @@ def xgboost(split: Split, seed: int) -> Floats:
 
 def isolation_forest(split: Split, seed: int) -> Floats:
     train, test = _rows(split)
-    return -IsolationForest(300, random_state=seed).fit(train.frame).score_samples(test.frame)
+    forest = IsolationForest(n_estimators=300, random_state=seed).fit(train.frame)
+    return -forest.score_samples(test.frame)
 
 
 def _with(*options: object) -> Callable[[Split, int], Floats]:
