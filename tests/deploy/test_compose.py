@@ -167,18 +167,17 @@ def test_fifteen_banks_train_a_good_model(tmp_path, user):
 
 
 def test_fifteen_banks_share_signals_on_made_up_cards(tmp_path, user):
-    variables = {"QFRAUD_SAMPLE": "cards", "QFRAUD_ROUNDS": 5, "QFRAUD_DASHBOARD_LINGER": 0}
-    with started(
-        "docker-compose.yml", QFRAUD_OUT=tmp_path, QFRAUD_USER=user, **variables
-    ) as project:
+    out = tmp_path / "out"  # which Docker makes, so that the containers' user can enter it
+    variables = {"QFRAUD_SAMPLE": "cards", "QFRAUD_ROUNDS": 5, "QFRAUD_DASHBOARD_LINGER": 5}
+    with started("docker-compose.yml", QFRAUD_OUT=out, QFRAUD_USER=user, **variables) as project:
         project.finish(900)
 
-    summary = json.loads((tmp_path / "result" / "summary.json").read_text())
+    summary = json.loads((out / "result" / "summary.json").read_text())
     assert summary["average_precision"] > 10 * summary["fraud_rate"]
     assert "merchant_id" in summary["privacy"]["Shared signals"]
     for bank in BANKS:
-        assert qfraud.load(tmp_path / "banks" / bank).history.describe()["signals_through"]
-        assert (tmp_path / "banks" / bank / "gain.html").exists()
+        assert qfraud.load(out / "banks" / bank).history.describe()["signals_through"]
+        assert (out / "banks" / bank / "gain.html").exists()
 
 
 def test_the_servers_image_has_no_simulator():
