@@ -70,6 +70,7 @@ def test_a_private_run_and_a_published_setting_have_no_refit(data, tmp_path, cap
     assert model_in(tmp_path / "run").before_refit is None
 
 
+@pytest.mark.lengthy
 def test_training_further_on_the_same_rows_does_not_flatter_the_metrics(data, tmp_path, capsys):
     first = run_json(capsys, "simulate", data, "--out", tmp_path / "first", *QUICK)
     further = "--start-from", tmp_path / "first", "--out", tmp_path / "second"
@@ -77,6 +78,7 @@ def test_training_further_on_the_same_rows_does_not_flatter_the_metrics(data, tm
     assert second["average_precision"] < first["average_precision"] + 0.1
 
 
+@pytest.mark.lengthy
 def test_the_command_says_which_model_it_tested(data, tmp_path, capsys):
     output = run_command(capsys, "simulate", data, "--out", tmp_path / "run", *QUICK)
     assert "Refit 7/7" in str(output)
@@ -132,6 +134,7 @@ def test_a_run_that_stops_in_its_refit_ends_with_the_same_model_and_metrics(tmp_
     assert np.array_equal(resumed.test.sums, expected.test.sums)
 
 
+@pytest.mark.lengthy
 def test_a_banks_gain_is_of_the_model_that_has_not_seen_its_test_rows():
     model = run(apps(map(bank, range(3)))).model
     gain, before = (bank_gain(bank(0), SETTINGS, m) for m in (model, model.without_refit()))
@@ -140,6 +143,7 @@ def test_a_banks_gain_is_of_the_model_that_has_not_seen_its_test_rows():
     assert seen["average_precision"] > gain["average_precision"]
 
 
+@pytest.mark.lengthy
 def test_a_shards_held_out_rows_are_evaluated_without_the_refit(data, tmp_path, capsys):
     run, options = tmp_path / "run", ("--clients", 1)
     summary = run_json(capsys, "simulate", data, "--out", run, "--rounds", 10, *options)

@@ -63,6 +63,7 @@ def test_a_few_more_frauds_change_no_setting_by_much(frauds):
     assert 0 < units[0] <= units[1] <= units[0] + 8
 
 
+@pytest.mark.lengthy
 def test_five_telling_columns_are_found_among_hundreds():
     rng = np.random.default_rng(0)
     labels, cells = rng.random(6000) < 0.04, rng.normal(size=(6000, 400))
@@ -75,6 +76,7 @@ def test_five_telling_columns_are_found_among_hundreds():
     assert average_precision_score(labels[3000:], model.predict_proba(cells[3000:])[:, 1]) > 0.85
 
 
+@pytest.mark.lengthy
 def test_two_columns_that_tell_only_together_are_learned():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.choice(["a", "b"], (8000, 6))).add_prefix("c")
@@ -101,6 +103,7 @@ def test_the_group_lasso_shortens_long_rows_alike_and_removes_short_ones():
     assert lengths(0.01)[0] > lengths(0.1)[0]
 
 
+@pytest.mark.lengthy
 def test_a_rare_category_that_tells_is_not_shrunk_away():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.choice([*"abcd"], (12_000, 8))).add_prefix("c")
